@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(sylvite VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A scheduling language for the whole GPU memory hierarchy")
+
+option(SYLVITE_BUILD_TESTS "Build Sylvite's tests" ${PROJECT_IS_TOP_LEVEL})
+
+include(GNUInstallDirs)
+include(cmake/build_settings.cmake)
+include(cmake/find_cuda.cmake)
+include(cmake/find_llvm.cmake)
+find_package(Threads REQUIRED)
+
+# The runtime: all that a compiled pipeline needs.
+sylvite_glob(runtime_sources src/runtime)
+sylvite_shared_library(sylvite_runtime ${runtime_sources})
+add_library(sylvite::runtime ALIAS sylvite_runtime)
+target_compile_options(sylvite_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
+target_include_directories(sylvite_runtime SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
+target_link_libraries(sylvite_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# The simulator stands in for the CUDA driver. It is too slow to use unoptimized, and it must round as the PTX says.
+sylvite_glob(sim_sources src/sim)
+sylvite_shared_library(sylvite_sim ${sim_sources})
+sylvite_export_only(sylvite_sim cmake/sylvite_sim.map)
+target_compile_options(sylvite_sim PRIVATE -O2 -ffp-contract=off -fno-math-errno)
+target_include_directories(sylvite_sim SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
+target_link_libraries(sylvite_sim PRIVATE Threads::Threads)
+
+# The compiler. Only its last two folders may see LLVM.
+sylvite_glob(pass_sources src/ir src/arith src/lang src/lower src/gpu)
+sylvite_glob(codegen_sources src/codegen)
+sylvite_glob(compile_sources src/compile)
+sylvite_shared_library(sylvite ${pass_sources} ${codegen_sources} ${compile_sources})
+add_library(sylvite::sylvite ALIAS sylvite)
+sylvite_export_only(sylvite cmake/sylvite.map)
+# A compile spends its time in LLVM, so optimizing our passes harder would only slow the build.
+target_compile_options(sylvite PRIVATE $<$<CONFIG:Release>:-O1>)
+target_link_libraries(sylvite PUBLIC sylvite_runtime PRIVATE ${SYLVITE_LLVM_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(${codegen_sources} ${compile_sources} PROPERTIES
+  COMPILE_OPTIONS "-isystem;${SYLVITE_LLVM_INCLUDE_DIR}")
+set_source_files_properties(${codegen_sources} PROPERTIES
+  COMPILE_DEFINITIONS "SYLVITE_LIBDEVICE_PATH=\"${SYLVITE_LIBDEVICE}\"")
+
+if(SYLVITE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()
