@@ -5,24 +5,48 @@ add_compile_options(-O0)
 include_directories(${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 include_directories(SYSTEM ${SYLVITE_CUDA_INCLUDE_DIR})
 
-# CTest runs a binary in a few shards, not a process a test: starting a GPU context takes longer than most tests.
+sylvite_glob(support_sources support)
+set(support_tests ${support_sources})
+list(FILTER support_tests INCLUDE REGEX "_test\\.cpp$")
+list(FILTER support_sources EXCLUDE REGEX "(_test|/main)\\.cpp$")
+add_library(sylvite_test_support STATIC ${support_sources})
+target_link_libraries(sylvite_test_support PUBLIC GTest::gmock GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(support/ptxas.cpp PROPERTIES
+  COMPILE_DEFINITIONS "SYLVITE_CONFIGURED_PTXAS=\"${SYLVITE_PTXAS}\"")
+
+add_library(sylvite_test_main OBJECT support/main.cpp)
+target_link_libraries(sylvite_test_main PUBLIC sylvite_test_support)
+
 function(sylvite_test_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" SHARDS "FOLDERS;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;LIBRARIES")
   sylvite_glob(${name}_sources ${arg_FOLDERS})
   add_executable(${name} ${${name}_sources})
-  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} sylvite_test_support)
   add_dependencies(${name} sylvite_sim)
-  math(EXPR last_shard "${arg_SHARDS} - 1")
-  foreach(shard RANGE ${last_shard})
-    add_test(NAME ${name}.${shard} COMMAND ${name} --gtest_filter=-Hardware* --gtest_brief=1)
-    set_tests_properties(${name}.${shard} PROPERTIES
-      ENVIRONMENT "GTEST_TOTAL_SHARDS=${arg_SHARDS};GTEST_SHARD_INDEX=${shard}" TIMEOUT 900)
-  endforeach()
 endfunction()
+
+# CTest runs a program in a few shards, not a process a test: starting a GPU context takes longer than most tests.
+function(sylvite_add_device_tests name shards)
+  set(hardware "Hardware*:*/Hardware*")
+  math(EXPR last_shard "${shards} - 1")
+  foreach(shard RANGE ${last_shard})
+    add_test(NAME ${name}.${shard} COMMAND ${name} --gtest_brief=1 --gtest_filter=-${hardware})
+    set_tests_properties(${name}.${shard} PROPERTIES
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${shard}")
+  endforeach()
+  add_test(NAME ${name}.hardware COMMAND ${name} --gtest_brief=1 --gtest_filter=${hardware})
+  set_tests_properties(${name}.hardware PROPERTIES
+    LABELS hardware SKIP_REGULAR_EXPRESSION "GPU tests run on the simulator")
+endfunction()
+
+sylvite_test_program(sylvite_sim_test FOLDERS sim LIBRARIES sylvite_sim GTest::gtest_main)
+add_test(NAME sylvite_sim_test COMMAND sylvite_sim_test --gtest_brief=1)
+
+sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runtime sylvite_test_main)
+sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 list(REMOVE_ITEM compiler_folders CMakeLists.txt package runtime sim support)
-
-sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runtime GTest::gtest_main SHARDS 1)
-sylvite_test_program(sylvite_sim_test FOLDERS sim LIBRARIES sylvite_sim GTest::gtest_main SHARDS 1)
-sylvite_test_program(sylvite_test FOLDERS ir ${compiler_folders} LIBRARIES sylvite GTest::gtest_main SHARDS 4)
+sylvite_test_program(sylvite_test FOLDERS ir ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
+target_sources(sylvite_test PRIVATE ${support_tests})
+sylvite_add_device_tests(sylvite_test 4)
