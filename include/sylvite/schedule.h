@@ -1,0 +1,68 @@
+// The choices that scheduling directives take as arguments.
+#pragma once
+
+#include <iosfwd>
+
+namespace sylvite {
+
+/// Where a Func's values are kept.
+enum class MemoryType {
+  /// Chosen from the Func's size and its place in the loop nest.
+  Auto,
+  /// The GPU's global memory, or the host's heap.
+  Global,
+  Heap = Global,
+  /// The host's stack, or a GPU thread's local memory.
+  Stack,
+  /// Registers. Every index must be constant once loops are unrolled.
+  Register,
+  /// A GPU block's shared memory.
+  GPUShared,
+  /// Shared memory that is written only by asynchronous copies from global memory.
+  GPUSharedAsync,
+  /// The GPU's 64 KB constant bank.
+  Constant,
+  // These belong to other hardware. Naming one compiles, and using one is an error.
+  GPUTexture,
+  LockedCache,
+  VTCM,
+  AMXTile,
+};
+
+/// What a split does when its factor does not divide the extent.
+enum class TailStrategy {
+  /// Computes past the end.
+  RoundUp,
+  /// Skips the points past the end.
+  GuardWithIf,
+  /// Skips the points past the end, by predicating loads and stores.
+  Predicate,
+  /// Stores past the end, but loads nothing there.
+  PredicateLoads,
+  /// Loads past the end, but stores nothing there.
+  PredicateStores,
+  /// Moves the last piece back, so that some points are computed twice.
+  ShiftInwards,
+  /// Moves the last piece back, and leaves the points that were already computed as they are.
+  ShiftInwardsAndBlend,
+  /// Reaches past the end, and leaves the points there as they are.
+  RoundUpAndBlend,
+  /// A guard on the GPU and for reductions. On the CPU, ShiftInwards for a pure stage and RoundUp for an update.
+  Auto,
+};
+
+/// Whether a loop is split into an interior without edge handling and the edges around it.
+enum class Partition { Auto, Never, Always };
+
+/// The hardware that `gpu_copy` uses.
+enum class CopyEngine {
+  /// The block's threads, each moving a few bytes at a time.
+  Threads,
+  /// The tensor memory accelerator of sm_90 and later, which moves a whole tile.
+  TMA,
+};
+
+std::ostream &operator<<(std::ostream &stream, MemoryType memory);
+std::ostream &operator<<(std::ostream &stream, TailStrategy tail);
+
+} // namespace sylvite

@@ -1,0 +1,102 @@
+// The type of a value: a kind of number, a width in bits and a number of vector lanes.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <type_traits>
+
+#include "sylvite/float16.h"
+#include "sylvite/runtime/abi.h"
+
+namespace sylvite {
+
+class Expr;
+
+class Type {
+public:
+  /// The values are those of `sylvite_type_t::code`.
+  enum Code : uint8_t { Int, UInt, Float, Handle, BFloat };
+
+  constexpr Type() = default;
+  constexpr Type(int code, int bits, int lanes = 1)
+      : code_(static_cast<Code>(code)), bits_(static_cast<uint8_t>(bits)), lanes_(static_cast<uint16_t>(lanes)) {}
+  Type(const sylvite_type_t &type) : Type(type.code, type.bits) {}
+  operator sylvite_type_t() const {
+    sylvite_type_t type{};
+    type.code = static_cast<decltype(type.code)>(code_);
+    type.bits = bits_;
+    return type;
+  }
+
+  constexpr Code code() const { return code_; }
+  constexpr int bits() const { return bits_; }
+  constexpr int lanes() const { return lanes_; }
+  /// The size of one lane in memory.
+  constexpr int bytes() const { return (bits_ + 7) / 8; }
+
+  constexpr bool is_bool() const { return code_ == UInt && bits_ == 1; }
+  constexpr bool is_int() const { return code_ == Int; }
+  constexpr bool is_uint() const { return code_ == UInt; }
+  constexpr bool is_int_or_uint() const { return is_int() || is_uint(); }
+  /// True for bfloat16 too.
+  constexpr bool is_float() const { return code_ == Float || code_ == BFloat; }
+  constexpr bool is_bfloat() const { return code_ == BFloat; }
+  constexpr bool is_handle() const { return code_ == Handle; }
+  constexpr bool is_scalar() const { return lanes_ == 1; }
+  constexpr bool is_vector() const { return lanes_ != 1; }
+
+  constexpr Type with_code(int code) const { return {code, bits_, lanes_}; }
+  constexpr Type with_bits(int bits) const { return {code_, bits, lanes_}; }
+  constexpr Type with_lanes(int lanes) const { return {code_, bits_, lanes}; }
+  constexpr Type element_of() const { return with_lanes(1); }
+  constexpr Type widen() const { return is_bfloat() ? Type(Float, 32, lanes_) : with_bits(is_bool() ? 8 : bits_ * 2); }
+  constexpr Type narrow() const { return with_bits(bits_ == 8 ? 1 : bits_ / 2); }
+
+  /// Whether every value of `other`, or the one given, converts to this type without loss.
+  bool can_represent(Type other) const;
+  bool can_represent(int64_t value) const;
+  bool can_represent(uint64_t value) const;
+  bool can_represent(double value) const;
+
+  /// The least and greatest values: infinite for floats.
+  Expr min() const;
+  Expr max() const;
+
+  friend constexpr bool operator==(Type a, Type b) = default;
+
+private:
+  Code code_ = Handle;
+  uint8_t bits_ = 0;
+  uint16_t lanes_ = 0;
+};
+
+constexpr Type Int(int bits, int lanes = 1) { return {Type::Int, bits, lanes}; }
+constexpr Type UInt(int bits, int lanes = 1) { return {Type::UInt, bits, lanes}; }
+constexpr Type Float(int bits, int lanes = 1) { return {Type::Float, bits, lanes}; }
+constexpr Type BFloat(int bits, int lanes = 1) { return {Type::BFloat, bits, lanes}; }
+constexpr Type Bool(int lanes = 1) { return UInt(1, lanes); }
+constexpr Type Handle(int lanes = 1) { return {Type::Handle, 64, lanes}; }
+
+template <class T>
+constexpr Type type_of() {
+  using Plain = std::remove_cv_t<T>;
+  if constexpr (std::is_same_v<Plain, bool>) {
+    return Bool();
+  } else if constexpr (std::is_same_v<Plain, float16_t>) {
+    return Float(16);
+  } else if constexpr (std::is_same_v<Plain, bfloat16_t>) {
+    return BFloat(16);
+  } else if constexpr (std::is_pointer_v<Plain>) {
+    return Handle();
+  } else if constexpr (std::is_floating_point_v<Plain>) {
+    return Float(8 * sizeof(Plain));
+  } else {
+    static_assert(std::is_integral_v<Plain>, "Sylvite has no type for this C++ type");
+    return {std::is_signed_v<Plain> ? Type::Int : Type::UInt, 8 * sizeof(Plain)};
+  }
+}
+
+/// Prints as `uint8`, `bfloat16`, `bool` or `float32x4`.
+std::ostream &operator<<(std::ostream &stream, const Type &type);
+
+} // namespace sylvite

@@ -1,0 +1,207 @@
+// Immutable statements. A statement evaluates its expressions when it runs, so a load is never reused across a write.
+// A variable or an Array may be bound again beside an earlier binding, as unrolling does, but never inside one.
+#pragma once
+
+#include <array>
+
+#include "ir/expr.h"
+
+namespace sylvite::ir {
+
+enum class StmtKind : uint8_t {
+  Block,
+  Let,
+  For,
+  If,
+  Store,
+  Allocate,
+  Produce,
+  Assert,
+  Evaluate,
+  Launch,
+  Barrier,
+  AsyncCopy,
+  Commit,
+  Wait,
+};
+
+/// An undefined Stmt does nothing. Any child statement may be undefined.
+class Stmt {
+public:
+  Stmt() = default;
+  template <class T>
+    requires requires { T::stmt_kind; }
+  Stmt(T node) : node_(std::make_shared<const T>(std::move(node))), kind_(T::stmt_kind) {}
+
+  bool defined() const { return node_ != nullptr; }
+  StmtKind kind() const { return kind_; }
+  bool same_as(const Stmt &other) const { return node_ == other.node_; }
+
+  template <class T>
+  const T *as() const {
+    return kind_ == T::stmt_kind ? static_cast<const T *>(node_.get()) : nullptr;
+  }
+
+private:
+  std::shared_ptr<const void> node_;
+  StmtKind kind_ = StmtKind::Block;
+};
+
+/// Build one with `block`.
+struct Block {
+  static constexpr StmtKind stmt_kind = StmtKind::Block;
+  std::vector<Stmt> stmts;
+};
+
+/// Runs `stmts` in order. Splices in nested Blocks, drops what is undefined, and does not wrap a lone statement.
+Stmt block(std::vector<Stmt> stmts);
+
+/// Evaluates `value` once, before the body.
+struct Let {
+  static constexpr StmtKind stmt_kind = StmtKind::Let;
+  Expr variable, value;
+  Stmt body;
+};
+
+enum class LoopKind : uint8_t { Serial, Parallel, Unrolled, Vectorized, GPUBlock, GPUThread, GPULane, GPUWarpgroup };
+
+/// Runs for variable = 0, 1, ... extent - 1, so not at all if the extent is below 1.
+struct For {
+  static constexpr StmtKind stmt_kind = StmtKind::For;
+  Expr variable, extent;
+  LoopKind kind = LoopKind::Serial;
+  Stmt body;
+  Partition partition = Partition::Auto;
+};
+
+struct If {
+  static constexpr StmtKind stmt_kind = StmtKind::If;
+  Expr condition;
+  Stmt then_case;
+  Stmt else_case = {};
+};
+
+struct Store {
+  static constexpr StmtKind stmt_kind = StmtKind::Store;
+  /// The Load that would read the value back. It gives the indices, the predicate and the alignment.
+  Expr target;
+  Expr value;
+  /// Whether evaluating the value, in which `target` stands for the old one, and storing it are one atomic step.
+  bool atomic = false;
+};
+
+/// How the indices of an Array, which start at 0, map to memory.
+struct Layout {
+  struct Dimension {
+    /// The stride is in elements.
+    Expr extent, stride;
+  };
+  std::vector<Dimension> dimensions;
+  /// Of the element at index 0, in bytes.
+  int alignment = 1;
+};
+
+/// The number of elements that a Temporary with this layout takes, as an int64.
+Expr element_count(const Layout &layout);
+
+struct Allocate {
+  static constexpr StmtKind stmt_kind = StmtKind::Allocate;
+  ArrayRef array;
+  Layout layout;
+  Stmt body;
+  /// For shared memory, once packed: the place in the block's dynamic shared memory, in bytes.
+  Expr offset = {};
+};
+
+/// What `gpu_copy` asked for.
+struct CopyRequest {
+  bool requested = false;
+  CopyEngine engine = CopyEngine::Threads;
+  /// Moved by one thread at a time; 0 for the most that the copy allows.
+  int bytes = 0;
+};
+
+/// Marks the loop nest of one stage of a Func. It has no effect of its own.
+struct Produce {
+  static constexpr StmtKind stmt_kind = StmtKind::Produce;
+  /// As the schedule would say it: `f` or `f.update(0)`.
+  std::string name;
+  std::vector<ArrayRef> arrays;
+  Stmt body;
+  CopyRequest copy = {};
+  /// 0 unless the schedule set it.
+  int blocks_per_sm = 0;
+};
+
+/// Fails the call with `code` unless the condition holds. Only the host runs these.
+struct Assert {
+  static constexpr StmtKind stmt_kind = StmtKind::Assert;
+  Expr condition;
+  int code = 0;
+  /// Strings and numbers, printed one after another.
+  std::vector<Expr> message;
+};
+
+struct Evaluate {
+  static constexpr StmtKind stmt_kind = StmtKind::Evaluate;
+  Expr value;
+};
+
+/// A GPU kernel and its launch. Every thread runs the body. Its free variables and Arrays are the kernel's parameters.
+struct Launch {
+  static constexpr StmtKind stmt_kind = StmtKind::Launch;
+  struct Axis {
+    /// The host evaluates the extent.
+    Expr variable, extent;
+  };
+  /// Of the stage that owns the block loops.
+  std::string name;
+  /// x, y and z.
+  std::array<Axis, 3> blocks, threads;
+  Stmt body;
+  /// Runs on the host just before the launch. An Address in it is a device address.
+  Stmt checks = {};
+  Expr shared_bytes = 0;
+  /// The Funcs behind the block's threads and shared bytes, for the error when the device has too few.
+  std::string resource_summary = {};
+  /// The occupancy to compile for; 0 leaves it to the driver.
+  int blocks_per_sm = 0;
+};
+
+/// Waits for a group of threads, and orders their accesses to shared and global memory.
+struct Barrier {
+  static constexpr StmtKind stmt_kind = StmtKind::Barrier;
+  /// The hardware's barrier number, and how many threads meet there; 0 is the whole block.
+  Expr number = 0;
+  int threads = 0;
+};
+
+/// One `cp.async`: starts copying 4, 8 or 16 bytes from a global Address to a shared one.
+struct AsyncCopy {
+  static constexpr StmtKind stmt_kind = StmtKind::AsyncCopy;
+  Expr destination, source;
+  int bytes = 0;
+  /// How many of the bytes are read. The rest are filled with zeros.
+  Expr source_bytes;
+};
+
+/// Hardware that works apart from the thread that started it, on groups of operations that complete in order.
+enum class AsyncQueue : uint8_t { Copy };
+
+/// Closes the thread's current group, even an empty one.
+struct Commit {
+  static constexpr StmtKind stmt_kind = StmtKind::Commit;
+  AsyncQueue queue = AsyncQueue::Copy;
+};
+
+/// Waits for all of the thread's groups but the newest `pending`.
+struct Wait {
+  static constexpr StmtKind stmt_kind = StmtKind::Wait;
+  AsyncQueue queue = AsyncQueue::Copy;
+  int pending = 0;
+};
+
+std::ostream &operator<<(std::ostream &stream, LoopKind kind);
+std::ostream &operator<<(std::ostream &stream, const Stmt &s);
+
+} // namespace sylvite::ir

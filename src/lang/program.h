@@ -1,0 +1,88 @@
+// A pipeline and its schedule at the moment of compiling, as plain data with no ties to the user's objects. All of its
+// entities come from its own Symbols, in traversal order, so equal pipelines give equal Programs.
+#pragma once
+
+#include "lang/schedule.h"
+
+namespace sylvite::ir {
+
+struct ReductionVariable {
+  /// The variable's name is its loop's name.
+  Expr variable, min, extent;
+};
+
+struct Specialization;
+
+/// One definition: function(args) = values, at each point of the pure variables and the reduction where the predicate
+/// holds. It reads Funcs, its own included, and inputs by Loads, whose indices are coordinates.
+struct Stage {
+  /// Dimension d is pure if args[d] is the Function's variables[d].
+  std::vector<Expr> args, values;
+  /// Innermost first.
+  std::vector<ReductionVariable> reduction;
+  /// Always defined.
+  Expr predicate;
+  StageSchedule schedule;
+  /// The first whose condition holds runs in place of this stage.
+  std::vector<Specialization> specializations;
+};
+
+struct Specialization {
+  Expr condition;
+  Stage stage;
+  /// From `specialize_fail`: the call fails with this message.
+  std::optional<std::string> failure;
+};
+
+struct Function {
+  std::string name;
+  /// Each variable's name is its loop's name.
+  std::vector<Expr> variables;
+  /// One for each tuple element. Those of an output are also in Program::buffers.
+  std::vector<ArrayRef> arrays;
+  /// The pure definition, then the updates.
+  std::vector<Stage> stages;
+  /// An output is computed and stored at Root.
+  FunctionSchedule schedule;
+  bool is_output = false;
+};
+
+struct ScalarArgument {
+  Expr variable;
+  /// From `set_range`; may be undefined.
+  Expr min, max;
+};
+
+/// An ImageParam, a Buffer that a definition uses, or an output.
+struct BufferArgument {
+  struct Dimension {
+    Expr min, extent, stride;
+  };
+  ArrayRef array;
+  /// Variables for what the caller's descriptor says.
+  std::vector<Dimension> passed;
+  /// The same with the constraints applied, which is what the rest of the Program uses. A call checks that they agree.
+  /// The elements of an output tuple take their mins and extents from the first.
+  std::vector<Dimension> shape;
+  /// Of the first element, in bytes: the element's size, unless `set_host_alignment` promised more.
+  int alignment = 1;
+};
+
+/// From `add_requirement`.
+struct Requirement {
+  Expr condition;
+  std::vector<Expr> message;
+};
+
+struct Program {
+  std::string name;
+  Symbols symbols;
+  /// Producers before their consumers. Wrappers are Functions like any other.
+  std::vector<Function> functions;
+  std::vector<ScalarArgument> scalars;
+  /// Inputs, then outputs in the pipeline's order.
+  std::vector<BufferArgument> buffers;
+  std::vector<Requirement> requirements;
+};
+
+} // namespace sylvite::ir

@@ -1,0 +1,91 @@
+// A schedule as plain data. Loops are identified by name, as they are in the language.
+#pragma once
+
+#include <optional>
+
+#include "ir/stmt.h"
+
+namespace sylvite::ir {
+
+/// One step from a stage's variables towards its loops. A result may take the name of what it was made from.
+struct Split {
+  enum class Kind : uint8_t {
+    /// `whole` becomes `outer` and `inner`, which runs `factor` times.
+    Split,
+    /// `outer` and `inner` become `whole`.
+    Fuse,
+    /// `whole` becomes `outer`.
+    Rename,
+  };
+  Kind kind = Kind::Split;
+  std::string whole, outer, inner;
+  Expr factor;
+  /// Lowering resolves Auto, which depends on where the stage runs.
+  TailStrategy tail = TailStrategy::Auto;
+};
+
+/// The name of Var::outermost(): a loop of one iteration that every stage has.
+inline constexpr const char *outermost_loop = "__outermost";
+
+struct Loop {
+  std::string name;
+  LoopKind kind = LoopKind::Serial;
+  /// Whether it comes from an RVar.
+  bool is_reduction = false;
+  Partition partition = Partition::Auto;
+};
+
+struct StageSchedule {
+  std::vector<Split> splits;
+  /// Innermost first.
+  std::vector<Loop> loops;
+  bool atomic = false;
+  bool allow_race_conditions = false;
+  CopyRequest copy;
+  /// The loops that `gpu_copy` takes over; all of them if empty.
+  std::vector<std::string> copy_loops;
+  /// The loops that `tile_matmul` takes over, k first; empty without it.
+  std::vector<std::string> matmul_loops;
+  /// Whether `tile_matmul` may round float32 operands to tf32.
+  bool allow_tf32 = false;
+  int blocks_per_sm = 0;
+};
+
+/// A place in the loop nest.
+struct Level {
+  enum class Kind : uint8_t { Inlined, Root, Loop };
+  Kind kind = Kind::Inlined;
+  /// The index in Program::functions of the Func that owns the loop.
+  int function = -1;
+  /// -1 for every stage that has a loop of this name.
+  int stage = -1;
+  std::string loop;
+
+  friend bool operator==(const Level &, const Level &) = default;
+};
+
+/// What the schedule says about one dimension of a Func. What it does not say is undefined.
+struct DimensionSchedule {
+  /// From `bound` and `bound_extent`.
+  Expr min, extent;
+  /// From `align_bounds` and `align_extent`. Without a remainder, only the extent is aligned.
+  Expr modulus, remainder;
+  /// From `align_storage`, `bound_storage` and `fold_storage`.
+  Expr storage_alignment, storage_extent, fold_factor;
+  /// From `pad_storage`: elements added after each run along this dimension, once it is aligned.
+  int storage_padding = 0;
+};
+
+struct FunctionSchedule {
+  /// Where the schedule gives none, the store level is the compute level, and the hoist level is the store level.
+  Level compute, store, hoist;
+  MemoryType memory = MemoryType::Auto;
+  std::vector<DimensionSchedule> dimensions;
+  /// The dimensions from the innermost in memory to the outermost.
+  std::vector<int> storage_order;
+  /// 0 without `ring_buffer`.
+  int ring_slots = 0;
+  bool async = false;
+};
+
+} // namespace sylvite::ir
