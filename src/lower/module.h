@@ -7,6 +7,27 @@
 
 namespace sylvite::ir {
 
+/// What the entry point needs for one buffer besides its BufferArgument.
+struct BufferInterface {
+  /// Variables that the entry point binds from the descriptor: whether it is a bounds query (a bool), and its host
+  /// pointer (a uint64, 0 if there is none).
+  Expr is_query, host_pointer;
+  /// What a bounds query writes into the descriptor, as int32 values of the arguments.
+  std::vector<BufferArgument::Dimension> proposed;
+};
+
+/// What a call does before the body, in this order. None of it needs a buffer's contents or address.
+struct Entry {
+  /// Parallel to Program::buffers.
+  std::vector<BufferInterface> buffers;
+  /// If so, and any buffer is a query, each such buffer gets its proposed shape and the call succeeds.
+  bool answers_queries = true;
+  /// Asserts on the arguments.
+  Stmt checks;
+  /// If false at run time, the call succeeds without running the body.
+  Expr has_work;
+};
+
 struct Module {
   Program program;
   Target target;
@@ -14,6 +35,8 @@ struct Module {
   /// For each of the program's buffers, the coordinates that the body may touch, in terms of the arguments alone.
   /// Nothing is touched if any of a Box's intervals is empty at run time, or if there is no Box.
   std::vector<std::optional<Box>> touched;
+  /// Filled in by check_arguments.
+  Entry entry;
   /// Things that the user should hear of but that do not stop the compile.
   std::vector<std::string> warnings;
 };
