@@ -22,30 +22,68 @@ Expr type_max(Type type);
 std::optional<int64_t> as_int(const Expr &e);
 std::optional<double> as_float(const Expr &e);
 bool is_constant(const Expr &e, int64_t value);
-inline bool is_true(const Expr &e) { return is_constant(e, 1); }
-inline bool is_false(const Expr &e) { return is_constant(e, 0); }
+inline bool is_true(const Expr &e) {
+  return is_constant(e, 1);
+}
+inline bool is_false(const Expr &e) {
+  return is_constant(e, 0);
+}
 
 /// Any of the ops from Add to ShiftRight but Not.
 Expr binary(Op op, const Expr &a, const Expr &b);
 
-inline Expr operator+(const Expr &a, const Expr &b) { return binary(Op::Add, a, b); }
-inline Expr operator-(const Expr &a, const Expr &b) { return binary(Op::Sub, a, b); }
-inline Expr operator*(const Expr &a, const Expr &b) { return binary(Op::Mul, a, b); }
-inline Expr operator/(const Expr &a, const Expr &b) { return binary(Op::Div, a, b); }
-inline Expr operator%(const Expr &a, const Expr &b) { return binary(Op::Mod, a, b); }
-inline Expr operator<(const Expr &a, const Expr &b) { return binary(Op::Less, a, b); }
-inline Expr operator<=(const Expr &a, const Expr &b) { return binary(Op::LessEqual, a, b); }
-inline Expr operator>(const Expr &a, const Expr &b) { return b < a; }
-inline Expr operator>=(const Expr &a, const Expr &b) { return b <= a; }
-inline Expr operator&&(const Expr &a, const Expr &b) { return binary(Op::And, a, b); }
-inline Expr operator||(const Expr &a, const Expr &b) { return binary(Op::Or, a, b); }
+inline Expr operator+(const Expr &a, const Expr &b) {
+  return binary(Op::Add, a, b);
+}
+inline Expr operator-(const Expr &a, const Expr &b) {
+  return binary(Op::Sub, a, b);
+}
+inline Expr operator*(const Expr &a, const Expr &b) {
+  return binary(Op::Mul, a, b);
+}
+inline Expr operator/(const Expr &a, const Expr &b) {
+  return binary(Op::Div, a, b);
+}
+inline Expr operator%(const Expr &a, const Expr &b) {
+  return binary(Op::Mod, a, b);
+}
+inline Expr operator<(const Expr &a, const Expr &b) {
+  return binary(Op::Less, a, b);
+}
+inline Expr operator<=(const Expr &a, const Expr &b) {
+  return binary(Op::LessEqual, a, b);
+}
+inline Expr operator>(const Expr &a, const Expr &b) {
+  return b < a;
+}
+inline Expr operator>=(const Expr &a, const Expr &b) {
+  return b <= a;
+}
+inline Expr operator&&(const Expr &a, const Expr &b) {
+  return binary(Op::And, a, b);
+}
+inline Expr operator||(const Expr &a, const Expr &b) {
+  return binary(Op::Or, a, b);
+}
 Expr operator!(const Expr &a);
-inline Expr equal(const Expr &a, const Expr &b) { return binary(Op::Equal, a, b); }
-inline Expr not_equal(const Expr &a, const Expr &b) { return binary(Op::NotEqual, a, b); }
-inline Expr min(const Expr &a, const Expr &b) { return binary(Op::Min, a, b); }
-inline Expr max(const Expr &a, const Expr &b) { return binary(Op::Max, a, b); }
-inline Expr clamp(const Expr &e, const Expr &low, const Expr &high) { return max(min(e, high), low); }
-inline Expr ceil_div(const Expr &a, const Expr &b) { return (a + b - 1) / b; }
+inline Expr equal(const Expr &a, const Expr &b) {
+  return binary(Op::Equal, a, b);
+}
+inline Expr not_equal(const Expr &a, const Expr &b) {
+  return binary(Op::NotEqual, a, b);
+}
+inline Expr min(const Expr &a, const Expr &b) {
+  return binary(Op::Min, a, b);
+}
+inline Expr max(const Expr &a, const Expr &b) {
+  return binary(Op::Max, a, b);
+}
+inline Expr clamp(const Expr &e, const Expr &low, const Expr &high) {
+  return max(min(e, high), low);
+}
+inline Expr ceil_div(const Expr &a, const Expr &b) {
+  return (a + b - 1) / b;
+}
 
 Expr cast(Type type, const Expr &e);
 Expr reinterpret(Type type, const Expr &e);
@@ -64,7 +102,9 @@ Expr load(const ArrayRef &array, std::vector<Expr> indices, const Expr &predicat
 Expr address(const ArrayRef &array, std::vector<Expr> indices);
 /// Of a Load or an Address.
 std::span<const Expr> indices_of(const Expr &access);
-inline const Expr &predicate_of(const Expr &load) { return load->operands.back(); }
+inline const Expr &predicate_of(const Expr &load) {
+  return load->operands.back();
+}
 
 /// The operands of a tree of Ands, from left to right; none for `true`.
 std::vector<Expr> conjuncts(const Expr &condition);

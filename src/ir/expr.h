@@ -212,15 +212,23 @@ struct Node {
   std::vector<Expr> operands;
 };
 
-inline Op Expr::op() const { return node_->op; }
-inline Type Expr::type() const { return node_->type; }
-inline const Expr &Expr::operator[](size_t index) const { return node_->operands[index]; }
+inline Op Expr::op() const {
+  return node_->op;
+}
+inline Type Expr::type() const {
+  return node_->type;
+}
+inline const Expr &Expr::operator[](size_t index) const {
+  return node_->operands[index];
+}
 inline bool operator==(const Expr &a, const Expr &b) {
   return a.node_ == b.node_ || (a.node_ && b.node_ && a->fingerprint == b->fingerprint);
 }
 
 /// Whether a node with this op appears anywhere in `e`. Constant time.
-inline bool contains_op(const Expr &e, Op op) { return (e->op_mask >> static_cast<int>(op) & 1) != 0; }
+inline bool contains_op(const Expr &e, Op op) {
+  return (e->op_mask >> static_cast<int>(op) & 1) != 0;
+}
 
 struct ExprHash {
   size_t operator()(const Expr &e) const { return e->fingerprint.low; }

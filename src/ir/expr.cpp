@@ -1,0 +1,118 @@
+#include "ir/expr.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "ir/support.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+uint64_t scramble(uint64_t x) {
+  x = (x ^ x >> 32) * 0xd6e8feb86659fd93U;
+  x = (x ^ x >> 32) * 0xd6e8feb86659fd93U;
+  return x ^ x >> 32;
+}
+
+/// A permutation of the state for each input, in which every input bit reaches all 128 bits of the state.
+void absorb(Fingerprint &state, uint64_t high, uint64_t low) {
+  state.low ^= low;
+  state.high = scramble((state.high ^ high) + state.low + 0x9e3779b97f4a7c15U);
+  state.low = scramble(std::rotl(state.low, 29) ^ state.high);
+  state.high += std::rotl(state.low, 17);
+}
+
+/// What the outermost ~Node on this thread still has to release.
+thread_local std::vector<std::shared_ptr<const void>> *pending_releases = nullptr;
+
+} // namespace
+
+Node::~Node() {
+  auto last_use = [](const Expr &operand) { return operand.node().use_count() == 1; };
+  bool frees_entity = entity.use_count() == 1;
+  // A node that holds its one operand twice frees it too.
+  bool may_free_operand = depth > 32 || std::any_of(operands.begin(), operands.end(), last_use);
+  if (!frees_entity && !may_free_operand) {
+    return;
+  }
+  std::vector<std::shared_ptr<const void>> queue;
+  bool outermost = pending_releases == nullptr;
+  if (outermost) {
+    pending_releases = &queue;
+  }
+  for (const Expr &operand : operands) {
+    pending_releases->push_back(operand.node());
+  }
+  operands.clear();
+  pending_releases->push_back(std::move(entity));
+  if (outermost) {
+    while (!queue.empty()) {
+      std::shared_ptr<const void> next = std::move(queue.back());
+      queue.pop_back();
+    }
+    pending_releases = nullptr;
+  }
+}
+
+Expr::Expr(int value) : Expr(make_node(Op::Constant, Int(32), {}, static_cast<uint64_t>(int64_t{value}))) {}
+
+ArrayRef Expr::array() const {
+  return std::static_pointer_cast<const Array>(node_->entity);
+}
+
+Expr make_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, EntityRef entity, bool strict) {
+  auto node = std::make_shared<Node>();
+  node->op = op;
+  node->type = type;
+  node->strict = strict;
+  node->payload = payload;
+  node->reads_memory = op == Op::Load || op == Op::Reference;
+  node->has_effects = op == Op::Print || op == Op::Require || (op == Op::Call && payload != 0);
+  node->op_mask = uint64_t{1} << static_cast<int>(op);
+
+  uint64_t header = static_cast<uint64_t>(op) | uint64_t{type.code()} << 8 | static_cast<uint64_t>(type.bits()) << 16 |
+                    static_cast<uint64_t>(type.lanes()) << 24 | uint64_t{strict} << 40 | operands.size() << 41;
+  absorb(node->fingerprint, header, payload);
+  if (entity) {
+    absorb(node->fingerprint, 1, entity->id);
+    node->entity_mask = uint64_t{1} << entity->id % 64;
+  }
+  for (const Expr &operand : operands) {
+    internal_check(operand.defined(), "an expression has an undefined operand");
+    absorb(node->fingerprint, operand->fingerprint.high, operand->fingerprint.low);
+    node->reads_memory |= operand->reads_memory;
+    node->has_effects |= operand->has_effects;
+    node->depth = std::max(node->depth, operand->depth + 1);
+    node->op_mask |= operand->op_mask;
+    node->entity_mask |= operand->entity_mask;
+  }
+  node->entity = std::move(entity);
+  node->operands = std::move(operands);
+  return Expr(std::move(node));
+}
+
+Expr with_operands(const Expr &e, std::vector<Expr> operands) {
+  if (operands == e->operands) {
+    return e;
+  }
+  return make_node(e.op(), e.type(), std::move(operands), e->payload, e->entity, e->strict);
+}
+
+uint64_t id_of_text(const std::string &text) {
+  Fingerprint state;
+  for (char letter : text) {
+    absorb(state, 0, static_cast<unsigned char>(letter));
+  }
+  return state.low;
+}
+
+Expr Symbols::variable(std::string name, Type type) {
+  return make_node(Op::Variable, type, {}, 0, std::make_shared<Entity>(std::move(name), next_id()));
+}
+
+ArrayRef Symbols::array(std::string name, Type type, Array::Role role, MemoryType memory) {
+  return std::make_shared<Array>(std::move(name), next_id(), type, role, memory);
+}
+
+} // namespace sylvite::ir

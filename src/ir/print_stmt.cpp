@@ -1,0 +1,157 @@
+#include <ostream>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace sylvite {
+
+std::ostream &operator<<(std::ostream &stream, MemoryType memory) {
+  static constexpr const char *names[] = {"Auto",        "Global",         "Stack",    "Register",
+                                          "GPUShared",   "GPUSharedAsync", "Constant", "GPUTexture",
+                                          "LockedCache", "VTCM",           "AMXTile"};
+  return stream << names[static_cast<int>(memory)];
+}
+
+std::ostream &operator<<(std::ostream &stream, TailStrategy tail) {
+  static constexpr const char *names[] = {"RoundUp",
+                                          "GuardWithIf",
+                                          "Predicate",
+                                          "PredicateLoads",
+                                          "PredicateStores",
+                                          "ShiftInwards",
+                                          "ShiftInwardsAndBlend",
+                                          "RoundUpAndBlend",
+                                          "Auto"};
+  return stream << names[static_cast<int>(tail)];
+}
+
+namespace ir {
+
+namespace {
+
+const char *name_of(AsyncQueue queue) {
+  static constexpr const char *names[] = {"copies"};
+  return names[static_cast<int>(queue)];
+}
+
+std::string describe(const std::array<Launch::Axis, 3> &axes) {
+  std::vector<std::string> parts;
+  parts.reserve(axes.size());
+  for (const Launch::Axis &axis : axes) {
+    parts.push_back(concat(axis.variable, " < ", axis.extent));
+  }
+  return join(parts);
+}
+
+std::string describe(const Allocate &allocate) {
+  std::vector<std::string> parts;
+  parts.reserve(allocate.layout.dimensions.size());
+  for (const Layout::Dimension &dimension : allocate.layout.dimensions) {
+    parts.push_back(concat(dimension.extent, " by ", dimension.stride));
+  }
+  return concat("allocate ", allocate.array->type, ' ', allocate.array->name, '[', join(parts), "] in ",
+                allocate.array->memory, allocate.offset.defined() ? concat(" at ", allocate.offset) : "");
+}
+
+class Printer {
+public:
+  explicit Printer(std::ostream &stream) : stream_(stream) {}
+
+  void print(const Stmt &s) {
+    if (!s.defined()) {
+      return;
+    }
+    switch (s.kind()) {
+    case StmtKind::Block:
+      for_each_child(s, [&](const Stmt &child) { print(child); });
+      break;
+    case StmtKind::Let:
+      line("let ", s.as<Let>()->variable, " = ", s.as<Let>()->value);
+      print(s.as<Let>()->body);
+      break;
+    case StmtKind::For:
+      nest(concat(s.as<For>()->kind, ' ', s.as<For>()->variable, " < ", s.as<For>()->extent), s.as<For>()->body);
+      break;
+    case StmtKind::If:
+      nest(concat("if ", s.as<If>()->condition), s.as<If>()->then_case);
+      if (s.as<If>()->else_case.defined()) {
+        nest("else", s.as<If>()->else_case);
+      }
+      break;
+    case StmtKind::Store:
+      line(s.as<Store>()->atomic ? "atomic " : "", s.as<Store>()->target, " = ", s.as<Store>()->value);
+      break;
+    case StmtKind::Allocate:
+      line(describe(*s.as<Allocate>()));
+      print(s.as<Allocate>()->body);
+      break;
+    case StmtKind::Produce:
+      nest("produce " + s.as<Produce>()->name, s.as<Produce>()->body);
+      break;
+    case StmtKind::Assert:
+      line("assert ", s.as<Assert>()->condition, " else ", s.as<Assert>()->code, ": ", join(s.as<Assert>()->message));
+      break;
+    case StmtKind::Evaluate:
+      line(s.as<Evaluate>()->value);
+      break;
+    case StmtKind::Launch:
+      print_launch(*s.as<Launch>());
+      break;
+    case StmtKind::Barrier:
+      line("barrier", s.as<Barrier>()->threads == 0
+                          ? ""
+                          : concat(' ', s.as<Barrier>()->number, " of ", s.as<Barrier>()->threads, " threads"));
+      break;
+    case StmtKind::AsyncCopy:
+      line("async_copy ", s.as<AsyncCopy>()->source_bytes, " of ", s.as<AsyncCopy>()->bytes, " bytes from ",
+           s.as<AsyncCopy>()->source, " to ", s.as<AsyncCopy>()->destination);
+      break;
+    case StmtKind::Commit:
+      line("commit ", name_of(s.as<Commit>()->queue));
+      break;
+    case StmtKind::Wait:
+      line("wait for all ", name_of(s.as<Wait>()->queue), " but ", s.as<Wait>()->pending);
+      break;
+    }
+  }
+
+private:
+  template <class... Parts>
+  void line(const Parts &...parts) {
+    stream_ << std::string(indent_, ' ');
+    (stream_ << ... << parts) << '\n';
+  }
+
+  void nest(const std::string &heading, const Stmt &body) {
+    line(heading, ':');
+    indent_ += 2;
+    print(body);
+    indent_ -= 2;
+  }
+
+  void print_launch(const Launch &launch) {
+    print(launch.checks);
+    nest(concat("launch ", launch.name, " on blocks (", describe(launch.blocks), ") of threads (",
+                describe(launch.threads), ") with ", launch.shared_bytes, " shared bytes"),
+         launch.body);
+  }
+
+  std::ostream &stream_;
+  size_t indent_ = 0;
+};
+
+} // namespace
+
+std::ostream &operator<<(std::ostream &stream, LoopKind kind) {
+  static constexpr const char *names[] = {"for",       "parallel",   "unrolled", "vectorized",
+                                          "gpu_block", "gpu_thread", "gpu_lane", "gpu_warpgroup"};
+  return stream << names[static_cast<int>(kind)];
+}
+
+std::ostream &operator<<(std::ostream &stream, const Stmt &s) {
+  Printer(stream).print(s);
+  return stream;
+}
+
+} // namespace ir
+} // namespace sylvite

@@ -1,0 +1,79 @@
+#include "sylvite/type.h"
+
+#include <cmath>
+#include <ostream>
+
+#include "ir/build.h"
+
+namespace sylvite {
+
+namespace {
+
+int significand_bits(Type type) {
+  if (type.is_bfloat()) {
+    return 8;
+  }
+  if (type.bits() == 16) {
+    return 11;
+  }
+  return type.bits() == 32 ? 24 : 53;
+}
+
+int magnitude_bits(Type type) {
+  return type.is_int() ? type.bits() - 1 : type.bits();
+}
+
+} // namespace
+
+bool Type::can_represent(Type other) const {
+  if (*this == other) {
+    return true;
+  }
+  if (lanes() != other.lanes() || is_handle() || other.is_handle()) {
+    return false;
+  }
+  if (is_float()) {
+    return other.is_float() ? bits() > other.bits() : significand_bits(*this) >= magnitude_bits(other);
+  }
+  return !other.is_float() && (is_int() || other.is_uint()) && magnitude_bits(*this) >= magnitude_bits(other);
+}
+
+bool Type::can_represent(uint64_t value) const {
+  if (is_float()) {
+    auto rounded = static_cast<double>(value);
+    return rounded < 0x1p64 && static_cast<uint64_t>(rounded) == value && can_represent(rounded);
+  }
+  return !is_handle() && (magnitude_bits(*this) == 64 || value >> magnitude_bits(*this) == 0);
+}
+
+bool Type::can_represent(int64_t value) const {
+  auto bits = static_cast<uint64_t>(value);
+  if (value >= 0) {
+    return can_represent(bits);
+  }
+  return is_float() ? can_represent(0 - bits) : is_int() && can_represent(~bits);
+}
+
+bool Type::can_represent(double value) const {
+  if (is_float()) {
+    return std::isnan(value) || ir::as_float(ir::float_constant(element_of(), value)) == value;
+  }
+  if (value != std::trunc(value) || value < -0x1p63 || value >= 0x1p64) {
+    return false;
+  }
+  return value < 0 ? can_represent(static_cast<int64_t>(value)) : can_represent(static_cast<uint64_t>(value));
+}
+
+std::ostream &operator<<(std::ostream &stream, const Type &type) {
+  static constexpr const char *kinds[] = {"int", "uint", "float", "handle", "bfloat"};
+  if (type.is_bool()) {
+    stream << "bool";
+  } else if (type.is_handle()) {
+    stream << "handle";
+  } else {
+    stream << (type.code() <= Type::BFloat ? kinds[type.code()] : "unknown") << type.bits();
+  }
+  return type.lanes() > 1 ? stream << 'x' << type.lanes() : stream;
+}
+
+} // namespace sylvite
