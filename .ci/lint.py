@@ -1,0 +1,132 @@
+"""Runs the formatters and linters, with warnings as errors. `./dev lint` installs them and calls this.
+
+clang-tidy takes seconds a file, so a pass is remembered under a hash of all that could change it: the file, the
+project headers that it includes, its compile command, the configuration and the tool's version.
+"""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+INCLUDE_FOLDERS = [ROOT / folder for folder in ("include", "include/sylvite/compat", "src", "test", "apps")]
+INCLUDE_LINE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
+CLANG_TIDY = "clang-tidy-22"
+
+
+def output_of(*command: str) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def project_files() -> list[Path]:
+    names = output_of("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")
+    return [Path(name) for name in sorted(set(names)) if Path(name).is_file()]
+
+
+def is_shell_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(rb"#!.*\b(ba)?sh\b", file.readline(100)) is not None
+
+
+def check(command: list[str], files: list[Path]) -> bool:
+    if not files:
+        return True
+    passed = subprocess.run([*command, *map(str, files)], check=False).returncode == 0
+    print(f"{command[0]}: {'ok' if passed else 'FAILED'} ({len(files)} files)", flush=True)
+    return passed
+
+
+@functools.cache
+def direct_includes(path: Path) -> list[Path]:
+    """Ignores #if and the search order, so it may list too many headers but never too few."""
+    names = [name.decode() for name in INCLUDE_LINE.findall(path.read_bytes())]
+    candidates = [folder / name for name in names for folder in (path.parent, *INCLUDE_FOLDERS)]
+    return [candidate.resolve() for candidate in candidates if candidate.is_file()]
+
+
+def with_includes(source: Path) -> set[Path]:
+    found = {source}
+    pending = [source]
+    while pending:
+        new = set(direct_includes(pending.pop())) - found
+        found |= new
+        pending.extend(new)
+    return found
+
+
+class Tidy:
+    def __init__(self, build: Path, cache: Path) -> None:
+        self.build = build
+        self.cache = cache
+        cache.mkdir(parents=True, exist_ok=True)
+        entries = json.loads((build / "compile_commands.json").read_text())
+        self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+        self.version = re.findall(r"version \S+", output_of(CLANG_TIDY, "--version"))
+
+    def stamp(self, path: Path) -> Path:
+        """The file whose existence records that `path`, as it is now, has passed."""
+        source = path.resolve()
+        command = self.commands.get(source, "").replace(str(ROOT), "")
+        digest = hashlib.sha256(f"{self.version}\0{command}".encode())
+        configurations = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
+        for file in sorted(with_includes(source)) + [file for file in configurations if file.exists()]:
+            digest.update(f"\0{os.path.relpath(file, ROOT)}\0".encode() + file.read_bytes())
+        return self.cache / digest.hexdigest()
+
+    def check_file(self, path: Path, stamp: Path) -> bool:
+        command = [CLANG_TIDY, "-p", str(self.build), "--quiet", str(path)]
+        result = subprocess.run(command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        if result.returncode != 0:
+            print(result.stdout, end="", flush=True)
+            return False
+        stamp.touch()
+        return True
+
+    def check(self, sources: list[Path]) -> bool:
+        stamps = {source: self.stamp(source) for source in sources}
+        changed = [source for source in sources if not stamps[source].exists()]
+        print(f"{CLANG_TIDY}: checking {len(changed)} files; {len(sources) - len(changed)} passed before", flush=True)
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            failures = list(pool.map(lambda source: self.check_file(source, stamps[source]), changed)).count(False)
+        print(f"{CLANG_TIDY}: {f'FAILED ({failures} files)' if failures else 'ok'}")
+        return failures == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="the folder with compile_commands.json")
+    parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    parser.add_argument("paths", type=Path, nargs="*", help="files or folders to check (default: all)")
+    arguments = parser.parse_args()
+
+    files = project_files()
+    if arguments.paths:
+        chosen = {path: [f for f in files if f.resolve().is_relative_to(path.resolve())] for path in arguments.paths}
+        if unknown := [str(path) for path, found in chosen.items() if not found]:
+            parser.error(f"no project file matches {', '.join(unknown)}")
+        files = sorted({file for found in chosen.values() for file in found})
+
+    sources = [file for file in files if file.suffix in (".c", ".cpp")]
+    headers = [file for file in files if file.suffix == ".h"]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
+    python_outside_tests = [file for file in python if not {"test", "tests"} & set(file.parts)]
+    results = [
+        check(["clang-format-22", "--dry-run", "--Werror"], sources + headers),
+        check(["ruff", "format", "--quiet", "--check"], python),
+        check(["ruff", "check", "--quiet"], python),
+        check(["mypy", "--no-error-summary"], python_outside_tests),
+        check(["shellcheck"], [file for file in files if is_shell_script(file)]),
+        Tidy(arguments.build, arguments.cache).check(sources),
+    ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
