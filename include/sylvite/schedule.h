@@ -62,6 +62,30 @@ enum class CopyEngine {
   TMA,
 };
 
+/// What `tile_matmul` may do to its operands.
+enum class MatmulPrecision {
+  /// Multiplies them as they are.
+  Exact,
+  /// May round float32 operands to tf32, which keeps 10 bits of their mantissa.
+  TF32,
+};
+
+/// Where a loop runs. Sylvite has the host and CUDA; naming another compiles, and using it is an error.
+enum class DeviceAPI {
+  None,
+  Host,
+  Default_GPU,
+  CUDA,
+  OpenCL,
+  Metal,
+  Hexagon,
+  HexagonDma,
+  D3D12Compute,
+  Vulkan,
+  WebGPU,
+};
+
+std::ostream &operator<<(std::ostream &stream, DeviceAPI device);
 std::ostream &operator<<(std::ostream &stream, MemoryType memory);
 std::ostream &operator<<(std::ostream &stream, TailStrategy tail);
 

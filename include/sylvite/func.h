@@ -1,0 +1,234 @@
+// Func: a value at every point of a grid, and the schedule that says where it is computed and stored.
+#pragma once
+
+#include "sylvite/pipeline.h"
+#include "sylvite/stage.h"
+
+namespace sylvite {
+
+class FuncTupleElementRef;
+
+/// `f(x, y)`: a call when it is used as a value, and a definition when it is assigned to.
+class FuncRef {
+public:
+  FuncRef(const FuncRef &) = default;
+
+  /// The first definition is the pure one, and each later one is an update.
+  Stage operator=(const Expr &value);
+  Stage operator=(const Tuple &values);
+  Stage operator=(const FuncRef &values);
+
+  /// On an undefined Func, these start from 0.
+  Stage operator+=(const Expr &value);
+  Stage operator+=(const Tuple &values);
+  Stage operator+=(const FuncRef &values);
+  Stage operator-=(const Expr &value);
+  Stage operator-=(const Tuple &values);
+  Stage operator-=(const FuncRef &values);
+  /// On an undefined Func, these start from 1.
+  Stage operator*=(const Expr &value);
+  Stage operator*=(const Tuple &values);
+  Stage operator*=(const FuncRef &values);
+  Stage operator/=(const Expr &value);
+  Stage operator/=(const Tuple &values);
+  Stage operator/=(const FuncRef &values);
+
+  operator Expr() const;
+  FuncTupleElementRef operator[](int index) const;
+  /// The number of tuple elements.
+  size_t size() const;
+  bool equivalent_to(const FuncRef &other) const;
+
+private:
+  friend struct ir::Access;
+  FuncRef() = default;
+
+  std::shared_ptr<ir::FuncContents> func_;
+  std::vector<Expr> coordinates_;
+};
+
+/// `f(x, y)[i]`. Assigning to it is an update that leaves the other elements as they are.
+class FuncTupleElementRef {
+public:
+  Stage operator=(const Expr &value);
+  Stage operator=(const FuncRef &value);
+  Stage operator=(const FuncTupleElementRef &value);
+  Stage operator+=(const Expr &value);
+  Stage operator-=(const Expr &value);
+  Stage operator*=(const Expr &value);
+  Stage operator/=(const Expr &value);
+
+  FuncTupleElementRef(const FuncTupleElementRef &) = default;
+  operator Expr() const;
+  int index() const { return index_; }
+
+private:
+  friend class FuncRef;
+  FuncTupleElementRef(const FuncRef &call, int index) : call_(call), index_(index) {}
+
+  FuncRef call_;
+  int index_;
+};
+
+/// A shared handle: copies are the same Func.
+class Func : public LoopDirectives<Func> {
+public:
+  Func();
+  explicit Func(const std::string &name);
+  /// A Func whose definition must have these types and this many dimensions. No types, or AnyDims, allows any.
+  explicit Func(const Type &type, int dimensions, const std::string &name);
+  explicit Func(const std::vector<Type> &types, int dimensions, const std::string &name);
+  /// Defined over the implicit variables in `value`.
+  explicit Func(const Expr &value);
+  template <class T, int Dims>
+  explicit Func(const Buffer<T, Dims> &buffer) : Func() {
+    (*this)(_) = buffer(_);
+  }
+
+  FuncRef operator()(const std::vector<Expr> &coordinates) const;
+  FuncRef operator()(const std::vector<Var> &coordinates) const;
+  template <detail::ExprLike... Args>
+  FuncRef operator()(Args &&...coordinates) const {
+    return (*this)(detail::to_exprs(std::forward<Args>(coordinates)...));
+  }
+
+  const std::string &name() const;
+  bool defined() const;
+  bool same_as(const Func &other) const { return contents_.get() == other.contents_.get(); }
+  int dimensions() const;
+  /// The number of tuple elements.
+  int outputs() const;
+  const Type &type() const;
+  const std::vector<Type> &types() const;
+  std::vector<Var> args() const;
+  Expr value() const;
+  Tuple values() const;
+
+  bool has_update_definition() const { return num_update_definitions() > 0; }
+  int num_update_definitions() const;
+  std::vector<Expr> update_args(int index = 0) const;
+  Expr update_value(int index = 0) const;
+  Tuple update_values(int index = 0) const;
+  std::vector<RVar> rvars(int index = 0) const;
+  Stage update(int index = 0) const;
+  /// The pure definition.
+  operator Stage() const;
+
+  /// For constraints on the buffers that this Func fills as an output.
+  OutputImageParam output_buffer() const;
+  std::vector<OutputImageParam> output_buffers() const;
+
+  /// A copy stage with a schedule of its own, which every consumer without a wrapper of its own reads instead.
+  Func in() const;
+  /// The same for these consumers only, or for the Funcs through which they read this one.
+  Func in(const Func &consumer) const;
+  Func in(const std::vector<Func> &consumers) const;
+  /// Like `in`, but the new Func repeats this one's definitions and schedule instead of reading it.
+  Func clone_in(const Func &consumer) const;
+  Func clone_in(const std::vector<Func> &consumers) const;
+
+  /// Computes what one iteration of a consumer's loop needs, at the start of that iteration.
+  Func &compute_at(const Func &consumer, const VarOrRVar &var);
+  Func &compute_at(const LoopLevel &level);
+  Func &compute_root();
+  /// The default: computes each value where it is used.
+  Func &compute_inline();
+  /// Keeps values across the iterations of the loops between this level and the compute level.
+  Func &store_at(const Func &consumer, const VarOrRVar &var);
+  Func &store_at(const LoopLevel &level);
+  Func &store_root();
+  /// Moves the allocation outwards, without keeping values from one iteration to the next.
+  Func &hoist_storage(const Func &consumer, const VarOrRVar &var);
+  Func &hoist_storage(const LoopLevel &level);
+  Func &hoist_storage_root();
+  Func &store_in(MemoryType memory);
+  /// Keeps this many copies of the storage, so that computing can run ahead of the consumer.
+  Func &ring_buffer(const Expr &slots);
+  /// Computes this Func in threads of its own.
+  Func &async();
+
+  /// Computes exactly this range of a dimension. A call that needs more fails.
+  Func &bound(const Var &var, const Expr &min, const Expr &extent);
+  Func &bound_extent(const Var &var, const Expr &extent);
+  /// Widens the range until its min is `remainder` modulo `modulus`, and its extent is a multiple of `modulus`.
+  Func &align_bounds(const Var &var, const Expr &modulus, const Expr &remainder = 0);
+  Func &align_extent(const Var &var, const Expr &modulus);
+
+  /// Puts these dimensions, innermost first, into the places in memory that they now have between them.
+  Func &reorder_storage(const std::vector<Var> &vars);
+  template <class... Rest>
+  Func &reorder_storage(const Var &first, const Var &second, const Rest &...rest) {
+    return reorder_storage(std::vector<Var>{first, second, rest...});
+  }
+  /// Rounds the stored extent of a dimension up to a multiple of this many elements.
+  Func &align_storage(const Var &var, const Expr &elements);
+  /// Adds unused elements after each run along a dimension, as against bank conflicts.
+  Func &pad_storage(const Var &var, int elements);
+  /// Allocates exactly this extent. A call that needs more fails.
+  Func &bound_storage(const Var &var, const Expr &extent);
+
+  /// Estimates and tags are for other tools, and change nothing here.
+  Func &set_estimate(const Var &var, const Expr &min, const Expr &extent);
+  Func &set_estimates(const Region &estimates);
+  Func &add_trace_tag(const std::string &tag);
+
+  /// The Pipeline whose only output is this Func. The methods below are its.
+  Pipeline pipeline() const;
+
+  Realization realize(const std::vector<int32_t> &sizes = {}, const Target &target = Target()) const {
+    return pipeline().realize(sizes, target);
+  }
+  Realization realize(std::initializer_list<int32_t> sizes, const Target &target = Target()) const {
+    return pipeline().realize(sizes, target);
+  }
+  Realization realize(JITUserContext *context, const std::vector<int32_t> &sizes = {},
+                      const Target &target = Target()) const {
+    return pipeline().realize(context, sizes, target);
+  }
+  void realize(const Pipeline::RealizationArg &buffers, const Target &target = Target()) const {
+    pipeline().realize(buffers, target);
+  }
+  void realize(JITUserContext *context, const Pipeline::RealizationArg &buffers,
+               const Target &target = Target()) const {
+    pipeline().realize(context, buffers, target);
+  }
+  void infer_input_bounds(const std::vector<int32_t> &sizes, const Target &target = Target()) const {
+    pipeline().infer_input_bounds(sizes, target);
+  }
+  void infer_input_bounds(JITUserContext *context, const std::vector<int32_t> &sizes,
+                          const Target &target = Target()) const {
+    pipeline().infer_input_bounds(context, sizes, target);
+  }
+  void infer_input_bounds(const Pipeline::RealizationArg &buffers, const Target &target = Target()) const {
+    pipeline().infer_input_bounds(buffers, target);
+  }
+  void infer_input_bounds(JITUserContext *context, const Pipeline::RealizationArg &buffers,
+                          const Target &target = Target()) const {
+    pipeline().infer_input_bounds(context, buffers, target);
+  }
+  std::vector<Argument> infer_arguments() const { return pipeline().infer_arguments(); }
+  JITHandlers &jit_handlers() const { return pipeline().jit_handlers(); }
+  void compile_jit(const Target &target = Target()) const { pipeline().compile_jit(target); }
+  Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target()) const;
+  void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
+                               StmtOutputFormat format = Text,
+                               const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to_lowered_stmt(filename, arguments, format, target);
+  }
+
+private:
+  friend struct ir::Access;
+  explicit Func(std::shared_ptr<ir::FuncContents> contents) : contents_(std::move(contents)) {}
+
+  std::shared_ptr<ir::FuncContents> contents_;
+};
+
+/// A Func defined on the spot, over these Vars and then the implicit ones in `value`.
+Func lambda(const Expr &value);
+Func lambda(const Var &x, const Expr &value);
+Func lambda(const Var &x, const Var &y, const Expr &value);
+Func lambda(const Var &x, const Var &y, const Var &z, const Expr &value);
+Func lambda(const Var &x, const Var &y, const Var &z, const Var &w, const Expr &value);
+Func lambda(const Var &x, const Var &y, const Var &z, const Var &w, const Var &v, const Expr &value);
+
+} // namespace sylvite

@@ -1,0 +1,109 @@
+// Pipeline: one or more output Funcs, with all that they depend on, ready to compile and run.
+#pragma once
+
+#include <map>
+
+#include "sylvite/jit.h"
+#include "sylvite/param.h"
+#include "sylvite/target.h"
+
+namespace sylvite {
+
+namespace ir {
+struct PipelineContents;
+} // namespace ir
+
+class Callable;
+
+enum StmtOutputFormat { Text, HTML };
+
+class Pipeline {
+public:
+  /// The buffers to fill: one for each tuple element of each output. It borrows them for one call.
+  class RealizationArg {
+  public:
+    RealizationArg(const Realization &buffers);
+    template <class Descriptor>
+      requires std::is_same_v<Descriptor, sylvite_buffer_t>
+    RealizationArg(Descriptor *descriptor) : only_(descriptor) {}
+    template <class T, int Dims>
+    RealizationArg(const Runtime::Buffer<T, Dims> &buffer) : only_(descriptor_of(buffer)) {}
+    template <class T, int Dims>
+    RealizationArg(const Buffer<T, Dims> &buffer) : only_(descriptor_of(buffer)) {}
+    template <class T, int Dims, class Second, class... Rest>
+    RealizationArg(const Buffer<T, Dims> &first, const Second &second, const Rest &...rest)
+        : several_{descriptor_of(first), descriptor_of(second), descriptor_of(rest)...} {}
+
+    size_t size() const { return several_.empty() ? 1 : several_.size(); }
+    sylvite_buffer_t *operator[](size_t index) const { return several_.empty() ? only_ : several_[index]; }
+
+  private:
+    template <class AnyBuffer>
+    static sylvite_buffer_t *descriptor_of(const AnyBuffer &buffer) {
+      static_assert(!std::is_const_v<typename AnyBuffer::ElemType>,
+                    "A pipeline cannot fill a Buffer of const elements");
+      return const_cast<sylvite_buffer_t *>(buffer.raw_buffer());
+    }
+
+    sylvite_buffer_t *only_ = nullptr;
+    std::vector<sylvite_buffer_t *> several_;
+  };
+
+  Pipeline() = default;
+  Pipeline(const Func &output);
+  Pipeline(const std::vector<Func> &outputs);
+
+  bool defined() const { return contents_ != nullptr; }
+  std::vector<Func> outputs() const;
+  /// Counts the pipeline's Funcs with producers before their consumers.
+  Func get_func(size_t index) const;
+  /// The Params and ImageParams that the pipeline uses: buffers, then scalars, each in order of name.
+  std::vector<Argument> infer_arguments() const;
+
+  /// Makes each call fail, with this message, unless a condition on the Params holds.
+  void add_requirement(const Expr &condition, const std::vector<Expr> &message);
+  template <detail::Printable... Parts>
+  void add_requirement(const Expr &condition, const Parts &...message) {
+    add_requirement(condition, std::vector<Expr>{detail::printable(message)...});
+  }
+
+  JITHandlers &jit_handlers();
+  /// Supplies the C functions that the pipeline calls. Others are looked up in the running program.
+  void set_jit_externs(const std::map<std::string, JITExtern> &externs);
+  const std::map<std::string, JITExtern> &get_jit_externs() const;
+  /// Makes the next call compile again. Changing a definition or a schedule does that by itself.
+  void invalidate_cache();
+
+  /// Computes the outputs into new Buffers of these sizes.
+  Realization realize(const std::vector<int32_t> &sizes = {}, const Target &target = Target());
+  /// Keeps `{0}` from being taken for a null context.
+  Realization realize(std::initializer_list<int32_t> sizes, const Target &target = Target()) {
+    return realize(std::vector<int32_t>(sizes), target);
+  }
+  Realization realize(JITUserContext *context, const std::vector<int32_t> &sizes = {}, const Target &target = Target());
+  /// Computes the outputs over the bounds of these buffers.
+  void realize(const RealizationArg &outputs, const Target &target = Target());
+  void realize(JITUserContext *context, const RealizationArg &outputs, const Target &target = Target());
+
+  /// Binds each unbound ImageParam to a new Buffer of the region that these outputs read.
+  void infer_input_bounds(const std::vector<int32_t> &sizes, const Target &target = Target());
+  void infer_input_bounds(JITUserContext *context, const std::vector<int32_t> &sizes, const Target &target = Target());
+  void infer_input_bounds(const RealizationArg &outputs, const Target &target = Target());
+  void infer_input_bounds(JITUserContext *context, const RealizationArg &outputs, const Target &target = Target());
+
+  /// Compiles now, instead of at the first `realize`.
+  void compile_jit(const Target &target = Target());
+  /// Compiles a function that takes these arguments and then the outputs.
+  Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target());
+  /// Writes the loops that the schedule gives, after every pass.
+  void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
+                               StmtOutputFormat format = Text, const Target &target = get_target_from_environment());
+
+private:
+  friend struct ir::Access;
+  ir::PipelineContents &contents() const;
+
+  std::shared_ptr<ir::PipelineContents> contents_;
+};
+
+} // namespace sylvite
