@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(sylvite VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "A scheduling language for the whole GPU memory hierarchy")
 
+option(SYLVITE_BUILD_APPS "Build Sylvite's benchmarks, which need Google Benchmark" ${PROJECT_IS_TOP_LEVEL})
+option(SYLVITE_INSTALL "Give Sylvite install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SYLVITE_BUILD_TESTS "Build Sylvite's tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(GNUInstallDirs)
@@ -21,6 +23,7 @@ target_link_libraries(sylvite_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # The simulator stands in for the CUDA driver. It is too slow to use unoptimized, and it must round as the PTX says.
 sylvite_glob(sim_sources src/sim)
 sylvite_shared_library(sylvite_sim ${sim_sources})
+add_library(sylvite::sim ALIAS sylvite_sim)
 sylvite_export_only(sylvite_sim cmake/sylvite_sim.map)
 target_compile_options(sylvite_sim PRIVATE -O2 -ffp-contract=off -fno-math-errno)
 target_include_directories(sylvite_sim SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
@@ -41,6 +44,12 @@ set_source_files_properties(${codegen_sources} ${compile_sources} PROPERTIES
 set_source_files_properties(${codegen_sources} PROPERTIES
   COMPILE_DEFINITIONS "SYLVITE_LIBDEVICE_PATH=\"${SYLVITE_LIBDEVICE}\"")
 
+if(SYLVITE_BUILD_APPS)
+  add_subdirectory(apps)
+endif()
+if(SYLVITE_INSTALL)
+  include(cmake/install.cmake)
+endif()
 if(SYLVITE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

@@ -46,7 +46,12 @@ sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runt
 sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM compiler_folders CMakeLists.txt package runtime sim support)
+list(REMOVE_ITEM compiler_folders CMakeLists.txt apps package runtime sim support)
 sylvite_test_program(sylvite_test FOLDERS ir ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
+
+if(SYLVITE_BUILD_APPS)
+  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_test_main)
+  sylvite_add_device_tests(sylvite_app_test 1)
+endif()

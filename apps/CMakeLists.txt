@@ -1,0 +1,27 @@
+find_package(benchmark REQUIRED)
+
+# What the apps share: flags, timing, the driver and cuBLAS.
+sylvite_glob(support_sources support)
+add_library(sylvite_app_support STATIC ${support_sources})
+target_include_directories(sylvite_app_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(sylvite_app_support SYSTEM PUBLIC ${SYLVITE_CUDA_INCLUDE_DIR})
+target_link_libraries(sylvite_app_support PUBLIC sylvite benchmark::benchmark Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(sylvite_app_support sylvite_sim)
+
+# Each *_bench.cpp is a program. The other files make a library, so that tests can use the same schedules.
+sylvite_glob(matmul_sources matmul)
+set(matmul_programs ${matmul_sources})
+list(FILTER matmul_programs INCLUDE REGEX "_bench\\.cpp$")
+list(FILTER matmul_sources EXCLUDE REGEX "_bench\\.cpp$")
+add_library(sylvite_matmul STATIC ${matmul_sources})
+target_link_libraries(sylvite_matmul PUBLIC sylvite_app_support)
+
+foreach(source IN LISTS matmul_programs)
+  cmake_path(GET source STEM program)
+  add_executable(${program} ${source})
+  target_link_libraries(${program} PRIVATE sylvite_matmul)
+endforeach()
+
+# Only making and checking matrices takes host time.
+set_source_files_properties(${support_sources} ${matmul_sources} ${matmul_programs} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(matmul/operands.cpp matmul/reference.cpp PROPERTIES COMPILE_OPTIONS -O3)
