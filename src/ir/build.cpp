@@ -211,6 +211,17 @@ std::span<const Expr> indices_of(const Expr &access) {
   return {access->operands.data(), access->operands.size() - (access.op() == Op::Load ? 1 : 0)};
 }
 
+Expr with_indices(const Expr &access, std::vector<Expr> indices) {
+  if (access.op() == Op::Load) {
+    indices.push_back(predicate_of(access));
+  }
+  return with_operands(access, std::move(indices));
+}
+
+Stmt guarded(const Expr &condition, const Stmt &body) {
+  return is_true(condition) || !body.defined() ? body : If{condition, body};
+}
+
 std::vector<Expr> conjuncts(const Expr &condition) {
   std::vector<Expr> found;
   ExprSet seen;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "ir/expr.h"
+#include "ir/stmt.h"
 
 namespace sylvite::ir {
 
@@ -105,6 +105,12 @@ std::span<const Expr> indices_of(const Expr &access);
 inline const Expr &predicate_of(const Expr &load) {
   return load->operands.back();
 }
+
+/// `access` with other indices.
+Expr with_indices(const Expr &access, std::vector<Expr> indices);
+
+/// Puts `body` under a condition, unless that is `true` or there is no body.
+Stmt guarded(const Expr &condition, const Stmt &body);
 
 /// The operands of a tree of Ands, from left to right; none for `true`.
 std::vector<Expr> conjuncts(const Expr &condition);

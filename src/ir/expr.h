@@ -82,6 +82,8 @@ enum class Op : uint8_t {
   Slice,
   /// A value that the GPU or the runtime supplies: the Builtin in the payload.
   Builtin,
+  /// The slot of a ring for a step: (step + ahead) % slots, from those three operands. Only the first is not constant.
+  RingSlot,
 };
 
 enum class MathFunction : uint8_t {

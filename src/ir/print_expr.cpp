@@ -87,6 +87,7 @@ Spelling spelling_of(Op op) {
       {Op::Broadcast, {"broadcast"}},
       {Op::Concat, {"concat"}},
       {Op::Slice, {"slice"}},
+      {Op::RingSlot, {"ring_slot"}},
       {Op::Builtin, {"gpu_sm_count"}},
   };
   auto found = spellings.find(op);

@@ -85,6 +85,12 @@ public:
       line(describe(*s.as<Allocate>()));
       print(s.as<Allocate>()->body);
       break;
+    case StmtKind::Realize:
+      nest("realize " + s.as<Realize>()->arrays[0]->name, s.as<Realize>()->body);
+      break;
+    case StmtKind::RingStep:
+      line("next slot of ", s.as<RingStep>()->arrays[0]->name);
+      break;
     case StmtKind::Produce:
       nest("produce " + s.as<Produce>()->name, s.as<Produce>()->body);
       break;

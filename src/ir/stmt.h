@@ -15,6 +15,7 @@ enum class StmtKind : uint8_t {
   If,
   Store,
   Allocate,
+  Realize,
   Produce,
   Assert,
   Evaluate,
@@ -23,6 +24,7 @@ enum class StmtKind : uint8_t {
   AsyncCopy,
   Commit,
   Wait,
+  RingStep,
 };
 
 /// An undefined Stmt does nothing. Any child statement may be undefined.
@@ -111,6 +113,17 @@ struct Allocate {
   Stmt body;
   /// For shared memory, once packed: the place in the block's dynamic shared memory, in bytes.
   Expr offset = {};
+  /// From `ring_buffer`, or 0. The ring pass adds a last dimension for the slots.
+  int ring_slots = 0;
+};
+
+/// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.
+struct Realize {
+  static constexpr StmtKind stmt_kind = StmtKind::Realize;
+  std::vector<ArrayRef> arrays;
+  /// The index in Program::functions.
+  int function = 0;
+  Stmt body;
 };
 
 /// What `gpu_copy` asked for.
@@ -119,6 +132,14 @@ struct CopyRequest {
   CopyEngine engine = CopyEngine::Threads;
   /// Moved by one thread at a time; 0 for the most that the copy allows.
   int bytes = 0;
+};
+
+/// The threads that work on a statement together.
+struct Team {
+  /// The thread's number among them.
+  Expr thread;
+  /// 0 if it is not constant.
+  int size = 0;
 };
 
 /// Marks the loop nest of one stage of a Func. It has no effect of its own.
@@ -131,6 +152,8 @@ struct Produce {
   CopyRequest copy = {};
   /// 0 unless the schedule set it.
   int blocks_per_sm = 0;
+  /// Who shares out the loops of a copy. Thread fusion fills it in.
+  Team team = {};
 };
 
 /// Fails the call with `code` unless the condition holds. Only the host runs these.
@@ -200,6 +223,22 @@ struct Wait {
   AsyncQueue queue = AsyncQueue::Copy;
   int pending = 0;
 };
+
+/// Tells the hazard analysis that these rings move on by one slot here. It emits no code.
+struct RingStep {
+  static constexpr StmtKind stmt_kind = StmtKind::RingStep;
+  std::vector<ArrayRef> arrays;
+};
+
+inline bool is_thread_loop(LoopKind kind) {
+  return kind >= LoopKind::GPUThread;
+}
+inline bool is_gpu_loop(LoopKind kind) {
+  return kind >= LoopKind::GPUBlock;
+}
+inline bool is_shared(MemoryType memory) {
+  return memory == MemoryType::GPUShared || memory == MemoryType::GPUSharedAsync;
+}
 
 std::ostream &operator<<(std::ostream &stream, LoopKind kind);
 std::ostream &operator<<(std::ostream &stream, const Stmt &s);

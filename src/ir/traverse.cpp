@@ -131,7 +131,7 @@ void fields(T &node, OnField &&field) {
       field(dimension.extent), field(dimension.stride);
     }
     field(node.offset), field(node.body);
-  } else if constexpr (std::is_same_v<Plain, Produce>) {
+  } else if constexpr (std::is_same_v<Plain, Produce> || std::is_same_v<Plain, Realize>) {
     field(node.body);
   } else if constexpr (std::is_same_v<Plain, Assert>) {
     field(node.condition);
@@ -161,8 +161,8 @@ void dispatch_among(const Stmt &s, OnNode &on_node) {
 template <class OnNode>
 void dispatch(const Stmt &s, OnNode &&on_node) {
   if (s.defined()) {
-    dispatch_among<Block, Let, For, If, Store, Allocate, Produce, Assert, Evaluate, Launch, Barrier, AsyncCopy, Commit,
-                   Wait>(s, on_node);
+    dispatch_among<Block, Let, For, If, Store, Allocate, Realize, Produce, Assert, Evaluate, Launch, Barrier, AsyncCopy,
+                   Commit, Wait, RingStep>(s, on_node);
   }
 }
 
@@ -182,6 +182,10 @@ Expr rewrite(const Expr &e, Op op, Callback<Expr(const Expr &)> leave) {
 Stmt rewrite(const Stmt &s, Op op, Callback<Expr(const Expr &)> leave) {
   ExprMap<Expr> done;
   return map_exprs(s, [&](const Expr &e) { return rewrite_op(e, op, leave, &done); });
+}
+
+Expr without(const Expr &e, Op mark) {
+  return rewrite(e, mark, [](const Expr &marked) { return marked[0]; });
 }
 
 Expr substitute(const Expr &e, const ExprMap<Expr> &values) {

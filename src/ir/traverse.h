@@ -23,6 +23,9 @@ Expr rewrite(const Expr &e, Callback<bool(const Expr &)> enter, Callback<Expr(co
 Expr rewrite(const Expr &e, Op op, Callback<Expr(const Expr &)> leave);
 Stmt rewrite(const Stmt &s, Op op, Callback<Expr(const Expr &)> leave);
 
+/// `e` with each node of this op replaced by its first operand: for marks such as Likely.
+Expr without(const Expr &e, Op mark);
+
 /// Replaces variables, all at once.
 Expr substitute(const Expr &e, const ExprMap<Expr> &values);
 Stmt substitute(const Stmt &s, const ExprMap<Expr> &values);
