@@ -53,6 +53,9 @@ public:
   Scope bind(const Expr &variable, const Interval &range);
   /// The variable has this value. Its range and alignment follow, but it is not replaced.
   Scope define(const Expr &variable, const Expr &value);
+  /// `simplify` puts `value`, which reads no memory and has no effects, in the variable's place.
+  Scope replace(const Expr &variable, const Expr &value);
+  /// Parts of the condition that read memory are ignored, as a write could make them false.
   Scope assume(const Expr &condition);
   /// What holds in the body of a For, a Let or a Launch; nothing for other statements.
   Scope enter(const Stmt &s);

@@ -77,6 +77,7 @@ Expr make_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, E
   if (entity) {
     absorb(node->fingerprint, 1, entity->id);
     node->entity_mask = uint64_t{1} << entity->id % 64;
+    node->newest_variable = op == Op::Variable ? entity->id : 0;
   }
   for (const Expr &operand : operands) {
     internal_check(operand.defined(), "an expression has an undefined operand");
@@ -86,6 +87,7 @@ Expr make_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, E
     node->depth = std::max(node->depth, operand->depth + 1);
     node->op_mask |= operand->op_mask;
     node->entity_mask |= operand->entity_mask;
+    node->newest_variable = std::max(node->newest_variable, operand->newest_variable);
   }
   node->entity = std::move(entity);
   node->operands = std::move(operands);

@@ -208,6 +208,8 @@ struct Node {
   uint64_t op_mask = 0;
   /// Bit `id % 64` is set for each entity in or below this node: a quick way to rule one out.
   uint64_t entity_mask = 0;
+  /// The greatest id of a Variable in or below this node; 0 if there is none.
+  uint64_t newest_variable = 0;
   uint64_t payload = 0;
   Fingerprint fingerprint;
   EntityRef entity;
