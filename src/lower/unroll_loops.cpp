@@ -1,0 +1,131 @@
+#include "lower/unroll_loops.h"
+
+#include "arith/simplify_stmt.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/constant_extent.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// Such Lets are inlined in unrolled code, so that neighbouring copies' indices visibly differ by constants.
+bool is_index_arithmetic(const Expr &e) {
+  return e.type().is_scalar() && (e.type().is_int() || e.type().is_bool()) && !e->reads_memory && !e->has_effects &&
+         !contains_op(e, Op::Call);
+}
+
+class Unroller {
+public:
+  explicit Unroller(Symbols &symbols) : symbols_(symbols) {}
+
+  Stmt unroll(const Stmt &s) {
+    if (const auto *loop = s.as<For>(); loop != nullptr && is_unrolled(*loop)) {
+      return unroll_loop(s, *loop);
+    }
+    if (outermost_ != nullptr) {
+      if (++made_ > max_unrolled_statements) {
+        refuse(*outermost_);
+      }
+      if (const auto *let = s.as<Let>(); let != nullptr && is_index_arithmetic(let->value)) {
+        return with_value(let->variable, analyzer_.simplify(substitute(let->value, values_)), let->body);
+      }
+    }
+
+    Stmt own =
+        map_children(s, [](const Stmt &child) { return child; }, [&](const Expr &e) { return substitute(e, values_); });
+    if (const auto *branch = own.as<If>()) {
+      return unroll_branch(*branch);
+    }
+    bool was_in_kernel = std::exchange(in_kernel_, in_kernel_ || s.kind() == StmtKind::Launch);
+    Stmt result = map_children(own, [&](const Stmt &child) {
+      Analyzer::Scope scope = analyzer_.enter(own);
+      return unroll(child);
+    });
+    in_kernel_ = was_in_kernel;
+    return result;
+  }
+
+private:
+  bool is_unrolled(const For &loop) const {
+    return loop.kind == LoopKind::Unrolled || (loop.kind == LoopKind::Vectorized && in_kernel_);
+  }
+
+  [[noreturn]] static void refuse(const For &loop) {
+    user_error("Unrolling the loop ", loop.variable->entity->name, " takes the pipeline past the limit of ",
+               max_unrolled_statements, " unrolled statements. Split the loop and unroll only the inner piece.");
+  }
+
+  Stmt with_value(const Expr &variable, const Expr &value, const Stmt &body) {
+    values_[variable] = value;
+    Stmt result = body.defined() ? unroll(body) : Stmt();
+    values_.erase(variable);
+    return result;
+  }
+
+  Stmt unroll_branch(const If &branch) {
+    Expr condition = analyzer_.simplify(branch.condition);
+    auto side = [&](const Stmt &s, const Expr &holds, bool is_dead) {
+      if (is_dead || !s.defined()) {
+        return Stmt();
+      }
+      Analyzer::Scope scope = analyzer_.assume(holds);
+      return unroll(s);
+    };
+    return If{condition, side(branch.then_case, condition, is_false(condition)),
+              side(branch.else_case, !condition, is_true(condition))};
+  }
+
+  /// The statements that loops of constant extent will make, so that a hopeless nest is refused before any work.
+  double least_statements(const Stmt &s) const {
+    double count = 0;
+    for_each_child(s, [&](const Stmt &child) { count += least_statements(child); });
+    if (const auto *loop = s.as<For>(); loop != nullptr && is_unrolled(*loop)) {
+      return count * static_cast<double>(as_int(loop->extent).value_or(1));
+    }
+    return count + 1;
+  }
+
+  Stmt unroll_loop(const Stmt &s, const For &loop) {
+    const For *outer = outermost_;
+    if (outer == nullptr) {
+      outermost_ = &loop;
+      if (static_cast<double>(made_) + least_statements(s) > max_unrolled_statements) {
+        refuse(loop);
+      }
+    }
+    Expr extent = analyzer_.simplify(substitute(loop.extent, values_));
+    int64_t count = constant_extent_bound(loop, extent, analyzer_);
+    if (count > max_unrolled_statements) {
+      refuse(loop);
+    }
+    bool is_pinned = extent->reads_memory || extent->has_effects;
+    Expr limit = is_pinned ? symbols_.variable(loop.variable->entity->name + ".extent") : extent;
+
+    std::vector<Stmt> copies;
+    for (int i = 0; i < count; i++) {
+      Stmt copy = with_value(loop.variable, i, loop.body);
+      copies.push_back(as_int(limit) ? copy : Stmt(If{Expr(i) < limit, copy}));
+    }
+    outermost_ = outer;
+    Stmt result = block(std::move(copies));
+    return is_pinned ? Stmt(Let{limit, extent, result}) : result;
+  }
+
+  Symbols &symbols_;
+  Analyzer analyzer_;
+  /// Of the unrolled loops and inlined Lets around the current statement.
+  ExprMap<Expr> values_;
+  const For *outermost_ = nullptr;
+  bool in_kernel_ = false;
+  int64_t made_ = 0;
+};
+
+} // namespace
+
+void unroll_loops(Module &module) {
+  Stmt unrolled = Unroller(module.program.symbols).unroll(module.body);
+  module.body = simplify(unrolled);
+}
+
+} // namespace sylvite::ir
