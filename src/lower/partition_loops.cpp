@@ -214,8 +214,14 @@ private:
       UsualCase usual = usual_case(loop.body, loop.variable, !is_forced, here_);
       Expr condition = usual.condition();
       bool varies = uses_variable(condition, loop.variable);
-      if (usual.belongs_further_in || is_true(condition) ||
-          (!is_forced && (!usual.saves_work || (innermost_only && !varies)))) {
+      auto with_body = [&](const Stmt &body) { return For{loop.variable, loop.extent, loop.kind, body}; };
+      if (usual.belongs_further_in) {
+        return {};
+      }
+      if (is_true(condition)) {
+        return with_body(in_kernel_ ? in_kernel(usual.body) : on_host(usual.body, innermost_only));
+      }
+      if (!is_forced && (!usual.saves_work || (innermost_only && !varies))) {
         return {};
       }
 
@@ -225,7 +231,6 @@ private:
         steady = on_host(steady, true);
         general = on_host(general, true);
       }
-      auto with_body = [&](const Stmt &body) { return For{loop.variable, loop.extent, loop.kind, body}; };
       if (!varies) {
         return If{condition, with_body(steady), with_body(general)};
       }
