@@ -94,7 +94,7 @@ int sylvite_rt_device_malloc(sylvite_rt_call *call, const char *name, int64_t by
 void sylvite_rt_device_free(sylvite_rt_call *call, uint64_t address);
 
 /// A temporary that both sides touch. Fills all of `buffer` (56 uninitialized bytes) as a handle to `bytes` flat bytes,
-/// for the two address functions above, which allocate each side when first asked.
+/// for the two address functions above.
 int sylvite_rt_buffer_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, sylvite_buffer_t *buffer);
 void sylvite_rt_buffer_free(sylvite_rt_call *call, sylvite_buffer_t *buffer);
 

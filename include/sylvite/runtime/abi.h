@@ -184,7 +184,7 @@ private:
 /** Handlers may be called from any thread. Their first argument is the context's user_context. */
 typedef void (*sylvite_error_handler_t)(void *user_context, const char *message);
 typedef void (*sylvite_print_t)(void *user_context, const char *text);
-/** Returns memory aligned to at least 64 bytes, or null. */
+/** Returns null if out of memory. If the memory is not aligned to 64 bytes, it is freed and a little more asked for. */
 typedef void *(*sylvite_malloc_t)(void *user_context, size_t bytes);
 typedef void (*sylvite_free_t)(void *user_context, void *pointer);
 

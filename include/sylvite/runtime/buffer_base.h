@@ -84,9 +84,9 @@ public:
   }
 
   /// The descriptor that pipelines take. Using its `host` pointer bypasses coherence: prefer data().
-  sylvite_buffer_t *raw_buffer() { return &raw_; }
-  const sylvite_buffer_t *raw_buffer() const { return &raw_; }
-  operator sylvite_buffer_t *() { return &raw_; }
+  sylvite_buffer_t *raw_buffer() { return refreshed(); }
+  const sylvite_buffer_t *raw_buffer() const { return refreshed(); }
+  operator sylvite_buffer_t *() { return refreshed(); }
 
   // These change this view only, and move no data. A crop must lie inside the current bounds.
   void crop(int d, int min, int extent);
@@ -195,6 +195,7 @@ private:
     }
   }
   [[noreturn]] void throw_no_dimension(int d) const;
+  sylvite_buffer_t *refreshed() const;
   void acquire_host(bool write) const;
   void set_shape(int count, const sylvite_dimension_t *shape);
   void advance(int64_t elements);

@@ -1,0 +1,81 @@
+// The CUDA driver, or the simulator in its place, opened when first needed.
+#pragma once
+
+#include <cuda.h>
+
+// cuda.h turns some names into versioned ones, such as cuMemAlloc_v2. Members and symbols follow it.
+#define SYLVITE_REQUIRED_DRIVER_FUNCTIONS(X)                                                                           \
+  X(cuInit)                                                                                                            \
+  X(cuGetErrorName)                                                                                                    \
+  X(cuDeviceGet)                                                                                                       \
+  X(cuDeviceGetName)                                                                                                   \
+  X(cuDeviceGetAttribute)                                                                                              \
+  X(cuDevicePrimaryCtxRetain)                                                                                          \
+  X(cuCtxGetCurrent)                                                                                                   \
+  X(cuCtxPushCurrent)                                                                                                  \
+  X(cuCtxPopCurrent)                                                                                                   \
+  X(cuCtxGetDevice)                                                                                                    \
+  X(cuCtxGetId)                                                                                                        \
+  X(cuCtxSynchronize)                                                                                                  \
+  X(cuStreamSynchronize)                                                                                               \
+  X(cuStreamGetId)                                                                                                     \
+  X(cuStreamIsCapturing)                                                                                               \
+  X(cuMemAlloc)                                                                                                        \
+  X(cuMemFree)                                                                                                         \
+  X(cuMemcpyHtoDAsync)                                                                                                 \
+  X(cuMemcpyDtoHAsync)                                                                                                 \
+  X(cuMemcpy2DAsync)                                                                                                   \
+  X(cuModuleLoadDataEx)                                                                                                \
+  X(cuModuleUnload)                                                                                                    \
+  X(cuModuleGetFunction)                                                                                               \
+  X(cuModuleGetGlobal)                                                                                                 \
+  X(cuFuncGetAttribute)                                                                                                \
+  X(cuFuncSetAttribute)                                                                                                \
+  X(cuLaunchKernel)
+
+// Null where the library lacks them.
+#define SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(X)                                                                           \
+  X(cuThreadExchangeStreamCaptureMode)                                                                                 \
+  X(cuMemAllocAsync)                                                                                                   \
+  X(cuMemFreeAsync)                                                                                                    \
+  X(cuTensorMapEncodeTiled)
+
+namespace sylvite::runtime {
+
+struct Driver {
+#define SYLVITE_DECLARE(function) decltype(&::function) function = nullptr; // NOLINT(bugprone-macro-parentheses)
+  SYLVITE_REQUIRED_DRIVER_FUNCTIONS(SYLVITE_DECLARE)
+  SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(SYLVITE_DECLARE)
+#undef SYLVITE_DECLARE
+  const char *(*simulator_error)() = nullptr;
+  void *library = nullptr;
+  bool is_simulator = false;
+};
+
+/// The initialized driver, which is never closed. Throws if there is none, or no GPU.
+Driver &driver();
+
+[[noreturn]] void fail_driver_call(CUresult result, int code, const char *action, const char *subject);
+
+/// Throws "Could not <action> <subject>: <the driver's reason>" unless `result` is success.
+inline void check(CUresult result, int code, const char *action, const char *subject = nullptr) {
+  if (result != CUDA_SUCCESS) [[unlikely]] {
+    fail_driver_call(result, code, action, subject);
+  }
+}
+
+/// Lets this thread allocate and free, which would otherwise break any graph capture under way in the process.
+class RelaxedCapture {
+public:
+  RelaxedCapture() { exchange(); }
+  ~RelaxedCapture() { exchange(); }
+  RelaxedCapture(const RelaxedCapture &) = delete;
+  RelaxedCapture &operator=(const RelaxedCapture &) = delete;
+
+private:
+  void exchange();
+
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+} // namespace sylvite::runtime

@@ -1,0 +1,34 @@
+// The entry points by name, for the JIT to link against.
+#include "runtime/entry_points.h"
+
+#define SYLVITE_SYMBOL(function) {#function, reinterpret_cast<void *>(&(function))}
+
+const sylvite_rt_symbol *sylvite_rt_symbols() {
+  static const sylvite_rt_symbol symbols[] = {
+      SYLVITE_SYMBOL(sylvite_rt_begin),
+      SYLVITE_SYMBOL(sylvite_rt_end),
+      SYLVITE_SYMBOL(sylvite_rt_fail),
+      SYLVITE_SYMBOL(sylvite_rt_print),
+      SYLVITE_SYMBOL(sylvite_rt_check_buffers),
+      SYLVITE_SYMBOL(sylvite_rt_check_overlap),
+      SYLVITE_SYMBOL(sylvite_rt_host_address),
+      SYLVITE_SYMBOL(sylvite_rt_device_address),
+      SYLVITE_SYMBOL(sylvite_rt_host_malloc),
+      SYLVITE_SYMBOL(sylvite_rt_host_free),
+      SYLVITE_SYMBOL(sylvite_rt_device_malloc),
+      SYLVITE_SYMBOL(sylvite_rt_device_free),
+      SYLVITE_SYMBOL(sylvite_rt_buffer_malloc),
+      SYLVITE_SYMBOL(sylvite_rt_buffer_free),
+      SYLVITE_SYMBOL(sylvite_rt_parallel_for),
+      SYLVITE_SYMBOL(sylvite_rt_load_module),
+      SYLVITE_SYMBOL(sylvite_rt_release_module),
+      SYLVITE_SYMBOL(sylvite_rt_launch),
+      SYLVITE_SYMBOL(sylvite_rt_query_kernel),
+      SYLVITE_SYMBOL(sylvite_rt_find_variable),
+      SYLVITE_SYMBOL(sylvite_rt_sm_count),
+      SYLVITE_SYMBOL(sylvite_rt_compute_capability),
+      SYLVITE_SYMBOL(sylvite_rt_encode_tensor_map),
+      {nullptr, nullptr},
+  };
+  return symbols;
+}
