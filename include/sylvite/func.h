@@ -215,6 +215,8 @@ public:
                                const Target &target = get_target_from_environment()) const {
     pipeline().compile_to_lowered_stmt(filename, arguments, format, target);
   }
+  std::string lowered_stmt(const Target &target = Target()) const { return pipeline().lowered_stmt(target); }
+  std::string compile_to_ptx(const Target &target = Target()) const { return pipeline().compile_to_ptx(target); }
 
 private:
   friend struct ir::Access;

@@ -98,6 +98,11 @@ public:
   /// Writes the loops that the schedule gives, after every pass.
   void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
                                StmtOutputFormat format = Text, const Target &target = get_target_from_environment());
+  /// The same text as a string.
+  std::string lowered_stmt(const Target &target = Target()) const;
+  /// The PTX of the pipeline's kernels, or nothing if it has none. This needs no GPU, so a target that names no
+  /// capability means the oldest.
+  std::string compile_to_ptx(const Target &target = Target()) const;
 
 private:
   friend struct ir::Access;

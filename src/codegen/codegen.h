@@ -1,0 +1,40 @@
+// The back end: from a lowered Module to PTX and the host's object code. Call it inside run_on_large_stack.
+#pragma once
+
+#include "lower/module.h"
+
+namespace sylvite::ir {
+
+/// The host code's entry point. `arguments` holds a `sylvite_buffer_t *` for each of Program::buffers, then a pointer
+/// to the value of each of Program::scalars. The result is a sylvite_error_code_t.
+using EntryPoint = int (*)(const sylvite_context_t *context, void *const *arguments);
+
+struct CodeOptions {
+  std::string entry_symbol = "sylvite_pipeline";
+  /// Without it, only the PTX is made.
+  bool make_object = true;
+};
+
+struct KernelInfo {
+  /// Its name in the PTX, and that of its stage.
+  std::string entry, stage;
+  std::string resource_summary;
+  /// 0 where they are known only at run time.
+  int64_t threads = 0, shared_bytes = 0;
+};
+
+/// Plain data, with no ties to the Module or to LLVM.
+struct Code {
+  /// Empty if there are no kernels.
+  std::string ptx;
+  /// In the order that the runtime numbers them.
+  std::vector<KernelInfo> kernels;
+  /// A position-independent object file, with the PTX in it.
+  std::string object;
+  /// The object's EntryPoint, and its `sylvite_rt_module` if there are kernels.
+  std::string entry_symbol, module_symbol;
+};
+
+Code generate_code(const Module &module, const CodeOptions &options = {});
+
+} // namespace sylvite::ir

@@ -1,0 +1,272 @@
+#include "codegen/host_emitter.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/IR/Module.h>
+
+#include "codegen/expansions.h"
+#include "ir/build.h"
+
+namespace sylvite::ir {
+
+llvm::Constant *HostContext::text(llvm::Module &host_module, const std::string &contents) {
+  llvm::Constant *&known = texts[contents];
+  if (!known) {
+    known = llvm::IRBuilder<>(host_module.getContext()).CreateGlobalString(contents, "", 0, &host_module);
+  }
+  return known;
+}
+
+HostEmitter::HostEmitter(llvm::Function &function, HostContext &context)
+    : Emitter(function, context, context.capabilities), host_(context) {
+  function.setDoesNotThrow();
+}
+
+llvm::CallInst *HostEmitter::call_unchecked(const char *name, llvm::Type *result, std::vector<Value *> arguments,
+                                            size_t fixed_arguments) {
+  arguments.insert(arguments.begin(), function_.getArg(0));
+  std::vector<llvm::Type *> signature;
+  for (size_t i = 0; i < arguments.size() && i <= fixed_arguments; i++) {
+    signature.push_back(arguments[i]->getType());
+  }
+  llvm::FunctionType *type = llvm::FunctionType::get(result, signature, fixed_arguments != SIZE_MAX);
+  return builder_.CreateCall(module_.getOrInsertFunction(name, type), arguments);
+}
+
+void HostEmitter::return_if(Value *condition, Callback<Value *()> code) {
+  emit_if(condition, [&] {
+    builder_.CreateRet(code());
+    builder_.SetInsertPoint(new_block()); // Never reached.
+  });
+}
+
+void HostEmitter::call_runtime(const char *name, std::vector<Value *> arguments) {
+  Value *code = call_unchecked(name, builder_.getInt32Ty(), std::move(arguments));
+  return_if(builder_.CreateIsNotNull(code), [&] { return code; });
+}
+
+llvm::Value *HostEmitter::ask_runtime(const char *name, std::vector<Value *> arguments, llvm::Type *result) {
+  Value *answer = entry_alloca(result);
+  arguments.push_back(answer);
+  call_runtime(name, std::move(arguments));
+  return builder_.CreateLoad(result, answer);
+}
+
+void HostEmitter::fail_unless(const Expr &condition, int code, const std::vector<Expr> &parts, size_t first_part) {
+  return_if(builder_.CreateNot(value_of(condition)), [&]() -> Value * {
+    Message message = message_of(parts, first_part);
+    message.arguments.insert(message.arguments.begin(), {builder_.getInt32(code), text(message.format)});
+    llvm::CallInst *call = call_unchecked("sylvite_rt_fail", builder_.getInt32Ty(), std::move(message.arguments), 2);
+    call->addFnAttr(llvm::Attribute::Cold);
+    return call;
+  });
+}
+
+void HostEmitter::emit_special(const Stmt &s) {
+  const auto *loop = s.as<For>();
+  if (const auto *allocate = s.as<Allocate>()) {
+    emit_allocate(*allocate);
+  } else if (const auto *assertion = s.as<Assert>()) {
+    fail_unless(assertion->condition, assertion->code, assertion->message);
+  } else if (s.as<Launch>()) {
+    emit_launch(s);
+  } else if (loop && loop->kind == LoopKind::Parallel) {
+    emit_parallel(s);
+  } else {
+    internal_error("the host cannot run this statement:\n", s);
+  }
+}
+
+void HostEmitter::emit_launch_checks(const Launch &launch, const std::vector<ArrayUse> &uses) {
+  // Asking for an output's address gives up its old contents, so that comes after every check that it can.
+  std::vector<Stmt> checks = {launch.checks}, later;
+  if (const auto *sequence = launch.checks.as<Block>()) {
+    checks = sequence->stmts;
+  }
+  auto run = [&](const Stmt &check, const std::vector<ArrayUse> &checked) {
+    auto swap_addresses = [&] {
+      for (const ArrayUse &use : checked) {
+        if (use.device.any()) {
+          std::swap(storage_[use.array->id].base, homes_.at(use.array->id).device_address);
+        }
+      }
+    };
+    swap_addresses();
+    bool was_host_only = std::exchange(is_host_only_, true);
+    emit(check);
+    is_host_only_ = was_host_only;
+    swap_addresses();
+  };
+  for (const Stmt &check : checks) {
+    std::vector<ArrayUse> checked = find_check_uses(check).arrays;
+    if (llvm::any_of(checked, [&](const ArrayUse &use) { return homes_.at(use.array->id).descriptor; })) {
+      later.push_back(check);
+    } else {
+      run(check, checked);
+    }
+  }
+  acquire(uses);
+  Stmt rest = block(std::move(later));
+  run(rest, find_check_uses(rest).arrays);
+}
+
+void HostEmitter::emit_launch(const Stmt &s) {
+  const Launch &launch = *s.as<Launch>();
+  internal_check(host_.kernels, "there is a kernel, but no CUDA in the target");
+  emit_launch_checks(launch, find_uses(s).arrays);
+  const auto [index, parameters] = host_.kernels->add(s, context_);
+
+  std::vector<Value *> slots;
+  auto pass = [&](Value *value) {
+    slots.push_back(entry_alloca(value->getType()));
+    builder_.CreateStore(value, slots.back());
+    return slots.back();
+  };
+  for (const ArrayUse &use : parameters.arrays) {
+    pass(homes_.at(use.array->id).device_address);
+  }
+  for (const Expr &value : parameters.values) {
+    pass(to_memory(value_of(value), value.type()));
+  }
+  std::array<Value *, 3> first_block{}, grid{};
+  for (int axis : parameters.split_axes) {
+    first_block[axis] = pass(builder_.getInt32(0));
+  }
+  llvm::Type *pointer = builder_.getPtrTy();
+  Value *table = entry_alloca(llvm::ArrayType::get(pointer, std::max<size_t>(slots.size(), 1)));
+  for (size_t i = 0; i < slots.size(); i++) {
+    builder_.CreateStore(slots[i], builder_.CreateConstGEP1_64(pointer, table, i));
+  }
+
+  auto wide = [&](const Expr &e) { return value_of(cast(Int(64), e)); };
+  auto for_each_piece = [&](int axis, Callback<void()> body) {
+    Value *extent = grid[axis] = wide(launch.blocks[axis].extent);
+    if (!first_block[axis]) {
+      body();
+      return;
+    }
+    Value *limit = builder_.getInt64(grid_height_limit);
+    Value *pieces = builder_.CreateSDiv(builder_.CreateAdd(extent, builder_.getInt64(grid_height_limit - 1)), limit);
+    emit_loop(pieces, [&](Value *piece) {
+      Value *first = builder_.CreateMul(piece, limit);
+      builder_.CreateStore(builder_.CreateTrunc(first, builder_.getInt32Ty()), first_block[axis]);
+      grid[axis] = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder_.CreateSub(extent, first), limit);
+      body();
+    });
+  };
+  Value *kernel = builder_.getInt32(index);
+  for_each_piece(2, [&] {
+    for_each_piece(1, [&] {
+      call_runtime("sylvite_rt_launch", {host_.runtime_module, kernel, wide(launch.blocks[0].extent), grid[1], grid[2],
+                                         wide(launch.threads[0].extent), wide(launch.threads[1].extent),
+                                         wide(launch.threads[2].extent), wide(launch.shared_bytes), table});
+    });
+  });
+}
+
+void HostEmitter::emit_parallel(const Stmt &s) {
+  const For &loop = *s.as<For>();
+  Uses uses = find_uses(loop.body);
+  std::erase(uses.values, loop.variable);
+  for (const ArrayUse &use : uses.arrays) {
+    if (use.host.any() && use.device.any() && (use.host.writes || use.device.writes)) {
+      user_error(use.array->name, " would have to move between the host and the GPU inside the parallel loop ",
+                 loop.variable->entity->name, ", which it is stored outside of. Make that loop serial, or store ",
+                 use.array->name, " inside it.");
+    }
+  }
+  Value *extent = value_of(loop.extent);
+  if (!is_host_only_) {
+    acquire(uses.arrays);
+  }
+
+  llvm::Type *pointer = builder_.getPtrTy(), *integer = builder_.getInt32Ty();
+  llvm::Function *function =
+      llvm::Function::Create(llvm::FunctionType::get(integer, {pointer, integer, pointer}, false),
+                             llvm::Function::InternalLinkage, "pipeline.task", module_);
+  HostEmitter task(*function, host_);
+  task.is_host_only_ = is_host_only_;
+
+  // The closure is the values one after another, each with room for the widest scalar.
+  llvm::AllocaInst *closure = entry_alloca(builder_.getInt64Ty());
+  uint64_t slots = 0;
+  auto capture = [&](Value *value) -> Value * {
+    if (llvm::isa<llvm::Constant>(value)) {
+      return value;
+    }
+    llvm::Type *type = value->getType(), *slot = builder_.getInt64Ty();
+    uint64_t first = std::exchange(slots, slots + llvm::divideCeil(module_.getDataLayout().getTypeAllocSize(type), 8));
+    builder_.CreateAlignedStore(value, builder_.CreateConstGEP1_64(slot, closure, first), llvm::Align(8));
+    return task.builder_.CreateAlignedLoad(type, task.builder_.CreateConstGEP1_64(slot, function->getArg(2), first),
+                                           llvm::Align(8));
+  };
+  for (const Expr &value : uses.values) {
+    task.bind(value, capture(value_of(value)));
+  }
+  for (const ArrayUse &use : uses.arrays) {
+    uint64_t id = use.array->id;
+    task.storage_[id].base = use.host.any() ? capture(storage_.at(id).base) : nullptr;
+    task.homes_[id].device_address = use.device.any() ? capture(homes_.at(id).device_address) : nullptr;
+  }
+  closure->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), std::max<uint64_t>(slots, 1)));
+
+  Analyzer::Scope known = context_.analyzer.enter(s);
+  task.bind(loop.variable, function->getArg(1));
+  task.emit(loop.body);
+  task.builder_.CreateRet(builder_.getInt32(0));
+  call_runtime("sylvite_rt_parallel_for", {function, builder_.getInt32(0), extent, closure});
+}
+
+llvm::Value *HostEmitter::compute_float_function(const Expr &e) {
+  Expr polynomial = e.op() == Op::Math && !is_strict(e) ? as_polynomial(e) : Expr();
+  return polynomial.defined() ? value_of(polynomial) : nullptr;
+}
+
+llvm::Value *HostEmitter::compute_special(const Expr &e) {
+  internal_check(e.type().is_scalar(), "a call is a vector");
+  switch (e.op()) {
+  case Op::String:
+    return text(e->entity->name);
+  case Op::Builtin:
+    return ask_runtime("sylvite_rt_sm_count", {}, builder_.getInt32Ty());
+  case Op::Print: {
+    Value *value = value_of(e[0]);
+    Message message = message_of(e->operands, 1);
+    message.arguments.insert(message.arguments.begin(), text(message.format));
+    call_unchecked("sylvite_rt_print", builder_.getVoidTy(), std::move(message.arguments), 1);
+    return value;
+  }
+  case Op::Require:
+    fail_unless(e[0], sylvite_error_code_requirement_failed, e->operands, 2);
+    return value_of(e[1]);
+  default:
+    return call_extern(e);
+  }
+}
+
+llvm::Value *HostEmitter::call_extern(const Expr &e) {
+  const std::string &name = e->entity->name;
+  if (name.empty() || !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; })) {
+    user_error("The pipeline calls ", as_json(name), ", which is not the name of a C function.");
+  }
+  std::vector<Value *> arguments;
+  std::vector<llvm::Type *> signature;
+  for (const Expr &operand : e->operands) {
+    arguments.push_back(value_of(operand));
+    signature.push_back(arguments.back()->getType());
+  }
+  llvm::FunctionType *type = llvm::FunctionType::get(type_of(e.type()), signature, false);
+  llvm::CallInst *call = builder_.CreateCall(module_.getOrInsertFunction(name, type), arguments);
+  // The user may have replaced a function that LLVM thinks it knows.
+  call->addFnAttr(llvm::Attribute::NoBuiltin);
+  for (unsigned i = 0; i < arguments.size(); i++) {
+    if (Type operand = e[i].type(); operand.bits() < 32) {
+      call->addParamAttr(i, operand.is_int() ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
+    }
+  }
+  if (e->payload == 0) {
+    call->setOnlyReadsMemory();
+  }
+  return call;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,90 @@
+// Turns a Module into host code: the entry point, the stages that run on the CPU, and the launches of the others.
+#pragma once
+
+#include "codegen/kernel_module.h"
+
+namespace sylvite::ir {
+
+/// What the host functions of one pipeline share.
+struct HostContext : EmitContext {
+  const Module &module;
+  Capabilities capabilities;
+  /// Null without CUDA. The variable is the `sylvite_rt_module`.
+  KernelModule *kernels = nullptr;
+  llvm::GlobalVariable *runtime_module = nullptr;
+  /// By each Array's id: its use in the whole pipeline.
+  std::unordered_map<uint64_t, ArrayUse> array_uses = {};
+  std::unordered_map<std::string, llvm::Constant *> texts = {};
+
+  /// A null-terminated constant.
+  llvm::Constant *text(llvm::Module &host_module, const std::string &contents);
+};
+
+/// The address of a constant array.
+llvm::Constant *constant_table(llvm::Module &module, llvm::Type *row, const std::vector<llvm::Constant *> &rows);
+
+/// Emits a function that takes the runtime's call state first, and returns at its first error with the code.
+/// The runtime then frees what is left.
+class HostEmitter final : private Emitter {
+public:
+  /// Defines an EntryPoint.
+  static void emit_entry_point(llvm::Module &module, const std::string &symbol, HostContext &context);
+
+private:
+  HostEmitter(llvm::Function &function, HostContext &context);
+
+  /// What an Array has besides its host address.
+  struct Home {
+    Value *device_address = nullptr;
+    /// For an Array whose addresses are asked of the runtime before each use, which may move it.
+    Value *descriptor = nullptr;
+    /// Whether its old contents are never needed.
+    bool is_overwritten = false;
+  };
+
+  // host_entry.cpp: from the arguments to the body.
+  void emit_pipeline(Value *arguments);
+  Value *argument_table();
+  Value *alias_table();
+  void bind_arguments(Value *arguments);
+  void answer_bounds_queries(Value *arguments);
+  Value *argument(Value *arguments, size_t index);
+  Value *dimension_field(Value *descriptor, size_t dimension, size_t offset);
+
+  // host_arrays.cpp: where Arrays live, and when they move.
+  void emit(const Stmt &s) override;
+  void emit_allocate(const Allocate &allocate);
+  void emit_on_stack(const Allocate &allocate, std::optional<int64_t> constant_bytes, Value *bytes);
+  void release(const Array &array);
+  void acquire(const std::vector<ArrayUse> &uses);
+  void acquire(const ArrayUse &use, Value *descriptor, bool is_overwritten);
+  const char *atomic_scope(const Array &) override { return ""; }
+
+  // host_emitter.cpp: launches, parallel loops and calls.
+  void emit_special(const Stmt &s) override;
+  void emit_launch(const Stmt &s);
+  void emit_launch_checks(const Launch &launch, const std::vector<ArrayUse> &uses);
+  void emit_parallel(const Stmt &s);
+  void fail_unless(const Expr &condition, int code, const std::vector<Expr> &message, size_t first_part = 0);
+  bool must_stay_rolled(const For &) override { return false; }
+  Value *compute_special(const Expr &e) override;
+  Value *compute_float_function(const Expr &e) override;
+  Value *call_extern(const Expr &call);
+
+  /// Calls a function of runtime/entry_points.h with the call state and these arguments, and returns its error if any.
+  void call_runtime(const char *name, std::vector<Value *> arguments);
+  /// The same, for one whose last parameter receives a result.
+  Value *ask_runtime(const char *name, std::vector<Value *> arguments, llvm::Type *result);
+  llvm::CallInst *call_unchecked(const char *name, llvm::Type *result, std::vector<Value *> arguments,
+                                 size_t fixed_arguments = SIZE_MAX);
+  void return_if(Value *condition, Callback<Value *()> code);
+  Value *text(const std::string &contents) { return host_.text(module_, contents); }
+
+  HostContext &host_;
+  std::unordered_map<uint64_t, Home> homes_;
+  /// Whether the open statement has no launch in it, and has its addresses already.
+  bool is_host_only_ = false;
+  int64_t stack_bytes_ = 0;
+};
+
+} // namespace sylvite::ir

@@ -1,0 +1,79 @@
+#include "codegen/kernel_module.h"
+
+#include <llvm/IR/Module.h>
+
+#include "codegen/kernel_emitter.h"
+#include "codegen/libdevice.h"
+#include "ir/build.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+KernelParameters parameters_of(const Launch &launch, Analyzer &analyzer) {
+  Uses uses = find_kernel_uses(launch);
+  KernelParameters parameters{std::move(uses.arrays), std::move(uses.values), {}};
+  for (int axis : {1, 2}) {
+    std::optional<int64_t> most = analyzer.range(launch.blocks[axis].extent).max;
+    if (!most || *most > grid_height_limit) {
+      parameters.split_axes.push_back(axis);
+    }
+  }
+  // No parameter takes more than 8 bytes of the 4,096 that every driver allows.
+  size_t bytes = 8 * parameters.arrays.size();
+  auto add = [&](size_t size) { bytes = llvm::alignTo(bytes, size) + size; };
+  for (const Expr &value : parameters.values) {
+    add(value.type().bytes());
+  }
+  for (size_t i = 0; i < parameters.split_axes.size(); i++) {
+    add(4);
+  }
+  if (constexpr size_t limit = 4096; bytes > limit) {
+    user_error(
+        "The kernel of ", launch.name, " takes ", bytes, " bytes of parameters (", parameters.arrays.size(),
+        " buffers and ", parameters.values.size(), " scalars), but the limit is ", limit,
+        ". Put the Params in a buffer, or compute some of its stages in kernels of their own with compute_root().");
+  }
+  return parameters;
+}
+
+} // namespace
+
+KernelModule::KernelModule(llvm::LLVMContext &context, int capability)
+    : capability_(capability), machine_(Machine::gpu(capability)), module_(machine_.new_module(context)) {}
+
+KernelModule::~KernelModule() = default;
+
+KernelModule::Kernel KernelModule::add(const Stmt &s, EmitContext &context) {
+  const Launch &launch = *s.as<Launch>();
+  Kernel kernel{static_cast<int>(kernels_.size()), parameters_of(launch, context.analyzer)};
+  // The number keeps the entry apart from other kernels, PTX's own words and the libraries' names.
+  KernelInfo info{.entry = concat("kernel", kernel.index, "_", as_identifier(stable_name_(launch.name))),
+                  .stage = launch.name,
+                  .resource_summary = launch.resource_summary,
+                  .threads = 1,
+                  .shared_bytes = as_int(launch.shared_bytes).value_or(0)};
+  for (const Launch::Axis &axis : launch.threads) {
+    info.threads *= std::clamp<int64_t>(as_int(axis.extent).value_or(0), 0, 1 << 20);
+  }
+  kernels_.push_back(std::move(info));
+  KernelEmitter(*this, kernel.parameters, context).emit_kernel(s);
+  return kernel;
+}
+
+void KernelModule::label_buffer(const std::string &place, const Array &array) {
+  std::string label =
+      concat("// @buffer ", kernels_.back().entry, " ", place, " ", as_json(stable_name_(array.name)), "\n");
+  if (labelled_.insert(label).second) {
+    labels_ += label;
+  }
+}
+
+std::string KernelModule::compile_to_ptx() {
+  link_libdevice(*module_);
+  std::string ptx = (is_exact_ ? Machine::gpu(capability_, true) : machine_).compile(*module_);
+  size_t end_of_header = ptx.find('\n', ptx.find(".address_size")) + 1;
+  return ptx.insert(end_of_header, "\n" + labels_);
+}
+
+} // namespace sylvite::ir

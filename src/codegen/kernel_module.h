@@ -1,0 +1,58 @@
+// The kernels of one pipeline, as they are gathered into one PTX module.
+#pragma once
+
+#include "codegen/codegen.h"
+#include "codegen/emitter.h"
+#include "codegen/names.h"
+#include "codegen/uses.h"
+
+namespace sylvite::ir {
+
+/// The most blocks that one launch may have along y and z.
+inline constexpr int grid_height_limit = 65535;
+
+/// A kernel's parameters, in order.
+struct KernelParameters {
+  /// A device address for each.
+  std::vector<ArrayUse> arrays;
+  /// Each as it is stored in memory.
+  std::vector<Expr> values;
+  /// The axes on which the grid may take several launches. For each, an int32: the number of the first block.
+  std::vector<int> split_axes;
+};
+
+class KernelModule {
+public:
+  KernelModule(llvm::LLVMContext &context, int capability);
+  ~KernelModule();
+
+  struct Kernel {
+    int index;
+    KernelParameters parameters;
+  };
+  /// The context's Analyzer must know what holds at the launch.
+  Kernel add(const Stmt &launch, EmitContext &context);
+
+  const std::vector<KernelInfo> &kernels() const { return kernels_; }
+  int capability() const { return capability_; }
+  /// Whether the PTX runs on its own generation alone.
+  bool is_exact() const { return is_exact_; }
+  std::string compile_to_ptx();
+
+private:
+  friend class KernelEmitter;
+
+  /// Tells the simulator and the reader what lies at a place: `param 0` or `shared 0 4096`.
+  void label_buffer(const std::string &place, const Array &array);
+
+  int capability_;
+  bool is_exact_ = false;
+  Machine machine_;
+  std::unique_ptr<llvm::Module> module_;
+  std::vector<KernelInfo> kernels_;
+  StableNames stable_name_;
+  std::string labels_;
+  std::unordered_set<std::string> labelled_;
+};
+
+} // namespace sylvite::ir

@@ -1,0 +1,48 @@
+// LLVM's optimizer and code generator, set up for one processor.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "sylvite/target.h"
+
+namespace llvm {
+class LLVMContext;
+class Module;
+class TargetMachine;
+} // namespace llvm
+
+namespace sylvite::ir {
+
+/// What a processor can do by itself.
+struct Capabilities {
+  bool fused_multiply_add = false;
+  bool converts_float16 = false, rounds_to_bfloat16 = false;
+  bool adds_float16_atomically = false, adds_bfloat16_atomically = false;
+  bool has_vector_unit = false;
+  /// What comes before a <math.h> name in its math library.
+  const char *math_prefix = "";
+};
+
+class Machine {
+public:
+  static Machine host(const Target &target);
+  /// `exact` allows the instructions that only this generation has, as sm_90a does.
+  static Machine gpu(int capability, bool exact = false);
+
+  const Capabilities &capabilities() const { return capabilities_; }
+  std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext &context) const;
+  /// Optimizes the module, and returns it as an object file for the host or as PTX for a GPU.
+  std::string compile(llvm::Module &module) const;
+
+private:
+  Machine(const std::string &triple, const std::string &processor, const std::string &features);
+
+  std::shared_ptr<llvm::TargetMachine> machine_;
+  Capabilities capabilities_;
+};
+
+/// Safe to call again, and from any thread.
+void initialize_llvm();
+
+} // namespace sylvite::ir
