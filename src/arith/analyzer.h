@@ -77,6 +77,8 @@ public:
   Interval hull(const Interval &a, const Interval &b);
 
 private:
+  Scope begin_scope();
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -1,0 +1,235 @@
+#include "arith/bounds.h"
+
+#include "arith/interval.h"
+#include "arith/learn.h"
+#include "arith/range.h"
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// Bounding an arm under its condition shares no work with the rest, so it is kept to small arms near the top.
+constexpr int most_nested_conditions = 2;
+constexpr uint32_t deepest_conditional_arm = 16;
+
+/// Whether `e` can be the end of an Interval as it stands.
+bool may_be_end(const Expr &e) {
+  return !e->reads_memory && !e->has_effects && !contains_op(e, Op::Likely) && !contains_op(e, Op::PromiseAtLeast) &&
+         !contains_op(e, Op::PromiseAtMost) && !contains_op(e, Op::Undefined) && !contains_op(e, Op::Call);
+}
+
+class Bounder {
+public:
+  Bounder(Context &context, const ExprMap<Interval> &ranges) : context_(context), ranges_(ranges) {}
+
+  /// `e` must be in normal form.
+  Interval bound(const Expr &e) {
+    if (e.op() == Op::Constant) {
+      return Interval::point(e);
+    }
+    if (auto found = done_.find(e); found != done_.end()) {
+      return found->second;
+    }
+    Interval result = e.type().is_scalar() ? compute(e) : Interval();
+    return done_[e] = result;
+  }
+
+private:
+  Interval compute(const Expr &e) {
+    switch (e.op()) {
+    case Op::Variable:
+      return bound_variable(e);
+    case Op::String:
+    case Op::Builtin:
+      return Interval::point(e);
+    case Op::Likely:
+    case Op::Print:
+      return bound(e[0]);
+    case Op::Require:
+      return bound(e[1]);
+    case Op::PromiseAtLeast:
+    case Op::PromiseAtMost:
+      return bound_promise(e);
+    case Op::Select:
+    case Op::Branch:
+      return bound_choice(e);
+    default:
+      break;
+    }
+    if (e.op() < Op::Math || e.op() > Op::ShiftRight) {
+      return interval_of_type(e.type());
+    }
+    if (is_sum(e)) {
+      if (Linear form = short_form(e); form.terms.size() != 1 || form.terms[0].atom != e) {
+        return bound_sum(form);
+      }
+    }
+    std::vector<Interval> operands;
+    std::vector<Expr> points;
+    for (const Expr &operand : e->operands) {
+      operands.push_back(bound(operand));
+      if (operands.back().is_point()) {
+        points.push_back(operands.back().min);
+      }
+    }
+    if (points.size() == operands.size()) {
+      return Interval::point(simplify(context_, with_operands(e, std::move(points))));
+    }
+    return interval_of_operation(context_, e, operands);
+  }
+
+  Interval bound_variable(const Expr &variable) {
+    auto found = ranges_.find(variable);
+    if (found == ranges_.end()) {
+      return Interval::point(variable);
+    }
+    Interval all = interval_of_type(variable.type());
+    auto end = [&](Expr Interval::*side) {
+      const Expr &given = found->second.*side;
+      if (!given.defined()) {
+        return all.*side;
+      }
+      return may_be_end(given) ? simplify(context_, given) : bounds_of(context_, given, {}).*side;
+    };
+    return {end(&Interval::min), end(&Interval::max)};
+  }
+
+  Interval bound_promise(const Expr &e) {
+    Interval value = bound(e[0]);
+    Interval limit = bound(e[1]);
+    Op op = e.op() == Op::PromiseAtLeast ? Op::Max : Op::Min;
+    const Expr &promised = op == Op::Max ? limit.min : limit.max;
+    auto end = [&](const Expr &given, bool is_promised_side) {
+      if (!given.defined() || !promised.defined()) {
+        return !given.defined() && is_promised_side ? promised : given;
+      }
+      return simplify(context_, binary(op, given, promised));
+    };
+    return {end(value.min, op == Op::Max), end(value.max, op == Op::Min)};
+  }
+
+  Expr finish(const std::optional<Linear> &sum) {
+    return sum && sum->fits() ? simplify(context_, sum->to_expr()) : Expr();
+  }
+
+  Interval bound_sum(const Linear &form) {
+    Linear fixed{form.type, form.constant, {}};
+    Linear moving{form.type, 0, {}};
+    std::optional<Linear> least = moving;
+    std::optional<Linear> greatest = moving;
+    for (const Linear::Term &term : form.terms) {
+      Interval part = bound(term.atom);
+      if (part.is_point()) {
+        fixed = combine(fixed, 1, short_form(part.min), term.coefficient);
+        continue;
+      }
+      moving.terms.push_back(term);
+      auto add = [&](std::optional<Linear> &sum, const Expr &end) {
+        sum = sum && end.defined() ? std::optional(combine(*sum, 1, short_form(end), term.coefficient)) : std::nullopt;
+      };
+      add(least, term.coefficient > 0 ? part.min : part.max);
+      add(greatest, term.coefficient > 0 ? part.max : part.min);
+    }
+    auto end = [&](const std::optional<Linear> &sum) { return finish(sum ? std::optional(*sum + fixed) : sum); };
+    Interval result{end(least), end(greatest)};
+    if (moving.terms.size() < 2) {
+      return result;
+    }
+    // Terms may move together, as in x - (x / 8) * 8.
+    Range together = range_of(context_, moving);
+    Range apart = range_of_terms(context_, moving);
+    auto offset = [&](int64_t value, bool is_better) { return is_better ? finish(fixed + value) : Expr(); };
+    return overlap(context_, result,
+                   {offset(together.min, together.min > apart.min), offset(together.max, together.max < apart.max)});
+  }
+
+  /// Narrows the bounds of each atom of `form <= 0` by those of the others, for `inner` to use.
+  void narrow_atoms(const Linear &form, Bounder &inner) {
+    for (const auto &[atom, coefficient] : form.terms) {
+      Interval known = inner.narrowed_.contains(atom) ? inner.narrowed_[atom] : bound(atom);
+      if (std::abs(coefficient) != 1 || known.is_point() || !form.fits()) {
+        continue;
+      }
+      Interval limit = bound_sum(combine(form, -coefficient, single_term(atom), 1));
+      (coefficient > 0 ? limit.min : limit.max) = Expr();
+      inner.narrowed_[atom] = overlap(context_, known, limit);
+    }
+  }
+
+  void narrow_by(const Expr &condition, Bounder &inner) {
+    bool is_inequality = condition.op() == Op::Less || condition.op() == Op::LessEqual;
+    if (!is_inequality || !condition[0].type().is_int_or_uint()) {
+      return;
+    }
+    if (is_index_type(condition[0].type())) {
+      narrow_atoms(short_form(condition[0]) - short_form(condition[1]) + (condition.op() == Op::Less ? 1 : 0), inner);
+      return;
+    }
+    for (size_t side : {0, 1}) {
+      std::optional<int64_t> number = as_int(condition[1 - side]);
+      if (number && *number < unbounded) {
+        int64_t gap = condition.op() == Op::Less ? 1 : 0;
+        Range limit = side == 0 ? Range{-unbounded, *number - gap} : Range{*number + gap, unbounded};
+        const Expr &subject = condition[side];
+        Interval known = inner.narrowed_.contains(subject) ? inner.narrowed_[subject] : bound(subject);
+        inner.narrowed_[subject] = overlap(context_, known, interval_of_range(limit, subject.type()));
+      }
+    }
+  }
+
+  Interval bound_arm(const Expr &arm, const Expr &condition) {
+    if (nested_conditions_ >= most_nested_conditions ||
+        std::max(arm->depth, condition->depth) > deepest_conditional_arm || (mask_of(arm) & mask_of(condition)) == 0) {
+      return bound(arm);
+    }
+    Bounder inner(context_, ranges_);
+    inner.nested_conditions_ = nested_conditions_ + 1;
+    inner.narrowed_ = narrowed_;
+    for (const Expr &conjunct : conjuncts(condition)) {
+      narrow_by(conjunct, inner);
+    }
+    if (inner.narrowed_.empty()) {
+      return bound(arm);
+    }
+    inner.done_ = inner.narrowed_;
+    return inner.bound(arm);
+  }
+
+  Interval bound_choice(const Expr &e) {
+    // Where a value is undefined, nothing depends on it.
+    if (e[1].op() == Op::Undefined || e[2].op() == Op::Undefined) {
+      return bound(e[e[1].op() == Op::Undefined ? 2 : 1]);
+    }
+    Interval condition = bound(e[0]);
+    if (is_true(condition.min) || is_false(condition.max)) {
+      return bound(e[is_true(condition.min) ? 1 : 2]);
+    }
+    if (!condition.is_point()) {
+      return hull_of(context_, bound_arm(e[1], e[0]), bound_arm(e[2], simplify(context_, !e[0])));
+    }
+    Interval a = bound(e[1]);
+    Interval b = bound(e[2]);
+    auto choose = [&](const Expr &x, const Expr &y) {
+      return x.defined() && y.defined() ? simplify(context_, select(condition.min, x, y)) : Expr();
+    };
+    return {choose(a.min, b.min), choose(a.max, b.max)};
+  }
+
+  Context &context_;
+  const ExprMap<Interval> &ranges_;
+  ExprMap<Interval> done_;
+  /// What the conditions around the expression at hand say about some of its parts.
+  ExprMap<Interval> narrowed_;
+  int nested_conditions_ = 0;
+};
+
+} // namespace
+
+Interval bounds_of(Context &context, const Expr &e, const ExprMap<Interval> &ranges) {
+  return Bounder(context, ranges).bound(simplify(context, without_likely(e)));
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,20 @@
+// Turns bindings and conditions into the facts of a Context's current scope.
+#pragma once
+
+#include "arith/context.h"
+
+namespace sylvite::ir {
+
+/// How long facts must hold. A statement may write to memory, so nothing that reads it is learned for one.
+enum class Lifetime : uint8_t { Expression, Statement };
+
+void learn_condition(Context &context, const Expr &condition, Lifetime lifetime);
+
+/// These take simplified expressions.
+void learn_interval(Context &context, const Expr &variable, const Interval &interval);
+void learn_definition(Context &context, const Expr &variable, const Expr &value);
+
+/// `e` without Likely marks.
+Expr without_likely(const Expr &e);
+
+} // namespace sylvite::ir
