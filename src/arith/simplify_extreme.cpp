@@ -43,6 +43,9 @@ Linear arm_of(const Linear &form, const Expr &extreme, size_t index) {
 }
 
 bool form_precedes(const Linear &a, const Linear &b) {
+  if (a.terms == b.terms) {
+    return a.constant < b.constant;
+  }
   if (a.terms.empty() || b.terms.empty()) {
     return !a.terms.empty();
   }
@@ -87,7 +90,7 @@ private:
   bool beats(const Linear &a, const Linear &b) { return proves_at_most_zero(context_, op_ == Op::Min ? a - b : b - a); }
 
   void drop_needless() {
-    std::stable_sort(operands_.begin(), operands_.end(), form_precedes);
+    std::sort(operands_.begin(), operands_.end(), form_precedes);
     for (size_t i = operands_.size(); i-- > 0;) {
       for (size_t j = 0; j < operands_.size(); j++) {
         if (j != i && beats(operands_[j], operands_[i])) {
