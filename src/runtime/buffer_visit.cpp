@@ -167,7 +167,7 @@ void BufferBase::fill_with(const void *element) {
   for_each_run(buffers, 1, fill_run, &fill);
 }
 
-void BufferBase::copy_from(const BufferBase &source) {
+void BufferBase::copy_overlap_from(const BufferBase &source) {
   source.check_is(&raw_.type, dimensions());
   BufferBase to(*this);
   BufferBase from(source);
@@ -185,7 +185,7 @@ void BufferBase::copy_from(const BufferBase &source) {
   if (to.raw_.begin() < from.raw_.end() && from.raw_.begin() < to.raw_.end()) {
     BufferBase staged(type(), nullptr, from.packed_shape());
     staged.allocate();
-    staged.copy_from(from);
+    staged.copy_overlap_from(from);
     from = std::move(staged);
   }
   ElementCopier copy = copier_for(type());

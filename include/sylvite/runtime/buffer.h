@@ -188,9 +188,11 @@ public:
     }
     return copy_in_order(order, allocate_function, deallocate_function);
   }
+
+  /// Copies the elements whose coordinates both buffers have.
   void copy_from(const BufferBase &source) {
     static_assert(!is_const, "Cannot copy into a Buffer of const elements");
-    BufferBase::copy_from(source);
+    copy_overlap_from(source);
   }
 
   // New views of the same memory.

@@ -108,9 +108,6 @@ public:
   void deallocate();
   bool owns_host_memory() const;
 
-  /// Copies the elements whose coordinates both buffers have.
-  void copy_from(const BufferBase &source);
-
   bool host_dirty() const { return raw_.host_dirty(); }
   bool device_dirty() const { return raw_.device_dirty(); }
   /// This and copy_to_device() also promise that you will report later writes through raw pointers yourself.
@@ -171,6 +168,7 @@ protected:
   /// The host pointer, up to date. Writes through a writable one cannot be seen, so they are assumed.
   uint8_t *expose_host(bool writable) const;
   void fill_with(const void *element);
+  void copy_overlap_from(const BufferBase &source);
 
   /// Visits buffers of equal bounds together, a run of elements at a time. Strides count elements.
   using RunVisitor = void (*)(void *closure, uint8_t *const *starts, const int64_t *strides, int64_t length);
