@@ -278,7 +278,7 @@ private:
     }
     if (!contains(loop.body, StmtKind::Launch)) {
       if (std::optional<Stmt> result = LoopVectorizer(loop, static_cast<int>(lanes), symbols_).run()) {
-        return *result;
+        return simplify(*result, analyzer_);
       }
     }
     loop.kind = LoopKind::Serial;
