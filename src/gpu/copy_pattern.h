@@ -1,0 +1,20 @@
+// Recognizes a stage that only copies, perhaps with zeros in place of some elements.
+#pragma once
+
+#include "arith/analyzer.h"
+
+namespace sylvite::ir {
+
+/// A Store and the conditions around it.
+struct GuardedStore {
+  const Store *store = nullptr;
+  Expr guard;
+};
+
+/// Has no store if `s` is anything but Ifs around one Store.
+GuardedStore match_store(const Stmt &s);
+
+/// `value` as one Load whose predicate says where it is not zero, or an undefined Expr if it is more than that.
+Expr match_copy_source(const Expr &value, Analyzer &analyzer);
+
+} // namespace sylvite::ir

@@ -1,0 +1,35 @@
+// What each statement reads and writes, and by which engine. Every analysis of hazards starts from here, so a new GPU
+// operation needs only to declare its accesses.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "ir/stmt.h"
+#include "ir/support.h"
+
+namespace sylvite::ir {
+
+struct Access {
+  /// A Load, or the Address of the first element.
+  Expr place;
+  bool writes = false;
+  bool is_atomic = false;
+  /// The queue whose Wait ends it. Without one it is over when its statement is.
+  std::optional<AsyncQueue> queue = std::nullopt;
+  /// How many adjacent elements the thread touches.
+  int elements = 1;
+};
+
+/// The accesses of `s` itself, without those of the statements in it.
+void for_each_own_access(const Stmt &s, Callback<void(const Access &)> on_access);
+
+/// The accesses of `s` and all that is in it, in order.
+void for_each_access(const Stmt &s, Callback<void(const Access &)> on_access);
+
+/// By id.
+using ArraySet = std::set<uint64_t>;
+ArraySet arrays_read(const Stmt &s);
+ArraySet arrays_written(const Stmt &s);
+
+} // namespace sylvite::ir

@@ -1,0 +1,218 @@
+#include "lower/stage_loops.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/call_graph.h"
+
+namespace sylvite::ir {
+
+StageLoops::StageLoops(const Function &function, int stage_index, const Stage &stage, const Box &region,
+                       Placement placement, Symbols &symbols, Analyzer &analyzer)
+    : function_(function), stage_index_(stage_index), placement_(placement), symbols_(symbols), analyzer_(analyzer) {
+  for (size_t d = 0; d < region.size(); d++) {
+    if (const Expr &variable = function.variables[d]; stage.args[d] == variable) {
+      Expr extent = analyzer.simplify(region[d].max - region[d].min + 1);
+      roots_.push_back({variable, region[d].min, add_piece({variable->entity->name, extent})});
+    }
+  }
+  for (const ReductionVariable &r : stage.reduction) {
+    Piece piece{r.variable->entity->name, analyzer.simplify(r.extent), true, false};
+    roots_.push_back({r.variable, r.min, add_piece(std::move(piece))});
+  }
+  add_piece({outermost_loop, 1, false, false});
+  for (const Split &split : stage.schedule.splits) {
+    apply(split);
+  }
+  make_loops(stage.schedule.loops);
+
+  std::vector<Expr> values = piece_values([&](size_t piece, const Expr &value) {
+    const Expr &extent = pieces_[piece].extent;
+    guards_.push_back(without(value, Op::PromiseAtMost) < extent);
+    return make_node(Op::PromiseAtMost, Int(32), {value, extent - 1});
+  });
+  for (const Root &root : roots_) {
+    values_.emplace(root.variable, root.min + values[root.piece]);
+  }
+}
+
+size_t StageLoops::add_piece(Piece piece) {
+  live_[piece.name] = pieces_.size();
+  pieces_.push_back(std::move(piece));
+  return pieces_.size() - 1;
+}
+
+size_t StageLoops::take_piece(const std::string &name) {
+  auto found = live_.extract(name);
+  internal_check(!found.empty(), "the schedule of ", function_.name, " splits ", name, ", which is not a loop");
+  return found.mapped();
+}
+
+void StageLoops::apply(const Split &split) {
+  if (split.kind == Split::Kind::Fuse) {
+    size_t inner = take_piece(split.inner);
+    size_t outer = take_piece(split.outer);
+    // Two empty ranges must not multiply to a full one.
+    Expr extent = analyzer_.simplify(max(pieces_[inner].extent, 0) * max(pieces_[outer].extent, 0));
+    bool is_reduction = pieces_[inner].is_reduction || pieces_[outer].is_reduction;
+    size_t whole = add_piece({split.whole, extent, is_reduction, pieces_[outer].ends_with_region});
+    steps_.push_back({split.kind, whole, outer, inner});
+    return;
+  }
+  size_t whole = take_piece(split.whole);
+  Piece outer = pieces_[whole];
+  outer.name = split.outer;
+  if (split.kind == Split::Kind::Rename) {
+    size_t renamed = add_piece(std::move(outer));
+    steps_.push_back({split.kind, whole, renamed, renamed});
+    return;
+  }
+  Expr factor = analyzer_.simplify(split.factor);
+  TailStrategy tail = choose_tail(split, pieces_[whole]);
+  outer.extent = analyzer_.simplify(ceil_div(outer.extent, factor));
+  outer.shifted_by = tail == TailStrategy::ShiftInwards ? factor : Expr();
+  Piece inner{split.inner, factor, outer.is_reduction, false};
+  size_t outer_index = add_piece(std::move(outer));
+  steps_.push_back({split.kind, whole, outer_index, add_piece(std::move(inner)), tail});
+}
+
+TailStrategy StageLoops::choose_tail(const Split &split, const Piece &whole) const {
+  if (analyzer_.can_prove(equal(whole.extent % split.factor, 0))) {
+    return TailStrategy::RoundUp;
+  }
+  bool is_update = stage_index_ > 0;
+  if (split.tail == TailStrategy::RoundUp && is_update && !whole.ends_with_region) {
+    user_error(stage_name(function_, stage_index_), " splits ", split.whole, " by ", split.factor,
+               " with TailStrategy::RoundUp, which would ",
+               whole.is_reduction ? "add terms to the reduction" : "update some points twice",
+               ". Use TailStrategy::GuardWithIf, or a factor that divides ", whole.extent, ".");
+  }
+  internal_check(split.tail != TailStrategy::ShiftInwards || !is_update, "an update is shifted inwards");
+  // Inside a kernel, a point past the region would read shared memory that nobody wrote, or race with its neighbour.
+  if (placement_ == Placement::InKernel) {
+    return TailStrategy::GuardWithIf;
+  }
+  if (split.tail == TailStrategy::RoundUp || split.tail == TailStrategy::ShiftInwards) {
+    return split.tail;
+  }
+  if (split.tail != TailStrategy::Auto || placement_ == Placement::Kernel) {
+    return TailStrategy::GuardWithIf;
+  }
+  if (is_update) {
+    return whole.ends_with_region ? TailStrategy::RoundUp : TailStrategy::GuardWithIf;
+  }
+  bool absorbed = whole.shifted_by.defined() && analyzer_.can_prove(split.factor <= whole.shifted_by);
+  return absorbed ? TailStrategy::RoundUp : TailStrategy::ShiftInwards;
+}
+
+void StageLoops::make_loops(const std::vector<Loop> &loops) {
+  for (size_t i = loops.size(); i-- > 0;) {
+    auto live = live_.find(loops[i].name);
+    internal_check(live != live_.end(), "the loop ", loops[i].name, " of ", function_.name, " has no origin");
+    Piece &piece = pieces_[live->second];
+    piece.first_loop = piece.last_loop = loops_.size();
+    loops_.push_back({loops[i], symbols_.variable(concat(function_.name, '.', piece.name)), piece.extent});
+  }
+  for (size_t i = steps_.size(); i-- > 0;) {
+    Step &step = steps_[i];
+    Piece &whole = pieces_[step.whole];
+    Piece &outer = pieces_[step.outer];
+    Piece &inner = pieces_[step.inner];
+    if (step.kind == Split::Kind::Fuse) {
+      outer.first_loop = inner.first_loop = whole.first_loop;
+      outer.last_loop = inner.last_loop = whole.last_loop;
+    } else {
+      whole.first_loop = std::min(outer.first_loop, inner.first_loop);
+      whole.last_loop = std::max(outer.last_loop, inner.last_loop);
+    }
+    if (step.tail == TailStrategy::GuardWithIf && stride_over_blocks(step)) {
+      step.tail = TailStrategy::RoundUp;
+    }
+  }
+}
+
+/// A persistent block, which takes every n-th tile, needs no guard: its loop just ends after its last tile.
+bool StageLoops::stride_over_blocks(const Step &step) {
+  auto loop_of = [&](size_t piece) -> ScheduledLoop * {
+    auto live = live_.find(pieces_[piece].name);
+    return live != live_.end() && live->second == piece ? &loops_[pieces_[piece].first_loop] : nullptr;
+  };
+  ScheduledLoop *turn = loop_of(step.outer);
+  ScheduledLoop *block = loop_of(step.inner);
+  if (turn == nullptr || block == nullptr || turn < block || turn->loop.kind != LoopKind::Serial ||
+      block->loop.kind != LoopKind::GPUBlock) {
+    return false;
+  }
+  const Expr &tiles = pieces_[step.whole].extent;
+  turn->extent = ceil_div(tiles - block->variable, block->extent);
+  block->extent = min(block->extent, tiles);
+  return true;
+}
+
+std::vector<Expr> StageLoops::piece_values(Callback<Expr(size_t, const Expr &)> on_guard) const {
+  std::vector<Expr> values(pieces_.size());
+  for (const auto &[name, piece] : live_) {
+    values[piece] = loops_[pieces_[piece].first_loop].variable;
+  }
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const Step &step = steps_[i];
+    const Expr &factor = pieces_[step.inner].extent;
+    if (step.kind == Split::Kind::Fuse) {
+      values[step.inner] = values[step.whole] % factor;
+      values[step.outer] = values[step.whole] / factor;
+    } else if (step.kind == Split::Kind::Rename) {
+      values[step.whole] = values[step.outer];
+    } else {
+      Expr start = values[step.outer] * factor;
+      if (step.tail == TailStrategy::ShiftInwards) {
+        start = min(likely(start), pieces_[step.whole].extent - factor);
+      }
+      Expr value = start + values[step.inner];
+      values[step.whole] = step.tail == TailStrategy::GuardWithIf ? on_guard(step.whole, value) : value;
+    }
+  }
+  return values;
+}
+
+ExprMap<Interval> StageLoops::ranges(size_t fixed, bool whole_tiles) const {
+  // A piece whose loops all move covers its extent exactly, however it was cut up. One variable stands in for it.
+  StageLoops simpler = *this;
+  ExprMap<Interval> moving;
+  std::vector<bool> is_exact(pieces_.size(), true);
+  std::vector<Expr> stand_ins(pieces_.size());
+  for (size_t i = steps_.size(); i-- > 0;) {
+    Step &step = simpler.steps_[i];
+    if (step.kind == Split::Kind::Fuse) {
+      is_exact[step.outer] = is_exact[step.inner] = is_exact[step.whole];
+      continue;
+    }
+    const Piece &whole = pieces_[step.whole];
+    bool stays_inside = step.tail == TailStrategy::GuardWithIf ||
+                        analyzer_.can_prove(equal(whole.extent % pieces_[step.inner].extent, 0));
+    is_exact[step.whole] = is_exact[step.outer] && is_exact[step.inner] &&
+                           (stays_inside || step.kind == Split::Kind::Rename);
+    // The host may overshoot into values that were never computed. A kernel's producers must cover all that it reads.
+    if (step.kind == Split::Kind::Split && whole.first_loop >= fixed && (is_exact[step.whole] || !whole_tiles)) {
+      step.tail = TailStrategy::GuardWithIf;
+      stand_ins[step.whole] = symbols_.variable(whole.name);
+      moving[stand_ins[step.whole]] = {0, whole.extent - 1};
+    }
+  }
+  std::vector<Expr> values = simpler.piece_values([&](size_t piece, const Expr &value) {
+    if (stand_ins[piece].defined()) {
+      return stand_ins[piece];
+    }
+    return whole_tiles ? value : min(value, pieces_[piece].extent - 1);
+  });
+  for (size_t i = fixed; i < loops_.size(); i++) {
+    moving[loops_[i].variable] = {0, loops_[i].extent - 1};
+  }
+  ExprMap<Interval> ranges;
+  for (const Root &root : roots_) {
+    ranges.emplace(root.variable, analyzer_.bounds(root.min + values[root.piece], moving));
+  }
+  return ranges;
+}
+
+} // namespace sylvite::ir
