@@ -24,7 +24,8 @@ struct Recorder {
         return nullptr;
       }
       static_cast<Recorder *>(self)->live++;
-      return static_cast<char *>(std::malloc(bytes + 8)) + 8;
+      auto *block = static_cast<char *>(std::malloc(bytes + 8));
+      return block + 8;
     };
     context.custom_free = [](void *self, void *pointer) {
       static_cast<Recorder *>(self)->live--;

@@ -4,6 +4,7 @@
 #include <barrier>
 #include <cstdio>
 #include <cstdlib>
+#include <map>
 #include <optional>
 #include <thread>
 
@@ -18,19 +19,19 @@ protected:
   Process() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
 
   ~Process() override {
-    for (auto saved = saved_.rbegin(); saved != saved_.rend(); ++saved) {
-      saved->second ? setenv(saved->first, saved->second->c_str(), 1) : unsetenv(saved->first);
+    for (const auto &[name, value] : saved_) {
+      value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
     }
   }
 
   void set_variable(const char *name, const char *value) {
     const char *old = std::getenv(name);
-    saved_.emplace_back(name, old ? std::optional<std::string>(old) : std::nullopt);
+    saved_.try_emplace(name, old ? std::optional<std::string>(old) : std::nullopt);
     setenv(name, value, 1);
   }
 
 private:
-  std::vector<std::pair<const char *, std::optional<std::string>>> saved_;
+  std::map<std::string, std::optional<std::string>> saved_;
 };
 
 /// Exits with the negated code of a GPU pipeline, having checked that the CPU works and that a failure wrote nothing.
@@ -109,6 +110,20 @@ TEST_F(Process, StaticBuffersAndModulesAreDestroyedSafely) {
     set_variable("SYLVITE_DEVICE", "gpu");
   }
   EXPECT_EXIT(exit_holding_gpu_objects(), ExitedWithCode(0), "destroyed");
+}
+
+bool survives_context_reset() {
+  TestModule module;
+  Buffer<int> in = ramp(100);
+  Buffer<int> out(100);
+  return add_in_two_steps(module, in, out, 1) == 0 && DRIVER_FUNCTION(cuDevicePrimaryCtxReset)(0) == CUDA_SUCCESS &&
+         add_in_two_steps(module, in, out, 2) == 0 && is_ramp(out, 2);
+}
+
+using HardwareProcess = Process;
+
+TEST_F(HardwareProcess, APipelineRunsAgainAfterThePrimaryContextIsReset) {
+  EXPECT_EXIT(std::exit(survives_context_reset() ? 0 : 1), ExitedWithCode(0), "");
 }
 
 } // namespace
