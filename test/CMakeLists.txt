@@ -47,11 +47,26 @@ sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 list(REMOVE_ITEM compiler_folders CMakeLists.txt apps package runtime sim support)
-sylvite_test_program(sylvite_test FOLDERS ir ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
+sylvite_test_program(sylvite_test FOLDERS ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
 
 if(SYLVITE_BUILD_APPS)
   sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_test_main)
   sylvite_add_device_tests(sylvite_app_test 1)
+  add_test(NAME matmul_bench.sizes COMMAND matmul_bench --check --size 256,100x99x101,1)
+  add_test(NAME matmul_bench.layouts COMMAND matmul_bench --check --schedule naive --size 20x40x24
+    --type f32,tf32,bf16,f16,i8 --transpose nn,nt,tn,tt --batch 1,3)
 endif()
+
+set(package_modes fetched)
+if(SYLVITE_INSTALL)
+  list(APPEND package_modes installed)
+endif()
+foreach(mode IN LISTS package_modes)
+  add_test(NAME package.${mode} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_package.sh ${mode} ${PROJECT_BINARY_DIR}
+    -G ${CMAKE_GENERATOR} --no-warn-unused-cli -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+    -DSYLVITE_CUDA_INCLUDE_DIR=${SYLVITE_CUDA_INCLUDE_DIR} -DSYLVITE_LIBDEVICE=${SYLVITE_LIBDEVICE}
+    -DSYLVITE_LLVM_CONFIG=${SYLVITE_LLVM_CONFIG})
+  set_tests_properties(package.${mode} PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
+endforeach()
