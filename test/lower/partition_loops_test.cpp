@@ -1,5 +1,7 @@
 #include "lower/partition_loops.h"
 
+#include <random>
+
 #include "lower/pass_test.h"
 
 namespace sylvite::ir {
@@ -132,6 +134,39 @@ TEST_F(PartitionLoops, HonoursNeverAndAlways) {
   partition(For{y, width, LoopKind::Serial, row, Partition::Always});
   EXPECT_EQ(copies(), 2U);
   expect_same_results({{width, 5}, {height, 3}});
+}
+
+TEST_F(PartitionLoops, RandomMarksNeverChangeTheAnswer) {
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  auto number = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
+  auto index = [&] {
+    Expr e = number(-4, 4);
+    for (const Expr &term : {x, x, xi, y, width}) {
+      e = number(0, 1) == 0 ? e + term * number(-2, 3) : e;
+    }
+    std::array shapes{e, e, e / 3, e % 5, min(e, width), max(e, x)};
+    return shapes.at(number(0, 5));
+  };
+  auto marked = [&] {
+    Expr a = index();
+    Expr b = number(0, 1) == 0 ? index() : width;
+    std::array shapes{min(likely(a), b),
+                      clamp(likely(a), -3, b),
+                      select(likely(a < b || a > 7), a, 5),
+                      select(equal(a, b), 5, likely(a)),
+                      select(!(a <= b), likely(a), b),
+                      max(likely(a) + 1, min(likely(b), y))};
+    return shapes.at(number(0, 5));
+  };
+  ArrayRef results = buffer("results", dense({3, 7, 2}));
+  Expr shifted = variable("shifted");
+  for (int trial = 0; trial < 150; trial++) {
+    Stmt body = Store{load(results, {xi, x, y}), clamp(likely(shifted + xi), -20, 20) * 64 + marked()};
+    body = Let{shifted, marked(), number(0, 2) == 0 ? Stmt(If{likely(index() < width * 3), body}) : body};
+    body = For{xi, 3, LoopKind::Unrolled, body};
+    partition(serial(y, 2, number(0, 3) == 0 ? kernel({x, height}, {lane, 1}, body) : serial(x, height, body)));
+    expect_same_results({{width, number(0, 9)}, {height, number(0, 7)}});
+  }
 }
 
 TEST_F(PartitionLoops, AKernelBranchesUniformlyAndNeverAroundABarrier) {
