@@ -65,8 +65,8 @@ Stmt RelaxedVariables::narrowed(const Expr &guard, Callback<Stmt()> work) {
     }
   }
   Stmt result = work();
-  for (auto old = replaced.rbegin(); old != replaced.rend(); ++old) {
-    variables_[old->first].range.max = old->second;
+  for (; !replaced.empty(); replaced.pop_back()) {
+    variables_[replaced.back().first].range.max = replaced.back().second;
   }
   return result;
 }
