@@ -92,6 +92,12 @@ Driver open_driver() {
   SYLVITE_REQUIRED_DRIVER_FUNCTIONS(SYLVITE_REQUIRE)
   SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(SYLVITE_ALLOW)
   find_function(table, table.simulator_error, "sylvite_sim_last_error", false);
+  // The simulator's messages go into ours, so it need not print them too.
+  void (*set_quiet)(int) = nullptr;
+  find_function(table, set_quiet, "sylvite_sim_set_quiet", false);
+  if (set_quiet) {
+    set_quiet(1);
+  }
 
   if (const CUresult result = table.cuInit(0); result != CUDA_SUCCESS) {
     if (table.is_simulator) {

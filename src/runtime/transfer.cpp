@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
+#include <exception>
 
 namespace sylvite::runtime {
 namespace {
@@ -90,11 +91,16 @@ void transfer(Direction direction, const Footprint &footprint, uint8_t *host, CU
   const RelaxedCapture relaxed;
   const bool upload = direction == Direction::ToDevice;
   const int code = upload ? sylvite_error_code_copy_to_device_failed : sylvite_error_code_copy_to_host_failed;
-  const CUresult result =
-      Copier{direction, footprint, host, device, stream}.copy(footprint.repeats.size(), footprint.begin);
+  const char *action = upload ? "upload" : "copy back";
+  try {
+    check(Copier{direction, footprint, host, device, stream}.copy(footprint.repeats.size(), footprint.begin), code,
+          action, name);
+  } catch (const std::exception &) {
+    driver().cuStreamSynchronize(stream); // Earlier rows may still be under way.
+    throw;
+  }
   // Even an upload is awaited: the host may change next, and other streams will trust the device copy.
-  const CUresult waited = driver().cuStreamSynchronize(stream);
-  check(result != CUDA_SUCCESS ? result : waited, code, upload ? "upload" : "copy back", name);
+  check(driver().cuStreamSynchronize(stream), code, action, name);
 }
 
 void synchronize_context() {

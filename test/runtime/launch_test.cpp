@@ -77,6 +77,9 @@ TEST_F(Launch, LoadsTheNewestPtxThatTheGpuRuns) {
                   "compiled for sm_70a, sm_990, which this GPU (sm_" + std::to_string(capability) + ") cannot run"));
   EXPECT_TRUE(failed_with(load({{bad, 70, 0}}), sylvite_error_code_gpu_device_error,
                           "Could not load the pipeline's PTX: CUDA_ERROR_"));
+  if (device.is_simulated != 0) {
+    EXPECT_THAT(sylvite_last_error(), HasSubstr("PTX line 1: not PTX"));
+  }
 }
 
 TEST_F(Launch, DescribesKernelsVariablesAndTheGpu) {
@@ -186,7 +189,7 @@ TEST(TensorMap, NamesTheRuleThatABufferBreaks) {
   EXPECT_EQ(encode(map, 0, {0, 8}, {1, 0}), 0);
 }
 
-TEST(HardwareTensorMap, IsWhatTheDriverMakesOfTheShape) {
+TEST(TensorMap, IsWhatTheDriverMakesOfTheShape) {
   const CurrentContext primary;
   Buffer<uint16_t> matrix(104, 50);
   ASSERT_EQ(matrix.device_malloc(), 0);

@@ -120,9 +120,7 @@ bool survives_context_reset() {
          add_in_two_steps(module, in, out, 2) == 0 && is_ramp(out, 2);
 }
 
-using HardwareProcess = Process;
-
-TEST_F(HardwareProcess, APipelineRunsAgainAfterThePrimaryContextIsReset) {
+TEST_F(Process, APipelineRunsAgainAfterThePrimaryContextIsReset) {
   EXPECT_EXIT(std::exit(survives_context_reset() ? 0 : 1), ExitedWithCode(0), "");
 }
 

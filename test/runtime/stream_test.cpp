@@ -66,6 +66,7 @@ protected:
   Streams() {
     in.fill(0);
     EXPECT_EQ(add_in_two_steps(module, in, out, 0, &stream.context), 0);
+    EXPECT_EQ(out.device_sync(), 0);
   }
 
   /// Fills `buffer` with `turns`, taking long enough that work not ordered after it would overtake it.
@@ -151,10 +152,7 @@ TEST_F(Streams, OnlyAWarmResidentCallCanBeCaptured) {
   driver().cuStreamIsCapturing = is_capturing;
 }
 
-using HardwareGraphs = Streams;
-
-TEST_F(HardwareGraphs, ReplayAPipelineWithATemporary) {
-  ASSERT_EQ(out.device_sync(), 0);
+TEST_F(Streams, AGraphReplaysAPipelineWithATemporary) {
   const TestStream captured;
   ASSERT_EQ(DRIVER_FUNCTION(cuStreamBeginCapture)(captured.handle, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
   EXPECT_EQ(add_in_two_steps(module, in, out, 5, &captured.context), 0) << sylvite_last_error();
