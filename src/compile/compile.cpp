@@ -9,13 +9,11 @@
 #include <unistd.h>
 
 #include "codegen/names.h"
+#include "compile/passes.h"
 #include "compile/targets.h"
 #include "ir/support.h"
 
 namespace sylvite::ir {
-
-struct PassTime;
-Module lower(Program program, const Target &target, std::vector<PassTime> *times = nullptr);
 
 namespace {
 

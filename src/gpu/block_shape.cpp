@@ -88,7 +88,9 @@ private:
   }
 
   /// The extents are the host's, so they must not lean on what is known inside the kernel.
-  void grow(int axis, const Expr &extent) { shape.threads[axis] = Analyzer().simplify(max(shape.threads[axis], extent)); }
+  void grow(int axis, const Expr &extent) {
+    shape.threads[axis] = Analyzer().simplify(max(shape.threads[axis], extent));
+  }
 
   Analyzer &analyzer_;
   HostMaximum &maximum_;
@@ -97,7 +99,9 @@ private:
 
 } // namespace
 
-int axis_of(const For &loop) { return thread_depth(loop.body); }
+int axis_of(const For &loop) {
+  return thread_depth(loop.body);
+}
 
 std::array<int, 3> constant_thread_extents(const Stmt &loop, Analyzer &analyzer) {
   std::array<int, 3> extents = {1, 1, 1};

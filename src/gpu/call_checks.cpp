@@ -19,7 +19,9 @@ CallChecks::CallChecks(const Launch &launch, const Layouts &layouts, Analyzer &a
   });
 }
 
-bool CallChecks::is_uniform(const Expr &e) const { return !e->reads_memory && !uses_any(e, kernel_variables_); }
+bool CallChecks::is_uniform(const Expr &e) const {
+  return !e->reads_memory && !uses_any(e, kernel_variables_);
+}
 
 std::pair<Expr, Expr> CallChecks::split(const Expr &value) const {
   Linear uniform = linear_form(analyzer_.simplify(without(value, Op::Likely)));
@@ -75,8 +77,9 @@ bool CallChecks::require_aligned(const Expr &access, int bytes, const std::strin
       return offset.remainder % lanes == 0;
     }
   }
-  require(equal(reinterpret(UInt(64), start) % bytes, 0),
-          {string_constant(concat("The part of ", name, " that is copied is not aligned to ", bytes, " bytes. ", why))});
+  require(
+      equal(reinterpret(UInt(64), start) % bytes, 0),
+      {string_constant(concat("The part of ", name, " that is copied is not aligned to ", bytes, " bytes. ", why))});
   return true;
 }
 

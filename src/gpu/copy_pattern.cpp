@@ -8,7 +8,9 @@ namespace sylvite::ir {
 namespace {
 
 /// -0.0 is not what zero fill writes.
-bool is_all_zero_bits(const Expr &e) { return e.op() == Op::Constant && e->payload == 0; }
+bool is_all_zero_bits(const Expr &e) {
+  return e.op() == Op::Constant && e->payload == 0;
+}
 
 } // namespace
 

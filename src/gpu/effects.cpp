@@ -45,8 +45,12 @@ void for_each_access(const Stmt &s, Callback<void(const Access &)> on_access) {
   });
 }
 
-ArraySet arrays_read(const Stmt &s) { return arrays_accessed(s, false); }
+ArraySet arrays_read(const Stmt &s) {
+  return arrays_accessed(s, false);
+}
 
-ArraySet arrays_written(const Stmt &s) { return arrays_accessed(s, true); }
+ArraySet arrays_written(const Stmt &s) {
+  return arrays_accessed(s, true);
+}
 
 } // namespace sylvite::ir

@@ -25,7 +25,7 @@ public:
     });
     // A barrier in a loop costs the most. Among equals the later one stays, since a wait may stand before it.
     std::vector<Timeline::BarrierEvent> barriers = timeline_.barriers();
-    std::ranges::stable_sort(barriers, std::greater(), &Timeline::BarrierEvent::depth);
+    std::ranges::sort(barriers, {}, [](const Timeline::BarrierEvent &b) { return std::pair(-b.depth, b.event); });
     for (const Timeline::BarrierEvent &barrier : barriers) {
       plan.removed_barriers.insert(barrier.event);
       if (has_race(plan)) {

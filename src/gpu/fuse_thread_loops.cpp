@@ -149,7 +149,9 @@ private:
 
   Stmt fuse_loop(For loop, const Threads &threads) {
     if (loop.kind == LoopKind::GPUBlock) {
-      return fuse(loop.body, threads);
+      Stmt body = fuse(loop.body, threads);
+      return loop.partition == Partition::Never ? map_exprs(body, [](const Expr &e) { return without(e, Op::Likely); })
+                                                : body;
     }
     // The iterations of a pure stage touch distinct points, unless something is computed in them.
     bool has_producers = false;
@@ -197,10 +199,12 @@ private:
 
   Stmt place_private_storage(const Stmt &s, const Threads &threads) {
     Stmt result = map_children(s, [&](const Stmt &child) { return place_private_storage(child, threads); });
-    if (result.kind() != StmtKind::Allocate) { return result; }
-Allocate allocate = *result.as<Allocate>();
-allocate.is_thread_private = true;
-return give_copies(std::move(allocate), threads, threads.replicates);
+    if (result.kind() != StmtKind::Allocate) {
+      return result;
+    }
+    Allocate allocate = *result.as<Allocate>();
+    allocate.is_thread_private = true;
+    return give_copies(std::move(allocate), threads, threads.replicates);
   }
 
   Stmt give_copies(Allocate allocate, const Threads &threads, bool for_every_thread) {
@@ -215,7 +219,7 @@ return give_copies(std::move(allocate), threads, threads.replicates);
       }
     }
     owner.append(threads.warpgroup.number, threads.warpgroup.count);
-allocate.is_per_warpgroup = threads.barrier.threads != 0;
+    allocate.is_per_warpgroup = threads.barrier.threads != 0;
     if (is_global) {
       owner.append(block_.number, max(block_.count, 0));
     }

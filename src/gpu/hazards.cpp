@@ -289,14 +289,18 @@ private:
   bool has_stopped_ = false;
 };
 
-Timeline::Timeline(const Launch &launch) : root_{} { root_ = Builder(*this, launch).build(launch.body); }
+Timeline::Timeline(const Launch &launch) : root_{} {
+  root_ = Builder(*this, launch).build(launch.body);
+}
 
 void Timeline::run(const SyncPlan &plan, Callback<bool(const Collision &)> on_collision) const {
   Runner::State state;
   Runner(*this, plan, on_collision).run(root_, state);
 }
 
-Stmt Timeline::apply(const SyncPlan &plan) const { return apply(root_, plan); }
+Stmt Timeline::apply(const SyncPlan &plan) const {
+  return apply(root_, plan);
+}
 
 Stmt Timeline::apply(const Event &event, const SyncPlan &plan) const {
   std::vector<Stmt> stmts;

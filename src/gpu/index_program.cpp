@@ -9,7 +9,9 @@ namespace sylvite::ir {
 
 namespace {
 
-int64_t euclidean_mod(int64_t a, int64_t b) { return b == 0 ? 0 : (a % b + std::abs(b)) % std::abs(b); }
+int64_t euclidean_mod(int64_t a, int64_t b) {
+  return b == 0 ? 0 : (a % b + std::abs(b)) % std::abs(b);
+}
 
 int64_t apply(Op op, int64_t a, int64_t b, int64_t c) {
   switch (op) {

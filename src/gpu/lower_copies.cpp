@@ -133,8 +133,9 @@ private:
     }
     Expr offset = analyzer_.simplify(layouts_.offset(wide.at_lane(store.target, 0)));
     if (!analyzer_.alignment(offset).is_multiple_of(wide.lanes)) {
-      refuse("its copies of ", wide.bytes(), " bytes would be misaligned in shared memory. Make its rows a multiple of ",
-             wide.lanes, " elements with align_storage and pad_storage, or ", narrower(name, wide, is_spread), '.');
+      refuse("its copies of ", wide.bytes(),
+             " bytes would be misaligned in shared memory. Make its rows a multiple of ", wide.lanes,
+             " elements with align_storage and pad_storage, or ", narrower(name, wide, is_spread), '.');
     }
     if (wide.lanes > 1 && !checks.require_aligned(wide.at_lane(source, 0), wide.bytes(), reason(wide, is_spread))) {
       refuse("its copies of ", wide.bytes(), " bytes would be misaligned in ", from, ". Make its tiles start ",

@@ -29,6 +29,7 @@ struct Lifetime {
 };
 
 struct Allocation {
+  uint64_t id;
   std::string name;
   Expr bytes;
   int alignment;
@@ -67,7 +68,7 @@ private:
       time_++;
     }
     if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
-      allocations_[allocate->array->id] = {allocate->array->name, size_of(*allocate),
+      allocations_[allocate->array->id] = {allocate->array->id, allocate->array->name, size_of(*allocate),
                                            std::max(allocate->layout.alignment, least_alignment), enclosing_.size()};
     }
     for_each_own_access(s, [&](const Access &access) {
@@ -110,7 +111,7 @@ private:
         order.push_back(&allocation);
       }
     }
-    std::ranges::stable_sort(order, std::greater(), [](const Allocation *a) { return *as_int(a->bytes); });
+    std::ranges::sort(order, {}, [](const Allocation *a) { return std::pair(-*as_int(a->bytes), a->id); });
     std::multimap<int64_t, const Allocation *> placed;
     int64_t end = 0;
     for (Allocation *allocation : order) {
@@ -137,7 +138,8 @@ private:
       }
       const Lifetime &lifetime = allocation.lifetime;
       auto clashes = [&](const Allocation *other) { return other->lifetime.overlaps(lifetime); };
-      auto bay = std::ranges::find_if(bays, [&](const auto &occupants) { return std::ranges::none_of(occupants, clashes); });
+      auto bay =
+          std::ranges::find_if(bays, [&](const auto &occupants) { return std::ranges::none_of(occupants, clashes); });
       (bay == bays.end() ? bays.emplace_back() : *bay).push_back(&allocation);
     }
     Expr end = constant(Int(32), start);

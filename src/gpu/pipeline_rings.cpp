@@ -61,12 +61,14 @@ struct Fill {
   Steps steps;
   int slots;
   std::vector<ArrayRef> arrays = {};
-  
+
   std::vector<Stmt> stages = {};
   bool is_async = false;
 };
 
-Expr ring_slot(const Expr &step, int ahead, int slots) { return make_node(Op::RingSlot, Int(32), {step, ahead, slots}); }
+Expr ring_slot(const Expr &step, int ahead, int slots) {
+  return make_node(Op::RingSlot, Int(32), {step, ahead, slots});
+}
 
 class RingPipeliner {
 public:
@@ -169,9 +171,9 @@ private:
         prologues_[fill.steps.loops[0]->variable].push_back(fill);
       }
       for (size_t ring = 0; ring < advance.arrays.size(); ring++) {
- stmts[i] = select_copy(stmts[i], advance.arrays[ring], current_slots[ring]);
- }
- result.push_back(stmts[i]);
+        stmts[i] = select_copy(stmts[i], advance.arrays[ring], current_slots[ring]);
+      }
+      result.push_back(stmts[i]);
     }
     result.emplace_back(std::move(advance));
     return block(std::move(result));

@@ -135,7 +135,8 @@ public:
   }
 
   Stmt rewrite_stmt(const Stmt &s) {
-    if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && allocate->array->memory == MemoryType::Register) {
+    if (const auto *allocate = s.as<Allocate>();
+        allocate != nullptr && allocate->array->memory == MemoryType::Register) {
       return rewrite_allocate(*allocate);
     }
     if (const auto *branch = s.as<If>()) {

@@ -136,6 +136,8 @@ private:
 
 } // namespace
 
-void spread_copies(Module &module) { module.body = CopySpreader(module).rewrite_stmt(module.body); }
+void spread_copies(Module &module) {
+  module.body = CopySpreader(module).rewrite_stmt(module.body);
+}
 
 } // namespace sylvite::ir

@@ -26,7 +26,7 @@ enum class Op : uint8_t {
   /// A Program has Loads in their place.
   Reference,
   /// An element of an Array: the indices, then a predicate. Where that is false nothing is read and the value is 0.
-  /// Once flattened there is one index, and the payload is the address's known alignment in bytes.
+  /// The payload is the address's known alignment in bytes, or 0. Once flattened there is one index.
   Load,
   /// A handle to an element of an Array: the indices.
   Address,

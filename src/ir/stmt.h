@@ -115,10 +115,10 @@ struct Allocate {
   Expr offset = {};
   /// From `ring_buffer`, or 0. The ring pass adds a last dimension for the slots.
   int ring_slots = 0;
-/// Whether each warpgroup has a copy of its own, along the last dimension before a ring's.
-bool is_per_warpgroup = false;
-/// In a kernel, whether one thread computes and reads all of it.
-bool is_thread_private = false;
+  /// Whether each warpgroup has a copy of its own, along the last dimension before a ring's.
+  bool is_per_warpgroup = false;
+  /// In a kernel, whether one thread computes and reads all of it.
+  bool is_thread_private = false;
 };
 
 /// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.
@@ -157,7 +157,7 @@ struct Produce {
   /// 0 unless the schedule set it.
   int blocks_per_sm = 0;
   bool is_update = false;
-/// Who shares out the loops of a copy. Thread fusion fills it in.
+  /// Who shares out the loops of a copy. Thread fusion fills it in.
   Team team = {};
 };
 

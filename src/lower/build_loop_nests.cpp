@@ -101,9 +101,9 @@ private:
       }
       if (hoists) {
         const FunctionSchedule &schedule = program_.functions[function].schedule;
- bool needs_lifting = schedule.ring_slots > 1 && schedule.hoist == schedule.compute;
- allocate(function, site, needs_lifting ? site.rings : allocates);
- check_ring(function, site);
+        bool needs_lifting = schedule.ring_slots > 1 && schedule.hoist == schedule.compute;
+        allocate(function, site, needs_lifting ? site.rings : allocates);
+        check_ring(function, site);
       }
       if (stores) {
         check_outer_level(function, storage_[function].hoisted_at, site, &FunctionSchedule::hoist);
@@ -210,7 +210,8 @@ private:
     const Specialization &special = stage.specializations[first_special];
     If branch{special.condition, {}};
     if (special.failure) {
-      branch.then_case = Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}};
+      branch.then_case =
+          Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}};
     } else {
       Analyzer::Scope holds = analyzer_.assume(special.condition);
       branch.then_case = build_stage(function, stage_index, special.stage, site);
@@ -281,7 +282,7 @@ private:
     place_guards(nest);
     Produce produce{name, storage_[index].arrays, build_loop(nest, 0, site)};
     produce.blocks_per_sm = stage.schedule.blocks_per_sm;
-produce.is_update = stage_index > 0;
+    produce.is_update = stage_index > 0;
     return produce;
   }
 
@@ -334,7 +335,7 @@ produce.is_update = stage_index > 0;
     Site entry{&outer, site.level, LoopKind::Serial, outer.depth + 1};
     entry.level.loop.clear();
     auto ask_within = [&](size_t fixed, bool whole_tiles) {
-      return [this, &nest, fixed, whole_tiles](RegionFinder &finder) {
+      return [&nest, fixed, whole_tiles](RegionFinder &finder) {
         finder.require_reads(nest.function, nest.stage_index, nest.loops.ranges(fixed, whole_tiles));
       };
     };
@@ -351,7 +352,7 @@ produce.is_update = stage_index > 0;
       }
       return result;
     };
-if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
+    if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
       return build();
     }
     site.kernel_entry = &entry;
@@ -451,6 +452,8 @@ if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
 
 } // namespace
 
-void build_loop_nests(Module &module) { module.body = NestBuilder(module).build_root(); }
+void build_loop_nests(Module &module) {
+  module.body = NestBuilder(module).build_root();
+}
 
 } // namespace sylvite::ir

@@ -117,7 +117,7 @@ private:
     }
     int lanes = access.type().lanes();
     return load(array, {index.type().is_scalar() ? broadcast(index, lanes) : index}, predicate_of(access),
-                alignment_of(index, found->second, array->type.bytes()));
+                std::max(alignment_of(index, found->second, array->type.bytes()), static_cast<int>(access->payload)));
   }
 
   Expr as_index(const Expr &e) { return large_ ? widened(e, widened_) : cast(Int(32, e.type().lanes()), e); }

@@ -92,9 +92,9 @@ void RegionFinder::apply_explicit_bounds(int index, Box &region) {
       std::vector<Expr> message{string_constant(concat("The bounds given for ", function.name, " in ",
                                                        function.variables[d], " do not cover what is needed"))};
       if (!place_.in_kernel) {
-        message.insert(message.end(), {string_constant(": they are "), given.min, string_constant(" to "), given.max,
-                                       string_constant(", but it is used from "), needed.min, string_constant(" to "),
-                                       needed.max});
+        message.insert(message.end(),
+                       {string_constant(": they are "), given.min, string_constant(" to "), given.max,
+                        string_constant(", but it is used from "), needed.min, string_constant(" to "), needed.max});
       }
       Expr shortfall = analyzer_.simplify(max(given.min - needed.min, needed.max - given.max));
       regions_.checks.emplace_back(Assert{shortfall <= 0, sylvite_error_code_explicit_bounds_too_small, message});

@@ -11,15 +11,15 @@ struct Site {
   /// Null for the root.
   const Site *parent = nullptr;
   /// With the stage that owns the loop.
-  Level level = {Level::Kind::Root};
+  Level level = {Level::Kind::Root, -1, -1, ""};
   LoopKind kind = LoopKind::Serial;
   int depth = 0;
   /// The last Site on the host, if this one is in a kernel.
   const Site *kernel_entry = nullptr;
   /// Empty unless a Func is computed here or a kernel starts here.
   Regions regions = {};
-/// Rings that move on with this loop, and so are allocated just outside it.
-std::vector<Allocate> rings = {};
+  /// Rings that move on with this loop, and so are allocated just outside it.
+  std::vector<Allocate> rings = {};
 
   bool is_at(const Level &wanted) const {
     return wanted.kind == level.kind && wanted.function == level.function && wanted.loop == level.loop &&

@@ -195,7 +195,8 @@ private:
       return *position.kernel_depth;
     }
     size_t depth = *position.kernel_depth;
-    while (depth < position.depth && !(enclosing_[depth].as<For>() && is_thread_loop(enclosing_[depth].as<For>()->kind))) {
+    while (depth < position.depth &&
+           !(enclosing_[depth].as<For>() && is_thread_loop(enclosing_[depth].as<For>()->kind))) {
       depth++;
     }
     return depth;
@@ -268,6 +269,8 @@ private:
 
 } // namespace
 
-void size_storage(Module &module) { module.body = simplify(StorageSizer(module).rewrite_stmt(module.body)); }
+void size_storage(Module &module) {
+  module.body = simplify(StorageSizer(module).rewrite_stmt(module.body));
+}
 
 } // namespace sylvite::ir

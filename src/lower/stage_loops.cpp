@@ -190,8 +190,8 @@ ExprMap<Interval> StageLoops::ranges(size_t fixed, bool whole_tiles) const {
     const Piece &whole = pieces_[step.whole];
     bool stays_inside = step.tail == TailStrategy::GuardWithIf ||
                         analyzer_.can_prove(equal(whole.extent % pieces_[step.inner].extent, 0));
-    is_exact[step.whole] = is_exact[step.outer] && is_exact[step.inner] &&
-                           (stays_inside || step.kind == Split::Kind::Rename);
+    is_exact[step.whole] =
+        is_exact[step.outer] && is_exact[step.inner] && (stays_inside || step.kind == Split::Kind::Rename);
     // The host may overshoot into values that were never computed. A kernel's producers must cover all that it reads.
     if (step.kind == Split::Kind::Split && whole.first_loop >= fixed && (is_exact[step.whole] || !whole_tiles)) {
       step.tail = TailStrategy::GuardWithIf;

@@ -7,9 +7,13 @@ namespace sylvite::ir {
 
 namespace {
 
-Expr plain(const Expr &e) { return without(without(without(e, Op::PromiseAtMost), Op::PromiseAtLeast), Op::Likely); }
+Expr plain(const Expr &e) {
+  return without(without(without(e, Op::PromiseAtMost), Op::PromiseAtLeast), Op::Likely);
+}
 
-bool is_zero(const Expr &e) { return is_constant(e, 0) || as_float(e) == 0.0; }
+bool is_zero(const Expr &e) {
+  return is_constant(e, 0) || as_float(e) == 0.0;
+}
 
 } // namespace
 

@@ -1,0 +1,10 @@
+// Schedules that multiply on the CUDA cores.
+#pragma once
+
+#include "matmul/schedules.h"
+
+namespace sylvite::apps::matmul {
+
+std::vector<Schedule> cuda_core_schedules();
+
+} // namespace sylvite::apps::matmul

@@ -1,0 +1,86 @@
+#include "compile/passes.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+
+#include "gpu/elide_barriers.h"
+#include "gpu/fuse_thread_loops.h"
+#include "gpu/insert_async_waits.h"
+#include "gpu/lower_copies.h"
+#include "gpu/merge_accesses.h"
+#include "gpu/pack_shared.h"
+#include "gpu/pipeline_rings.h"
+#include "gpu/scalarize_registers.h"
+#include "gpu/spread_copies.h"
+#include "lower/bound_indices.h"
+#include "lower/build_loop_nests.h"
+#include "lower/check_arguments.h"
+#include "lower/flatten.h"
+#include "lower/inline_functions.h"
+#include "lower/partition_loops.h"
+#include "lower/size_storage.h"
+#include "lower/unroll_loops.h"
+#include "lower/vectorize_loops.h"
+#include "lower/verify_module.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+struct Pass {
+  const char *name;
+  void (*run)(Module &);
+};
+
+constexpr Pass passes[] = {
+    // From the algorithm to loops over sized storage.
+    {"inline_functions", inline_functions},
+    {"bound_indices", bound_indices},
+    {"build_loop_nests", build_loop_nests},
+    {"size_storage", size_storage},
+    // From GPU loops to synchronized kernels. These need loops and coordinates.
+    {"fuse_thread_loops", fuse_thread_loops},
+    {"spread_copies", spread_copies},
+    {"lower_copies", lower_copies},
+    {"pipeline_rings", pipeline_rings},
+    {"pack_shared", pack_shared},
+    {"insert_async_waits", insert_async_waits},
+    {"elide_barriers", elide_barriers},
+    {"resolve_ring_slots", resolve_ring_slots},
+    // From loops to straight-line code over addresses.
+    {"check_arguments", check_arguments},
+    {"partition_loops", partition_loops},
+    {"unroll_loops", unroll_loops},
+    {"scalarize_registers", scalarize_registers},
+    {"vectorize_loops", vectorize_loops},
+    {"flatten", flatten},
+    {"merge_accesses", merge_accesses},
+};
+
+} // namespace
+
+Module lower(Program program, const Target &target, std::vector<PassTime> *times, const std::string &last_pass) {
+  const char *verifies = std::getenv("SYLVITE_VERIFY");
+  Module module;
+  module.program = std::move(program);
+  module.target = target;
+  for (const Pass &pass : passes) {
+    auto start = std::chrono::steady_clock::now();
+    pass.run(module);
+    if (times != nullptr) {
+      times->push_back({pass.name, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
+    }
+    // Until storage has a size, there is no layout to check accesses against.
+    if (verifies != nullptr && std::strcmp(verifies, "1") == 0 &&
+        module.touched.size() == module.program.buffers.size()) {
+      verify(module);
+    }
+    if (last_pass == pass.name) {
+      break;
+    }
+  }
+  return module;
+}
+
+} // namespace sylvite::ir
