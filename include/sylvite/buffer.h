@@ -24,7 +24,7 @@ struct BufferContents {
 
 /// Shares the memory of `data`. An empty name is replaced by a generated one.
 std::shared_ptr<BufferContents> make_buffer(const Runtime::BufferBase &data, const std::string &name);
-Expr read_buffer(const std::shared_ptr<BufferContents> &buffer, std::vector<Expr> coordinates);
+Expr read_buffer(const std::shared_ptr<BufferContents> &buffer, const std::vector<Expr> &coordinates);
 [[noreturn]] void throw_undefined_buffer();
 /// Throws unless this is a GPU that Sylvite supports.
 void check_device(DeviceAPI device);

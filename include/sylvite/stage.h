@@ -56,7 +56,7 @@ public:
   Self &fuse(Loop inner, Loop outer, Loop fused);
   Self &rename(Loop old_name, Loop new_name);
   /// Puts these loops, innermost first, into the places that they now have between them.
-  Self &reorder(Loops loops);
+  Self &reorder(Loops vars);
   template <class... Rest>
   Self &reorder(Loop first, Loop second, const Rest &...rest) {
     return reorder({first, second, rest...});
@@ -82,8 +82,8 @@ public:
   Self &unroll(Loop var, const Expr &factor, TailStrategy tail = auto_tail);
 
   Self &partition(Loop var, Partition policy);
-  Self &never_partition(Loops loops);
-  Self &always_partition(Loops loops);
+  Self &never_partition(Loops vars);
+  Self &always_partition(Loops vars);
   template <class... Rest>
   Self &never_partition(Loop first, const Rest &...rest) {
     return never_partition(std::vector<VarOrRVar>{first, rest...});

@@ -3,7 +3,11 @@
 
 #include "sylvite/boundary_conditions.h"
 #include "sylvite/callable.h"
+#include "sylvite/concise_casts.h"
+#include "sylvite/effects.h"
 #include "sylvite/evaluate.h"
+#include "sylvite/fixed_point.h"
 #include "sylvite/func.h"
+#include "sylvite/inline_reductions.h"
 #include "sylvite/math_functions.h"
 #include "sylvite/operators.h"

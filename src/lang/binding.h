@@ -22,6 +22,7 @@ struct Binding {
   };
 
   Kind kind = Kind::Scalar;
+  uint64_t id = 0;
   std::string name;
   Type type;
   int dimensions = 0;
