@@ -8,7 +8,9 @@ namespace sylvite {
 /// The first value. Each time it is computed, prints all the values on one line.
 Expr print(const std::vector<Expr> &values);
 template <detail::Printable... Rest>
-Expr print(const Expr &value, const Rest &...rest) { return print(std::vector<Expr>{value, detail::printable(rest)...}); }
+Expr print(const Expr &value, const Rest &...rest) {
+  return print(std::vector<Expr>{value, detail::printable(rest)...});
+}
 
 /// The first value, printed with the others only where the condition holds.
 Expr print_when(const Expr &condition, const std::vector<Expr> &values);
@@ -35,17 +37,21 @@ Expr random_float(const Expr &seed = Expr());
 /// A store of this, or of anything computed from it, does not happen.
 Expr undef(Type type);
 template <class T>
-Expr undef() { return undef(type_of<T>()); }
+Expr undef() {
+  return undef(type_of<T>());
+}
 
 /// Whether calls of a C function with equal arguments may be merged, moved or dropped.
 enum class Purity { Impure, Pure };
 
 /// Calls an `extern "C"` function of the running program, or one given to `set_jit_externs`.
-Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &arguments, Purity purity = Purity::Impure);
+Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &arguments,
+                 Purity purity = Purity::Impure);
 
 namespace detail {
 
-Expr checked_extern_call(Type result, const char *name, const std::vector<Type> &types, const std::vector<Expr> &arguments, Purity purity);
+Expr checked_extern_call(Type result, const char *name, const std::vector<Type> &types,
+                         const std::vector<Expr> &arguments, Purity purity);
 
 template <class Result, class... Parameters>
 struct ExternCall {
@@ -64,9 +70,11 @@ struct ExternCall {
 #define SYLVITE_EXTERN(Result, name, ...) SYLVITE_EXTERN_WITH_PURITY(Impure, Result, name, __VA_ARGS__)
 #define SYLVITE_PURE_EXTERN(Result, name, ...) SYLVITE_EXTERN_WITH_PURITY(Pure, Result, name, __VA_ARGS__)
 
-#define SYLVITE_EXTERN_WITH_PURITY(purity, Result, name, ...) \
-  template <::sylvite::detail::ExprLike... Args> \
-    requires(!(std::is_scalar_v<Args> && ...) && sizeof...(Args) == ::sylvite::detail::ExternCall<Result, __VA_ARGS__>::arity) \
-  ::sylvite::Expr name(const Args &...arguments) { \
-    return ::sylvite::detail::ExternCall<Result, __VA_ARGS__>::make(#name, ::sylvite::detail::to_exprs(arguments...), ::sylvite::Purity::purity); \
+#define SYLVITE_EXTERN_WITH_PURITY(purity, Result, name, ...)                                                          \
+  template <::sylvite::detail::ExprLike... Args>                                                                       \
+    requires(!(std::is_scalar_v<Args> && ...) &&                                                                       \
+             sizeof...(Args) == ::sylvite::detail::ExternCall<Result, __VA_ARGS__>::arity)::sylvite::Expr              \
+  name(const Args &...arguments) {                                                                                     \
+    return ::sylvite::detail::ExternCall<Result, __VA_ARGS__>::make(#name, ::sylvite::detail::to_exprs(arguments...),  \
+                                                                    ::sylvite::Purity::purity);                        \
   }

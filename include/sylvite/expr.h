@@ -86,7 +86,7 @@ Expr printable(const T &value) {
   }
 }
 
-/// `prefix` and a number that it has not had before in this process.
+/// `prefix`, a `$` and a number that it has not had before in this process.
 std::string unique_name(const char *prefix);
 
 } // namespace detail

@@ -8,7 +8,9 @@ namespace sylvite {
 /// Clamps to the range of the type, and then casts. NaN gives an integer 0.
 Expr saturating_cast(Type type, const Expr &e);
 template <class T>
-Expr saturating_cast(const Expr &e) { return saturating_cast(type_of<T>(), e); }
+Expr saturating_cast(const Expr &e) {
+  return saturating_cast(type_of<T>(), e);
+}
 
 Expr saturating_add(const Expr &a, const Expr &b);
 Expr saturating_sub(const Expr &a, const Expr &b);
@@ -47,7 +49,9 @@ Expr rounding_mul_shift_right(const Expr &a, const Expr &b, int count);
 /// As many bits as the type has, from bit `lowest` up. Those outside `e` are 0.
 Expr extract_bits(Type type, const Expr &e, const Expr &lowest);
 template <class T>
-Expr extract_bits(const Expr &e, const Expr &lowest) { return extract_bits(type_of<T>(), e, lowest); }
+Expr extract_bits(const Expr &e, const Expr &lowest) {
+  return extract_bits(type_of<T>(), e, lowest);
+}
 
 /// The bits of 1, 2, 4 or 8 values of one type, the first being the lowest.
 Expr concat_bits(const std::vector<Expr> &parts);

@@ -30,7 +30,9 @@ inline sylvite::Expr wrap(const Expr &e) {
   return handle;
 }
 
-inline Expr unwrap(const sylvite::Expr &e) { return Expr(Access::node(e)); }
+inline Expr unwrap(const sylvite::Expr &e) {
+  return Expr(Access::node(e));
+}
 
 /// `user` names what takes the Expr, for the error if it is undefined.
 inline Expr unwrap(const sylvite::Expr &e, std::string_view user) {

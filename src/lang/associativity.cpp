@@ -56,12 +56,15 @@ public:
       values_.push_back(definition.values[i].op() == Op::Undefined ? olds_[i] : definition.values[i]);
     }
     for (const Expr &value : values_) {
-      rewrite(value, [](const Expr &node) { return node->reads_memory; }, [&](const Expr &node) {
-        if (callee_of(node) == &func || std::any_of(node->operands.begin(), node->operands.end(), [&](const Expr &operand) { return !is_new(operand); })) {
-          uses_old_.insert(node);
-        }
-        return node;
-      });
+      rewrite(
+          value, [](const Expr &node) { return node->reads_memory; },
+          [&](const Expr &node) {
+            if (callee_of(node) == &func || std::any_of(node->operands.begin(), node->operands.end(),
+                                                        [&](const Expr &operand) { return !is_new(operand); })) {
+              uses_old_.insert(node);
+            }
+            return node;
+          });
     }
     fold_.identities.resize(values_.size());
     combiners_.resize(values_.size());
@@ -70,7 +73,8 @@ public:
   std::optional<Fold> prove() {
     for (size_t i = 0; i < values_.size(); i++) {
       if (contains_op(values_[i], Op::Undefined) ||
-          !(combiners_[i] || match_operator(i) || match_overwrite(i) || match_saturating_sum(i) || match_contest(i) || match_complex_product(i))) {
+          !(combiners_[i] || match_operator(i) || match_overwrite(i) || match_saturating_sum(i) || match_contest(i) ||
+            match_complex_product(i))) {
         return std::nullopt;
       }
     }
@@ -119,10 +123,14 @@ private:
     if (has_casts && (op == Op::Min || op == Op::Max)) {
       return false;
     }
-    return matches && accept(i, identity_of(op, olds_[i].type()), [i, op](const Values &total, const Values &partial) { return binary(op, total[i], partial[i]); });
+    return matches && accept(i, identity_of(op, olds_[i].type()), [i, op](const Values &total, const Values &partial) {
+             return binary(op, total[i], partial[i]);
+           });
   }
 
-  static bool wraps_like(Type wide, Type type) { return wide.is_int_or_uint() && type.is_int_or_uint() && !type.is_bool() && wide.bits() >= type.bits(); }
+  static bool wraps_like(Type wide, Type type) {
+    return wide.is_int_or_uint() && type.is_int_or_uint() && !type.is_bool() && wide.bits() >= type.bits();
+  }
 
   /// The last iteration wins, which is any of them if they all store the same.
   bool match_overwrite(size_t i) {
@@ -130,7 +138,9 @@ private:
       return false;
     }
     const auto &reduction = definition_.reduction;
-    const bool varies = values_[i]->has_effects || std::any_of(reduction.begin(), reduction.end(), [&](const auto &rvar) { return uses_variable(values_[i], rvar.variable); });
+    const bool varies = values_[i]->has_effects ||
+                        std::any_of(reduction.begin(), reduction.end(),
+                                    [&](const auto &rvar) { return uses_variable(values_[i], rvar.variable); });
     fold_.is_commutative = fold_.is_commutative && !varies;
     fold_.identities_are_neutral = false;
     return accept(i, constant(olds_[i].type(), 0), [i](const Values &, const Values &partial) { return partial[i]; });
@@ -146,7 +156,9 @@ private:
       }
       return !is_new(node) && node != olds_[i] && node->depth + 3 > values_[i]->depth;
     });
-    return matches && accept(i, constant(olds_[i].type(), 0), [i, add](const Values &total, const Values &partial) { return add(total[i], partial[i]); });
+    return matches && accept(i, constant(olds_[i].type(), 0), [i, add](const Values &total, const Values &partial) {
+             return add(total[i], partial[i]);
+           });
   }
 
   /// What a select holds, if it chooses between element i's old value and a new one by comparing a key.
@@ -169,8 +181,8 @@ private:
     if (key == olds_.end()) {
       return std::nullopt;
     }
-    return std::pair(Contest{static_cast<size_t>(key - olds_.begin()), test[challenger_is_left ? 0 : 1], challenger_is_left == takes_if_true,
-                             (test.op() == Op::LessEqual) == takes_if_true},
+    return std::pair(Contest{static_cast<size_t>(key - olds_.begin()), test[challenger_is_left ? 0 : 1],
+                             challenger_is_left == takes_if_true, (test.op() == Op::LessEqual) == takes_if_true},
                      taken);
   }
 
@@ -183,7 +195,8 @@ private:
       return true;
     }
     const auto own = as_contest(contest.key);
-    return own && own->first.key == contest.key && own->first.challenger == contest.challenger && own->first.least_wins == contest.least_wins && own->second == contest.challenger;
+    return own && own->first.key == contest.key && own->first.challenger == contest.challenger &&
+           own->first.least_wins == contest.least_wins && own->second == contest.challenger;
   }
 
   bool match_contest(size_t i) {
@@ -222,12 +235,16 @@ private:
     }
     const Expr real = factor_beside(values_[i][0], olds_[i]);
     const Expr imaginary = factor_beside(values_[i][1], olds_[j]);
-    const auto is_cross_sum = [&](const Expr &a, const Expr &b) { return factor_beside(a, olds_[i]) == imaginary && factor_beside(b, olds_[j]) == real; };
-    if (!real.defined() || !imaginary.defined() || !(is_cross_sum(values_[j][0], values_[j][1]) || is_cross_sum(values_[j][1], values_[j][0]))) {
+    const auto is_cross_sum = [&](const Expr &a, const Expr &b) {
+      return factor_beside(a, olds_[i]) == imaginary && factor_beside(b, olds_[j]) == real;
+    };
+    if (!real.defined() || !imaginary.defined() ||
+        !(is_cross_sum(values_[j][0], values_[j][1]) || is_cross_sum(values_[j][1], values_[j][0]))) {
       return false;
     }
     accept(i, constant(real.type(), 1), [i, j](const Values &a, const Values &b) { return a[i] * b[i] - a[j] * b[j]; });
-    return accept(j, constant(real.type(), 0), [i, j](const Values &a, const Values &b) { return a[i] * b[j] + a[j] * b[i]; });
+    return accept(j, constant(real.type(), 0),
+                  [i, j](const Values &a, const Values &b) { return a[i] * b[j] + a[j] * b[i]; });
   }
 
   const Definition &definition_;
@@ -246,7 +263,8 @@ std::optional<Fold> find_fold(const FuncContents &func, const Definition &defini
   addressing.args = definition.args;
   addressing.predicate = definition.predicate;
   const std::vector<Expr> reads = self_reads(func, definition);
-  if (!self_reads(func, addressing).empty() || std::any_of(reads.begin(), reads.end(), [&](const Expr &read) { return read->operands != definition.args; })) {
+  if (!self_reads(func, addressing).empty() ||
+      std::any_of(reads.begin(), reads.end(), [&](const Expr &read) { return read->operands != definition.args; })) {
     return std::nullopt;
   }
   return Prover(func, definition).prove();

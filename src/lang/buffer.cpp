@@ -5,7 +5,8 @@
 namespace sylvite {
 
 std::ostream &operator<<(std::ostream &stream, DeviceAPI device) {
-  constexpr const char *names[] = {"None", "Host", "Default_GPU", "CUDA", "OpenCL", "Metal", "Hexagon", "HexagonDma", "D3D12Compute", "Vulkan", "WebGPU"};
+  constexpr const char *names[] = {"None",    "Host",       "Default_GPU",  "CUDA",   "OpenCL", "Metal",
+                                   "Hexagon", "HexagonDma", "D3D12Compute", "Vulkan", "WebGPU"};
   return stream << names[static_cast<int>(device)];
 }
 
@@ -14,7 +15,8 @@ namespace detail {
 std::shared_ptr<BufferContents> make_buffer(const Runtime::BufferBase &data, const std::string &name) {
   // Every Runtime::Buffer has the layout of this one.
   const auto &untyped = static_cast<const Runtime::Buffer<> &>(data);
-  return std::make_shared<BufferContents>(BufferContents{untyped, name.empty() ? unique_name("b") : name, ir::reserve_ids()});
+  return std::make_shared<BufferContents>(
+      BufferContents{untyped, name.empty() ? unique_name("b") : name, ir::reserve_ids()});
 }
 
 Expr read_buffer(const std::shared_ptr<BufferContents> &buffer, const std::vector<Expr> &coordinates) {
@@ -23,9 +25,10 @@ Expr read_buffer(const std::shared_ptr<BufferContents> &buffer, const std::vecto
   }
   Buffer<> handle;
   ir::Access::contents(handle) = buffer;
-  return ir::wrap(ir::make_node(ir::Op::Reference, handle.type(),
-                                ir::checked_coordinates(ir::unwrap(coordinates, buffer->name), handle.dimensions(), buffer->name), 0,
-                                std::make_shared<ir::EmbeddedBuffer>(handle)));
+  return ir::wrap(
+      ir::make_node(ir::Op::Reference, handle.type(),
+                    ir::checked_coordinates(ir::unwrap(coordinates, buffer->name), handle.dimensions(), buffer->name),
+                    0, std::make_shared<ir::EmbeddedBuffer>(handle)));
 }
 
 void throw_undefined_buffer() {
@@ -47,7 +50,9 @@ const Buffer<> &Realization::operator[](size_t index) const {
   return buffers_[index];
 }
 
-Buffer<> &Realization::operator[](size_t index) { return const_cast<Buffer<> &>(std::as_const(*this)[index]); }
+Buffer<> &Realization::operator[](size_t index) {
+  return const_cast<Buffer<> &>(std::as_const(*this)[index]);
+}
 
 const Buffer<> &Realization::only() const {
   if (size() != 1) {

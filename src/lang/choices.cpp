@@ -19,7 +19,8 @@ ir::Expr bound_for(const Expr &value, const Expr &bound, const char *user) {
   const Type type = ir::match_types(value, value, user).first.type();
   ir::Expr converted = lossless_cast(type, unwrap(bound, user));
   if (!converted.defined()) {
-    user_error("A bound in ", user, " is a ", bound.type(), " that does not convert without loss to ", type, ", the type of the value. Cast one of them.");
+    user_error("A bound in ", user, " is a ", bound.type(), " that does not convert without loss to ", type,
+               ", the type of the value. Cast one of them.");
   }
   return converted;
 }
@@ -46,7 +47,8 @@ Value choose(const Expr &index, const std::vector<Value> &values) {
 }
 
 bool is_float_arithmetic(const ir::Expr &node) {
-  const bool computes = node.op() == Op::Math || node.op() == Op::Cast || (node.op() >= Op::Add && node.op() <= Op::LessEqual);
+  const bool computes =
+      node.op() == Op::Math || node.op() == Op::Cast || (node.op() >= Op::Add && node.op() <= Op::LessEqual);
   return computes && (node.type().is_float() || node[0].type().is_float());
 }
 
@@ -60,7 +62,9 @@ Expr select(const Expr &condition, const Expr &if_true, const Expr &if_false) {
   return wrap(select(test, a, b));
 }
 
-Expr select(const Expr &condition, const FuncRef &if_true, const FuncRef &if_false) { return select(condition, Expr(if_true), Expr(if_false)); }
+Expr select(const Expr &condition, const FuncRef &if_true, const FuncRef &if_false) {
+  return select(condition, Expr(if_true), Expr(if_false));
+}
 
 Tuple select(const Expr &condition, const Tuple &if_true, const Tuple &if_false) {
   return select(Tuple(std::vector(if_true.size(), condition)), if_true, if_false);
@@ -78,7 +82,9 @@ Tuple select(const Tuple &conditions, const Tuple &if_true, const Tuple &if_fals
 
 Expr mux(const Expr &index, const std::vector<Expr> &values) {
   // Integer constants take the type of the other values, wherever in the list those are.
-  const auto typed = std::find_if(values.begin(), values.end(), [](const Expr &value) { return unwrap(value, "mux").op() != Op::Constant || !value.type().is_int(); });
+  const auto typed = std::find_if(values.begin(), values.end(), [](const Expr &value) {
+    return unwrap(value, "mux").op() != Op::Constant || !value.type().is_int();
+  });
   std::vector<Expr> matched = values;
   for (size_t i = 0; typed != values.end() && i < values.size(); i++) {
     matched[i] = wrap(ir::match_constants(values[i], *typed, "mux").first);
@@ -86,11 +92,21 @@ Expr mux(const Expr &index, const std::vector<Expr> &values) {
   return choose(index, matched);
 }
 
-Expr mux(const Expr &index, const std::initializer_list<Expr> &values) { return mux(index, std::vector(values)); }
-Expr mux(const Expr &index, const std::initializer_list<FuncRef> &values) { return mux(index, std::vector<Expr>(values.begin(), values.end())); }
-Expr mux(const Expr &index, const Tuple &values) { return mux(index, values.as_vector()); }
-Tuple mux(const Expr &index, const std::vector<Tuple> &values) { return choose(index, values); }
-Tuple mux(const Expr &index, const std::initializer_list<Tuple> &values) { return choose(index, std::vector(values)); }
+Expr mux(const Expr &index, const std::initializer_list<Expr> &values) {
+  return mux(index, std::vector(values));
+}
+Expr mux(const Expr &index, const std::initializer_list<FuncRef> &values) {
+  return mux(index, std::vector<Expr>(values.begin(), values.end()));
+}
+Expr mux(const Expr &index, const Tuple &values) {
+  return mux(index, values.as_vector());
+}
+Tuple mux(const Expr &index, const std::vector<Tuple> &values) {
+  return choose(index, values);
+}
+Tuple mux(const Expr &index, const std::initializer_list<Tuple> &values) {
+  return choose(index, std::vector(values));
+}
 
 Expr clamp(const Expr &e, const Expr &low, const Expr &high) {
   const ir::Expr least = bound_for(e, low, "clamp");
@@ -107,15 +123,25 @@ Expr unsafe_promise_clamped(const Expr &value, const Expr &low, const Expr &high
   return wrap(result);
 }
 
-Expr likely(const Expr &e) { return wrap(ir::likely(unwrap(e, "likely"))); }
-Expr likely_if_innermost(const Expr &e) { return likely(e); }
-
-Expr strict_float(const Expr &e) {
-  return wrap(rewrite(unwrap(e, "strict_float"), [](const ir::Expr &node) { return !node->operands.empty(); }, [](const ir::Expr &node) {
-    return is_float_arithmetic(node) ? make_node(node.op(), node.type(), node->operands, node->payload, node->entity, true) : node;
-  }));
+Expr likely(const Expr &e) {
+  return wrap(ir::likely(unwrap(e, "likely")));
+}
+Expr likely_if_innermost(const Expr &e) {
+  return likely(e);
 }
 
-Expr gpu_sm_count() { return wrap(builtin(ir::Builtin::MultiprocessorCount)); }
+Expr strict_float(const Expr &e) {
+  return wrap(rewrite(
+      unwrap(e, "strict_float"), [](const ir::Expr &node) { return !node->operands.empty(); },
+      [](const ir::Expr &node) {
+        return is_float_arithmetic(node)
+                   ? make_node(node.op(), node.type(), node->operands, node->payload, node->entity, true)
+                   : node;
+      }));
+}
+
+Expr gpu_sm_count() {
+  return wrap(builtin(ir::Builtin::MultiprocessorCount));
+}
 
 } // namespace sylvite

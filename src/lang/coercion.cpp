@@ -21,7 +21,9 @@ Type common_type(Type a, Type b) {
   return a.is_uint() && b.is_uint() ? UInt(bits) : Int(bits);
 }
 
-bool is_signed_constant(const Expr &e) { return e.op() == Op::Constant && e.type().is_int(); }
+bool is_signed_constant(const Expr &e) {
+  return e.op() == Op::Constant && e.type().is_int();
+}
 
 bool is_proved_to_fit(Type type, const Expr &e) {
   ConstantRange range;
@@ -30,8 +32,12 @@ bool is_proved_to_fit(Type type, const Expr &e) {
     return false;
   }
   // A float that holds both ends must also hold what lies between.
-  const int64_t limit = type.is_bfloat() ? 1 << 8 : type.bits() == 16 ? 1 << 11 : type.bits() == 32 ? 1 << 24 : int64_t{1} << 53;
-  return type.is_float() ? *range.min >= -limit && *range.max <= limit : type.can_represent(*range.min) && type.can_represent(*range.max);
+  const int64_t limit = type.is_bfloat()    ? 1 << 8
+                        : type.bits() == 16 ? 1 << 11
+                        : type.bits() == 32 ? 1 << 24
+                                            : int64_t{1} << 53;
+  return type.is_float() ? *range.min >= -limit && *range.max <= limit
+                         : type.can_represent(*range.min) && type.can_represent(*range.max);
 }
 
 } // namespace
@@ -48,7 +54,8 @@ Expr convert(Type type, const Expr &e) {
 Expr literal_beside(const sylvite::Expr &other, int value, std::string_view user) {
   const Type type = unwrap(other, user).type();
   if (type.is_handle() ? value != 0 : !type.can_represent(int64_t{value})) {
-    user_error("The constant ", value, " in ", user, " takes the type of the other operand, and a ", type, " cannot hold it. Cast that operand to a wider type.");
+    user_error("The constant ", value, " in ", user, " takes the type of the other operand, and a ", type,
+               " cannot hold it. Cast that operand to a wider type.");
   }
   return type.is_handle() ? reinterpret(type, constant(UInt(64), 0)) : constant(type, value);
 }
@@ -75,7 +82,8 @@ std::pair<Expr, Expr> match_constants(const sylvite::Expr &a, const sylvite::Exp
     right = convert(left.type(), right);
   }
   if (left.type() != right.type()) {
-    user_error("The values in ", user, " must have one type, but are a ", left.type(), " and a ", right.type(), ". Cast one of them.");
+    user_error("The values in ", user, " must have one type, but are a ", left.type(), " and a ", right.type(),
+               ". Cast one of them.");
   }
   return {left, right};
 }
@@ -89,7 +97,9 @@ Expr lossless_cast(Type type, const Expr &e) {
   }
   if (e.op() == Op::Constant) {
     const std::optional<double> real = as_float(e);
-    const bool fits = real ? type.can_represent(*real) : e.type().is_int() ? type.can_represent(*as_int(e)) : type.can_represent(e->payload);
+    const bool fits = real                ? type.can_represent(*real)
+                      : e.type().is_int() ? type.can_represent(*as_int(e))
+                                          : type.can_represent(e->payload);
     return fits ? convert(type, e) : Expr();
   }
   return e.type().is_int_or_uint() && is_proved_to_fit(type, e) ? convert(type, e) : Expr();

@@ -23,7 +23,8 @@ struct Uses {
         calls.push_back(node);
       } else if (const auto *rvar = entity_as<DomainVariable>(node)) {
         if (domain && domain != rvar->domain) {
-          user_error(stage, " uses two RDoms, ", domain->name, " and ", rvar->domain->name, ". Make them one RDom with the dimensions of both, or reduce over one with sum(r, ...).");
+          user_error(stage, " uses two RDoms, ", domain->name, " and ", rvar->domain->name,
+                     ". Make them one RDom with the dimensions of both, or reduce over one with sum(r, ...).");
         }
         domain = rvar->domain;
       }
@@ -44,20 +45,24 @@ std::vector<Type> types_of(const std::vector<Expr> &values) {
 void check_pure_signature(const FuncContents &func, const std::vector<Expr> &args, const std::vector<Expr> &values) {
   for (auto arg = args.begin(); arg != args.end(); ++arg) {
     if (!is_pure_variable(*arg)) {
-      user_error("Coordinate ", arg - args.begin(), " in the first definition of ", func.name, " is not a Var. Define ", func.name, " over Vars first; an update may then store at any coordinates.");
+      user_error("Coordinate ", arg - args.begin(), " in the first definition of ", func.name, " is not a Var. Define ",
+                 func.name, " over Vars first; an update may then store at any coordinates.");
     }
     if (std::find(args.begin(), arg, *arg) != arg) {
-      user_error("The first definition of ", func.name, " has the Var ", (*arg)->entity->name, " twice. Each dimension needs a Var of its own.");
+      user_error("The first definition of ", func.name, " has the Var ", (*arg)->entity->name,
+                 " twice. Each dimension needs a Var of its own.");
     }
     if ((*arg)->entity->name == outermost_loop) {
       user_error(func.name, " cannot be defined over Var::outermost(), which only names a loop.");
     }
   }
   if (func.dimensions != AnyDims && func.dimensions != static_cast<int>(args.size())) {
-    user_error(func.name, " was declared with ", func.dimensions, " dimensions, but is defined with ", args.size(), ".");
+    user_error(func.name, " was declared with ", func.dimensions, " dimensions, but is defined with ", args.size(),
+               ".");
   }
   if (!func.types.empty() && func.types != types_of(values)) {
-    user_error(func.name, " was declared as (", join(func.types), "), but is defined as (", join(types_of(values)), ").");
+    user_error(func.name, " was declared as (", join(func.types), "), but is defined as (", join(types_of(values)),
+               ").");
   }
 }
 
@@ -66,28 +71,34 @@ void check_update_signature(const FuncContents &func, const std::string &stage, 
     user_error(func.name, " cannot be updated, because ", reason, ". Add the update before that, or make a new Func.");
   }
   if (func.types != types_of(values)) {
-    user_error(stage, " has the type (", join(types_of(values)), "), but ", func.name, " was first defined as (", join(func.types), "). Cast one to the other's type.");
+    user_error(stage, " has the type (", join(types_of(values)), "), but ", func.name, " was first defined as (",
+               join(func.types), "). Cast one to the other's type.");
   }
 }
 
 /// Each point along a pure dimension must be updated apart from the others.
-void check_pure_variables(const FuncContents &func, const std::vector<Expr> &variables, const Definition &definition, const Uses &uses) {
+void check_pure_variables(const FuncContents &func, const std::vector<Expr> &variables, const Definition &definition,
+                          const Uses &uses) {
   const std::string stage = stage_name(func, definition);
   for (const Expr &variable : uses.pure_variables) {
     const auto d = static_cast<size_t>(std::find(variables.begin(), variables.end(), variable) - variables.begin());
     const std::string &name = variable->entity->name;
     if (d == variables.size()) {
-      user_error("The definition of ", stage, " uses the Var ", name, ", which is not one of the dimensions of ", func.name, " (", join(variables), ").",
+      user_error("The definition of ", stage, " uses the Var ", name, ", which is not one of the dimensions of ",
+                 func.name, " (", join(variables), ").",
                  Var::is_implicit(name) ? " Put the placeholder _ on the left too." : "");
     }
     if (definition.args[d] != variable) {
-      user_error(stage, " uses the Var ", name, ", so its coordinate ", d, " on the left must be ", name, " alone. To loop over other coordinates, use an RDom.");
+      user_error(stage, " uses the Var ", name, ", so its coordinate ", d, " on the left must be ", name,
+                 " alone. To loop over other coordinates, use an RDom.");
     }
   }
   for (const Expr &call : uses.calls) {
     for (size_t d = 0; callee_of(call) == &func && d < variables.size(); d++) {
       if (definition.args[d] == variables[d] && call[d] != variables[d]) {
-        user_error(stage, " is pure in ", variables[d], ", so each read of ", func.name, " in it must have ", variables[d], " alone as coordinate ", d, ". To read other points, loop over that dimension with an RDom.");
+        user_error(stage, " is pure in ", variables[d], ", so each read of ", func.name, " in it must have ",
+                   variables[d], " alone as coordinate ", d,
+                   ". To read other points, loop over that dimension with an RDom.");
       }
     }
   }
@@ -129,7 +140,8 @@ std::vector<Loop> default_loops(const FuncContents &func, const Definition &defi
   return loops;
 }
 
-Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr> values, const std::shared_ptr<Domain> &domain) {
+Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr> values,
+                   const std::shared_ptr<Domain> &domain) {
   Definition definition;
   definition.index = static_cast<int>(func.definitions.size());
   const bool is_pure = definition.index == 0;
@@ -148,7 +160,8 @@ Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr>
   for_each_part(definition, [&](const Expr &part) { uses.add(part, stage); });
   if (uses.domain) {
     if (is_pure) {
-      user_error("The first definition of ", func.name, " uses the RDom ", uses.domain->name, ". Only an update can: write += or sum(), or define a starting value first.");
+      user_error("The first definition of ", func.name, " uses the RDom ", uses.domain->name,
+                 ". Only an update can: write += or sum(), or define a starting value first.");
     }
     definition.domain = uses.domain;
     definition.reduction = uses.domain->variables;

@@ -30,7 +30,8 @@ void put_on_gpu(LoopEditor &loops, const List &vars, LoopKind kind, DeviceAPI de
   loops.set_kind(vars, kind);
 }
 
-void tile_on_gpu(LoopEditor &loops, const List &old, const List &blocks, const List &threads, const std::vector<Expr> &sizes, TailStrategy tail, DeviceAPI device) {
+void tile_on_gpu(LoopEditor &loops, const List &old, const List &blocks, const List &threads,
+                 const std::vector<Expr> &sizes, TailStrategy tail, DeviceAPI device) {
   loops.tile(old, blocks, threads, sizes, std::vector(old.size(), tail));
   put_on_gpu(loops, blocks, LoopKind::GPUBlock, device);
   put_on_gpu(loops, threads, LoopKind::GPUThread, device);
@@ -88,22 +89,26 @@ Self &LoopDirectives<Self>::reorder(Loops vars) {
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::tile(Loop x, Loop y, Loop xo, Loop yo, Loop xi, Loop yi, const Expr &x_factor, const Expr &y_factor, TailStrategy tail) {
+Self &LoopDirectives<Self>::tile(Loop x, Loop y, Loop xo, Loop yo, Loop xi, Loop yi, const Expr &x_factor,
+                                 const Expr &y_factor, TailStrategy tail) {
   return tile(List{x, y}, List{xo, yo}, List{xi, yi}, {x_factor, y_factor}, tail);
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::tile(Loop x, Loop y, Loop xi, Loop yi, const Expr &x_factor, const Expr &y_factor, TailStrategy tail) {
+Self &LoopDirectives<Self>::tile(Loop x, Loop y, Loop xi, Loop yi, const Expr &x_factor, const Expr &y_factor,
+                                 TailStrategy tail) {
   return tile(x, y, x, y, xi, yi, x_factor, y_factor, tail);
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::tile(Loops old, Loops outers, Loops inners, const std::vector<Expr> &factors, const std::vector<TailStrategy> &tails) {
+Self &LoopDirectives<Self>::tile(Loops old, Loops outers, Loops inners, const std::vector<Expr> &factors,
+                                 const std::vector<TailStrategy> &tails) {
   return edit(*this, "tile", [&](LoopEditor &loops) { loops.tile(old, outers, inners, factors, tails); });
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::tile(Loops old, Loops outers, Loops inners, const std::vector<Expr> &factors, TailStrategy tail) {
+Self &LoopDirectives<Self>::tile(Loops old, Loops outers, Loops inners, const std::vector<Expr> &factors,
+                                 TailStrategy tail) {
   return tile(old, outers, inners, factors, std::vector(old.size(), tail));
 }
 
@@ -134,17 +139,22 @@ Self &LoopDirectives<Self>::unroll(Loop var) {
 
 template <class Self>
 Self &LoopDirectives<Self>::parallel(Loop var, const Expr &task_size, TailStrategy tail) {
-  return edit(*this, "parallel", [&](LoopEditor &loops) { loops.split_off(var, task_size, tail); loops.set_kind({var}, LoopKind::Parallel); });
+  return edit(*this, "parallel", [&](LoopEditor &loops) {
+    loops.split_off(var, task_size, tail);
+    loops.set_kind({var}, LoopKind::Parallel);
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::vectorize(Loop var, const Expr &factor, TailStrategy tail) {
-  return edit(*this, "vectorize", [&](LoopEditor &loops) { loops.set_kind({loops.split_off(var, factor, tail)}, LoopKind::Vectorized); });
+  return edit(*this, "vectorize",
+              [&](LoopEditor &loops) { loops.set_kind({loops.split_off(var, factor, tail)}, LoopKind::Vectorized); });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::unroll(Loop var, const Expr &factor, TailStrategy tail) {
-  return edit(*this, "unroll", [&](LoopEditor &loops) { loops.set_kind({loops.split_off(var, factor, tail)}, LoopKind::Unrolled); });
+  return edit(*this, "unroll",
+              [&](LoopEditor &loops) { loops.set_kind({loops.split_off(var, factor, tail)}, LoopKind::Unrolled); });
 }
 
 template <class Self>
@@ -154,39 +164,65 @@ Self &LoopDirectives<Self>::partition(Loop var, Partition policy) {
 
 template <class Self>
 Self &LoopDirectives<Self>::never_partition(Loops vars) {
-  return edit(*this, "never_partition", [&](LoopEditor &loops) { for (Loop var : vars) { loops.loop(var).partition = Partition::Never; } });
+  return edit(*this, "never_partition", [&](LoopEditor &loops) {
+    for (Loop var : vars) {
+      loops.loop(var).partition = Partition::Never;
+    }
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::never_partition_all() {
-  return edit(*this, "never_partition_all", [&](LoopEditor &loops) { for (ir::Loop &loop : loops.schedule().loops) { loop.partition = Partition::Never; } });
+  return edit(*this, "never_partition_all", [&](LoopEditor &loops) {
+    for (ir::Loop &loop : loops.schedule().loops) {
+      loop.partition = Partition::Never;
+    }
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::always_partition(Loops vars) {
-  return edit(*this, "always_partition", [&](LoopEditor &loops) { for (Loop var : vars) { loops.loop(var).partition = Partition::Always; } });
+  return edit(*this, "always_partition", [&](LoopEditor &loops) {
+    for (Loop var : vars) {
+      loops.loop(var).partition = Partition::Always;
+    }
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::always_partition_all() {
-  return edit(*this, "always_partition_all", [&](LoopEditor &loops) { for (ir::Loop &loop : loops.schedule().loops) { loop.partition = Partition::Always; } });
+  return edit(*this, "always_partition_all", [&](LoopEditor &loops) {
+    for (ir::Loop &loop : loops.schedule().loops) {
+      loop.partition = Partition::Always;
+    }
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::atomic(bool override_associativity_test) {
-  return edit(*this, "atomic", [&](LoopEditor &loops) { loops.schedule().atomic = true; if (override_associativity_test) { loops.vouch(); } });
+  return edit(*this, "atomic", [&](LoopEditor &loops) {
+    loops.schedule().atomic = true;
+    if (override_associativity_test) {
+      loops.vouch();
+    }
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::allow_race_conditions() {
-  return edit(*this, "allow_race_conditions", [&](LoopEditor &loops) { loops.schedule().allow_race_conditions = true; });
+  return edit(*this, "allow_race_conditions",
+              [&](LoopEditor &loops) { loops.schedule().allow_race_conditions = true; });
 }
 
 template <class Self>
-Stage LoopDirectives<Self>::specialize(const Expr &condition) { return add_specialization(static_cast<Self &>(*this), ir::unwrap(condition, "specialize"), std::nullopt); }
+Stage LoopDirectives<Self>::specialize(const Expr &condition) {
+  return add_specialization(static_cast<Self &>(*this), ir::unwrap(condition, "specialize"), std::nullopt);
+}
 
 template <class Self>
-void LoopDirectives<Self>::specialize_fail(const std::string &message) { add_specialization(static_cast<Self &>(*this), ir::boolean(true), message); }
+void LoopDirectives<Self>::specialize_fail(const std::string &message) {
+  add_specialization(static_cast<Self &>(*this), ir::boolean(true), message);
+}
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu_blocks(Loop x, DeviceAPI device) {
@@ -200,7 +236,8 @@ Self &LoopDirectives<Self>::gpu_blocks(Loop x, Loop y, DeviceAPI device) {
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu_blocks(Loop x, Loop y, Loop z, DeviceAPI device) {
-  return edit(*this, "gpu_blocks", [&](LoopEditor &loops) { put_on_gpu(loops, {x, y, z}, LoopKind::GPUBlock, device); });
+  return edit(*this, "gpu_blocks",
+              [&](LoopEditor &loops) { put_on_gpu(loops, {x, y, z}, LoopKind::GPUBlock, device); });
 }
 
 template <class Self>
@@ -215,7 +252,8 @@ Self &LoopDirectives<Self>::gpu_threads(Loop x, Loop y, DeviceAPI device) {
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu_threads(Loop x, Loop y, Loop z, DeviceAPI device) {
-  return edit(*this, "gpu_threads", [&](LoopEditor &loops) { put_on_gpu(loops, {x, y, z}, LoopKind::GPUThread, device); });
+  return edit(*this, "gpu_threads",
+              [&](LoopEditor &loops) { put_on_gpu(loops, {x, y, z}, LoopKind::GPUThread, device); });
 }
 
 template <class Self>
@@ -230,27 +268,42 @@ Self &LoopDirectives<Self>::gpu_warpgroups(Loop var) {
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu_single_thread(DeviceAPI device) {
-  return edit(*this, "gpu_single_thread", [&](LoopEditor &loops) { for (const LoopKind kind : {LoopKind::GPUThread, LoopKind::GPUBlock}) { put_on_gpu(loops, {loops.split_off(Var::outermost(), 1, auto_tail)}, kind, device); } });
+  return edit(*this, "gpu_single_thread", [&](LoopEditor &loops) {
+    for (const LoopKind kind : {LoopKind::GPUThread, LoopKind::GPUBlock}) {
+      put_on_gpu(loops, {loops.split_off(Var::outermost(), 1, auto_tail)}, kind, device);
+    }
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu(Loop bx, Loop tx, DeviceAPI device) {
-  return edit(*this, "gpu", [&](LoopEditor &loops) { put_on_gpu(loops, {bx}, LoopKind::GPUBlock, device); put_on_gpu(loops, {tx}, LoopKind::GPUThread, device); });
+  return edit(*this, "gpu", [&](LoopEditor &loops) {
+    put_on_gpu(loops, {bx}, LoopKind::GPUBlock, device);
+    put_on_gpu(loops, {tx}, LoopKind::GPUThread, device);
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu(Loop bx, Loop by, Loop tx, Loop ty, DeviceAPI device) {
-  return edit(*this, "gpu", [&](LoopEditor &loops) { put_on_gpu(loops, {bx, by}, LoopKind::GPUBlock, device); put_on_gpu(loops, {tx, ty}, LoopKind::GPUThread, device); });
+  return edit(*this, "gpu", [&](LoopEditor &loops) {
+    put_on_gpu(loops, {bx, by}, LoopKind::GPUBlock, device);
+    put_on_gpu(loops, {tx, ty}, LoopKind::GPUThread, device);
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu(Loop bx, Loop by, Loop bz, Loop tx, Loop ty, Loop tz, DeviceAPI device) {
-  return edit(*this, "gpu", [&](LoopEditor &loops) { put_on_gpu(loops, {bx, by, bz}, LoopKind::GPUBlock, device); put_on_gpu(loops, {tx, ty, tz}, LoopKind::GPUThread, device); });
+  return edit(*this, "gpu", [&](LoopEditor &loops) {
+    put_on_gpu(loops, {bx, by, bz}, LoopKind::GPUBlock, device);
+    put_on_gpu(loops, {tx, ty, tz}, LoopKind::GPUThread, device);
+  });
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop bx, Loop tx, const Expr &x_size, TailStrategy tail, DeviceAPI device) {
-  return edit(*this, "gpu_tile", [&](LoopEditor &loops) { tile_on_gpu(loops, {x}, {bx}, {tx}, {x_size}, tail, device); });
+Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop bx, Loop tx, const Expr &x_size, TailStrategy tail,
+                                     DeviceAPI device) {
+  return edit(*this, "gpu_tile",
+              [&](LoopEditor &loops) { tile_on_gpu(loops, {x}, {bx}, {tx}, {x_size}, tail, device); });
 }
 
 template <class Self>
@@ -259,28 +312,42 @@ Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop tx, const Expr &x_size, TailSt
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop bx, Loop by, Loop tx, Loop ty, const Expr &x_size, const Expr &y_size, TailStrategy tail, DeviceAPI device) {
-  return edit(*this, "gpu_tile", [&](LoopEditor &loops) { tile_on_gpu(loops, {x, y}, {bx, by}, {tx, ty}, {x_size, y_size}, tail, device); });
+Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop bx, Loop by, Loop tx, Loop ty, const Expr &x_size,
+                                     const Expr &y_size, TailStrategy tail, DeviceAPI device) {
+  return edit(*this, "gpu_tile", [&](LoopEditor &loops) {
+    tile_on_gpu(loops, {x, y}, {bx, by}, {tx, ty}, {x_size, y_size}, tail, device);
+  });
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop tx, Loop ty, const Expr &x_size, const Expr &y_size, TailStrategy tail, DeviceAPI device) {
+Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop tx, Loop ty, const Expr &x_size, const Expr &y_size,
+                                     TailStrategy tail, DeviceAPI device) {
   return gpu_tile(x, y, x, y, tx, ty, x_size, y_size, tail, device);
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop z, Loop bx, Loop by, Loop bz, Loop tx, Loop ty, Loop tz, const Expr &x_size, const Expr &y_size, const Expr &z_size, TailStrategy tail, DeviceAPI device) {
-  return edit(*this, "gpu_tile", [&](LoopEditor &loops) { tile_on_gpu(loops, {x, y, z}, {bx, by, bz}, {tx, ty, tz}, {x_size, y_size, z_size}, tail, device); });
+Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop z, Loop bx, Loop by, Loop bz, Loop tx, Loop ty, Loop tz,
+                                     const Expr &x_size, const Expr &y_size, const Expr &z_size, TailStrategy tail,
+                                     DeviceAPI device) {
+  return edit(*this, "gpu_tile", [&](LoopEditor &loops) {
+    tile_on_gpu(loops, {x, y, z}, {bx, by, bz}, {tx, ty, tz}, {x_size, y_size, z_size}, tail, device);
+  });
 }
 
 template <class Self>
-Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop z, Loop tx, Loop ty, Loop tz, const Expr &x_size, const Expr &y_size, const Expr &z_size, TailStrategy tail, DeviceAPI device) {
+Self &LoopDirectives<Self>::gpu_tile(Loop x, Loop y, Loop z, Loop tx, Loop ty, Loop tz, const Expr &x_size,
+                                     const Expr &y_size, const Expr &z_size, TailStrategy tail, DeviceAPI device) {
   return gpu_tile(x, y, z, x, y, z, tx, ty, tz, x_size, y_size, z_size, tail, device);
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu_blocks_per_sm(int blocks) {
-  return edit(*this, "gpu_blocks_per_sm", [&](LoopEditor &loops) { if (blocks < 1 || blocks > most_blocks_per_sm) { loops.refuse("a multiprocessor holds from 1 to ", most_blocks_per_sm, " blocks, not ", blocks, "."); } loops.schedule().blocks_per_sm = blocks; });
+  return edit(*this, "gpu_blocks_per_sm", [&](LoopEditor &loops) {
+    if (blocks < 1 || blocks > most_blocks_per_sm) {
+      loops.refuse("a multiprocessor holds from 1 to ", most_blocks_per_sm, " blocks, not ", blocks, ".");
+    }
+    loops.schedule().blocks_per_sm = blocks;
+  });
 }
 
 template <class Self>
@@ -295,27 +362,45 @@ Self &LoopDirectives<Self>::gpu_copy(Loop x, Loop y, CopyEngine engine) {
 
 template <class Self>
 Self &LoopDirectives<Self>::gpu_copy(int bytes) {
-  return edit(*this, "gpu_copy", [&](LoopEditor &loops) { if (bytes < 1 || bytes > 16 || !std::has_single_bit(static_cast<unsigned>(bytes))) { loops.refuse("a thread moves 1, 2, 4, 8 or 16 bytes at a time, not ", bytes, "."); } request_copy(loops, {}, CopyEngine::Threads, bytes); });
+  return edit(*this, "gpu_copy", [&](LoopEditor &loops) {
+    if (bytes < 1 || bytes > 16 || !std::has_single_bit(static_cast<unsigned>(bytes))) {
+      loops.refuse("a thread moves 1, 2, 4, 8 or 16 bytes at a time, not ", bytes, ".");
+    }
+    request_copy(loops, {}, CopyEngine::Threads, bytes);
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::tile_matmul(Loop k, Loop x, Loop y, MatmulPrecision precision) {
-  return edit(*this, "tile_matmul", [&](LoopEditor &loops) { if (!loops.is_update()) { loops.refuse("this is a pure definition. Call it on the update that sums the products, through update()."); }
-if (!loops.loop(k).is_reduction) { loops.refuse("the first loop is the one that is summed over, but ", k.name(), " is not an RVar."); }
-loops.schedule().matmul_loops = loops.distinct_loops({k, x, y}); loops.schedule().allow_tf32 = precision == MatmulPrecision::TF32; });
+  return edit(*this, "tile_matmul", [&](LoopEditor &loops) {
+    if (!loops.is_update()) {
+      loops.refuse("this is a pure definition. Call it on the update that sums the products, through update().");
+    }
+    if (!loops.loop(k).is_reduction) {
+      loops.refuse("the first loop is the one that is summed over, but ", k.name(), " is not an RVar.");
+    }
+    loops.schedule().matmul_loops = loops.distinct_loops({k, x, y});
+    loops.schedule().allow_tf32 = precision == MatmulPrecision::TF32;
+  });
 }
 
 template <class Self>
 Self &LoopDirectives<Self>::hexagon(Loop x) {
-  return edit(*this, "hexagon", [&](LoopEditor &loops) { loops.refuse("running ", x.name(), " on Hexagon is unsupported. Sylvite compiles for the host CPU and for CUDA."); });
+  return edit(*this, "hexagon", [&](LoopEditor &loops) {
+    loops.refuse("running ", x.name(), " on Hexagon is unsupported. Sylvite compiles for the host CPU and for CUDA.");
+  });
 }
 
 template class LoopDirectives<Stage>;
 template class LoopDirectives<Func>;
 
-std::string Stage::name() const { return stage_name(*func_, *definition_); }
+std::string Stage::name() const {
+  return stage_name(*func_, *definition_);
+}
 
-std::string Stage::dump_argument_list() const { return "Vars: " + ir::join(loop_names(definition_->schedule), " "); }
+std::string Stage::dump_argument_list() const {
+  return "Vars: " + ir::join(loop_names(definition_->schedule), " ");
+}
 
 void Stage::unscheduled() {
   if (definition_->is_scheduled) {

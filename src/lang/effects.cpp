@@ -53,7 +53,8 @@ Expr call_extern(Type type, const std::string &name, const std::vector<Expr> &ar
                         std::make_shared<ir::Entity>(name, ir::id_of_text(name))));
 }
 
-Expr detail::checked_extern_call(Type result, const char *name, const std::vector<Type> &types, const std::vector<Expr> &arguments, Purity purity) {
+Expr detail::checked_extern_call(Type result, const char *name, const std::vector<Type> &types,
+                                 const std::vector<Expr> &arguments, Purity purity) {
   for (size_t i = 0; i < types.size(); i++) {
     if (const Type given = unwrap(arguments[i], name).type(); given != types[i]) {
       user_error("Argument ", i, " of ", name, " must be a ", types[i], ", but is a ", given, ".");

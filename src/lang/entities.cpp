@@ -36,7 +36,8 @@ Expr pure_variable(const std::string &name) {
 }
 
 DomainVariable::DomainVariable(std::shared_ptr<Domain> domain, int index)
-    : Entity(domain->variables[index].variable->entity->name, domain->first_id + index), domain(std::move(domain)), index(index) {}
+    : Entity(domain->variables[index].variable->entity->name, domain->first_id + index), domain(std::move(domain)),
+      index(index) {}
 
 Expr domain_variable(const std::shared_ptr<Domain> &domain, int index) {
   return make_node(Op::Variable, Int(32), {}, 0, std::make_shared<DomainVariable>(domain, index));
@@ -70,7 +71,8 @@ Expr with_rvars_of(const std::shared_ptr<Domain> &domain, const Expr &e) {
   return substitute(e, rvars);
 }
 
-EmbeddedBuffer::EmbeddedBuffer(Buffer<> buffer) : Entity(buffer.name(), Access::contents(buffer)->id), buffer(std::move(buffer)) {}
+EmbeddedBuffer::EmbeddedBuffer(Buffer<> buffer)
+    : Entity(buffer.name(), Access::contents(buffer)->id), buffer(std::move(buffer)) {}
 
 std::vector<Expr> expand_placeholder(std::vector<Expr> coordinates, int dimensions, const std::string &callee) {
   const auto is_placeholder = [](const Expr &e) { return is_pure_variable(e) && Var::is_placeholder(e->entity->name); };
@@ -95,7 +97,8 @@ std::vector<Expr> checked_coordinates(std::vector<Expr> coordinates, int dimensi
   }
   for (size_t d = 0; d < coordinates.size(); d++) {
     if (!Int(32).can_represent(coordinates[d].type())) {
-      user_error("Coordinate ", d, " of ", callee, " is a ", coordinates[d].type(), ", which does not always fit an int32. Convert it with cast<int>().");
+      user_error("Coordinate ", d, " of ", callee, " is a ", coordinates[d].type(),
+                 ", which does not always fit an int32. Convert it with cast<int>().");
     }
     coordinates[d] = cast(Int(32), coordinates[d]);
   }
@@ -105,10 +108,12 @@ std::vector<Expr> checked_coordinates(std::vector<Expr> coordinates, int dimensi
 void check_uniform(const Expr &e, const std::string &what) {
   visit(e, [&](const Expr &node) {
     if (node.op() == Op::Reference) {
-      user_error(what, " reads ", node->entity->name, ", but may use only constants, Params and the shapes of buffers.");
+      user_error(what, " reads ", node->entity->name,
+                 ", but may use only constants, Params and the shapes of buffers.");
     }
     if (is_pure_variable(node) || entity_as<DomainVariable>(node) != nullptr) {
-      user_error(what, " depends on the variable ", node->entity->name, ", but may use only constants, Params and the shapes of buffers.");
+      user_error(what, " depends on the variable ", node->entity->name,
+                 ", but may use only constants, Params and the shapes of buffers.");
     }
     if (node.op() == Op::Undefined || (node.op() == Op::Call && node->payload != 0)) {
       user_error(what, " uses undef, a random number or an impure function, but must have one value for a whole call.");
@@ -138,10 +143,12 @@ std::optional<int64_t> constant_int(const Expr &e) {
     return as_int(e);
   }
   const auto is_literal = [](const Expr &node) { return node.op() == Op::Constant; };
-  return as_int(rewrite(e, [&](const Expr &node) { return !is_literal(node); }, [&](const Expr &node) {
-    const Expr value = std::all_of(node->operands.begin(), node->operands.end(), is_literal) ? fold(node) : Expr();
-    return value.defined() ? value : node;
-  }));
+  return as_int(rewrite(
+      e, [&](const Expr &node) { return !is_literal(node); },
+      [&](const Expr &node) {
+        const Expr value = std::all_of(node->operands.begin(), node->operands.end(), is_literal) ? fold(node) : Expr();
+        return value.defined() ? value : node;
+      }));
 }
 
 } // namespace sylvite::ir

@@ -23,7 +23,9 @@ struct PureVariable : Entity {
   using Entity::Entity;
 };
 Expr pure_variable(const std::string &name);
-inline bool is_pure_variable(const Expr &e) { return entity_as<PureVariable>(e) != nullptr; }
+inline bool is_pure_variable(const Expr &e) {
+  return entity_as<PureVariable>(e) != nullptr;
+}
 
 /// What an RDom handle points to.
 struct Domain {

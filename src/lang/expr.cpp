@@ -15,11 +15,15 @@ std::string detail::unique_name(const char *prefix) {
   // Never destroyed, since other static destructors may still make names.
   static auto *const counts = new std::map<std::string, uint64_t>;
   const std::lock_guard lock(mutex);
-  return prefix + std::to_string((*counts)[prefix]++);
+  return ir::concat(prefix, "$", (*counts)[prefix]++);
 }
 
-Expr Type::min() const { return wrap(ir::type_min(*this)); }
-Expr Type::max() const { return wrap(ir::type_max(*this)); }
+Expr Type::min() const {
+  return wrap(ir::type_min(*this));
+}
+Expr Type::max() const {
+  return wrap(ir::type_max(*this));
+}
 
 Expr::Expr(int8_t value) : node_(ir::constant(Int(8), value).node()) {}
 Expr::Expr(int16_t value) : node_(ir::constant(Int(16), value).node()) {}
@@ -35,9 +39,13 @@ Expr::Expr(float value) : node_(ir::float_constant(Float(32), value).node()) {}
 Expr::Expr(double value) : node_(ir::float_constant(Float(64), value).node()) {}
 Expr::Expr(const std::string &text) : node_(ir::string_constant(text).node()) {}
 
-Type Expr::type() const { return unwrap(*this, "type()").type(); }
+Type Expr::type() const {
+  return unwrap(*this, "type()").type();
+}
 
-bool Expr::same_as(const Expr &other) const { return unwrap(*this) == unwrap(other); }
+bool Expr::same_as(const Expr &other) const {
+  return unwrap(*this) == unwrap(other);
+}
 
 std::ostream &operator<<(std::ostream &stream, const Expr &e) {
   return e.defined() ? stream << unwrap(e) : stream << "(undefined)";
@@ -56,18 +64,25 @@ Expr &Tuple::operator[](size_t index) {
   return exprs_[index];
 }
 
-Expr Tuple::operator[](size_t index) const { return const_cast<Tuple &>(*this)[index]; }
+Expr Tuple::operator[](size_t index) const {
+  return const_cast<Tuple &>(*this)[index];
+}
 
-std::ostream &operator<<(std::ostream &stream, const Tuple &tuple) { return stream << "(" << ir::join(tuple.as_vector()) << ")"; }
+std::ostream &operator<<(std::ostream &stream, const Tuple &tuple) {
+  return stream << "(" << ir::join(tuple.as_vector()) << ")";
+}
 
-// The $ keeps a generated name apart from any that a user is likely to choose.
-Var::Var() : Var(detail::unique_name("v$")) {}
+Var::Var() : Var(detail::unique_name("v")) {}
 
 Var::Var(const std::string &name) : expr_(wrap(ir::pure_variable(name))) {}
 
-const std::string &Var::name() const { return ir::Access::node(expr_)->entity->name; }
+const std::string &Var::name() const {
+  return ir::Access::node(expr_)->entity->name;
+}
 
-Var Var::implicit(int index) { return "_" + std::to_string(index); }
+Var Var::implicit(int index) {
+  return "_" + std::to_string(index);
+}
 
 int Var::implicit_index(const std::string &name) {
   if (name.size() < 2 || name[0] != '_' || name[1] == '-') {
@@ -78,6 +93,8 @@ int Var::implicit_index(const std::string &name) {
   return std::from_chars(name.data() + 1, end, index).ptr == end ? index : -1;
 }
 
-Var Var::outermost() { return {ir::outermost_loop}; }
+Var Var::outermost() {
+  return {ir::outermost_loop};
+}
 
 } // namespace sylvite

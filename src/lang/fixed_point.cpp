@@ -40,12 +40,15 @@ Type wider(Type type, const char *user) {
   return type.widen();
 }
 
-Expr widened(const Expr &e, const char *user) { return cast(wider(unwrap(e, user).type(), user), e); }
+Expr widened(const Expr &e, const char *user) {
+  return cast(wider(unwrap(e, user).type(), user), e);
+}
 
 /// `b` in the type of `a`.
 Expr widened_right(const Expr &a, const Expr &b, const char *user) {
   if (unwrap(a, user).type().bits() != wider(unwrap(b, user).type(), user).bits()) {
-    user_error(user, " takes a second operand half as wide as its first, but was given a ", a.type(), " and a ", b.type(), ".");
+    user_error(user, " takes a second operand half as wide as its first, but was given a ", a.type(), " and a ",
+               b.type(), ".");
   }
   return cast(a.type(), b);
 }
@@ -56,8 +59,11 @@ Expr saturate_float(Type type, const Expr &e) {
   const Type real = value.type();
   const double limit = std::ldexp(1.0, type.is_int() ? type.bits() - 1 : type.bits());
   const bool holds_max = type.bits() <= (real.bits() == 32 ? 24 : 53);
-  const double highest = holds_max ? limit - 1 : real.bits() == 32 ? std::nextafter(static_cast<float>(limit), 0.f) : std::nextafter(limit, 0.0);
-  const Expr in_range = cast(type, clamp(select(is_nan(value), 0, value), cast(real, type.min()), cast(real, Expr(highest))));
+  const double highest = holds_max           ? limit - 1
+                         : real.bits() == 32 ? std::nextafter(static_cast<float>(limit), 0.f)
+                                             : std::nextafter(limit, 0.0);
+  const Expr in_range =
+      cast(type, clamp(select(is_nan(value), 0, value), cast(real, type.min()), cast(real, Expr(highest))));
   return holds_max ? in_range : select(value >= cast(real, Expr(limit)), type.max(), in_range);
 }
 
@@ -81,7 +87,9 @@ Expr rounding_bit(const Expr &a, const Expr &count) {
   return select(count > 0, bit, 0);
 }
 
-Expr unsigned_bits(const Expr &e, const char *user) { return reinterpret(UInt(unwrap(e, user).type().bits()), e); }
+Expr unsigned_bits(const Expr &e, const char *user) {
+  return reinterpret(UInt(unwrap(e, user).type().bits()), e);
+}
 
 } // namespace
 
@@ -142,14 +150,28 @@ Expr widening_mul(const Expr &a, const Expr &b) {
   return cast(type, a) * cast(type, b);
 }
 
-Expr widening_shift_left(const Expr &a, const Expr &count) { return widened(a, "widening_shift_left") << count; }
-Expr widening_shift_left(const Expr &a, int count) { return widened(a, "widening_shift_left") << count; }
-Expr widening_shift_right(const Expr &a, const Expr &count) { return widened(a, "widening_shift_right") >> count; }
-Expr widening_shift_right(const Expr &a, int count) { return widened(a, "widening_shift_right") >> count; }
+Expr widening_shift_left(const Expr &a, const Expr &count) {
+  return widened(a, "widening_shift_left") << count;
+}
+Expr widening_shift_left(const Expr &a, int count) {
+  return widened(a, "widening_shift_left") << count;
+}
+Expr widening_shift_right(const Expr &a, const Expr &count) {
+  return widened(a, "widening_shift_right") >> count;
+}
+Expr widening_shift_right(const Expr &a, int count) {
+  return widened(a, "widening_shift_right") >> count;
+}
 
-Expr widen_right_add(const Expr &a, const Expr &b) { return a + widened_right(a, b, "widen_right_add"); }
-Expr widen_right_sub(const Expr &a, const Expr &b) { return a - widened_right(a, b, "widen_right_sub"); }
-Expr widen_right_mul(const Expr &a, const Expr &b) { return a * widened_right(a, b, "widen_right_mul"); }
+Expr widen_right_add(const Expr &a, const Expr &b) {
+  return a + widened_right(a, b, "widen_right_add");
+}
+Expr widen_right_sub(const Expr &a, const Expr &b) {
+  return a - widened_right(a, b, "widen_right_sub");
+}
+Expr widen_right_mul(const Expr &a, const Expr &b) {
+  return a * widened_right(a, b, "widen_right_mul");
+}
 
 Expr halving_add(const Expr &a, const Expr &b) {
   const auto [left, right] = matched_integers(a, b, "halving_add");
@@ -171,13 +193,18 @@ Expr rounding_shift_right(const Expr &a, const Expr &count) {
   return shifted + rounding_bit(a, count);
 }
 
-Expr rounding_shift_right(const Expr &a, int count) { return count > 0 ? (a >> count) + ((a >> (count - 1)) & 1) : a >> count; }
-
-Expr rounding_shift_left(const Expr &a, const Expr &count) {
-  return ir::integer_operand(count, "rounding_shift_left").type().is_uint() ? a << count : rounding_shift_right(a, -count);
+Expr rounding_shift_right(const Expr &a, int count) {
+  return count > 0 ? (a >> count) + ((a >> (count - 1)) & 1) : a >> count;
 }
 
-Expr rounding_shift_left(const Expr &a, int count) { return count < 0 ? rounding_shift_right(a, -std::max(count, -INT32_MAX)) : a << count; }
+Expr rounding_shift_left(const Expr &a, const Expr &count) {
+  return ir::integer_operand(count, "rounding_shift_left").type().is_uint() ? a << count
+                                                                            : rounding_shift_right(a, -count);
+}
+
+Expr rounding_shift_left(const Expr &a, int count) {
+  return count < 0 ? rounding_shift_right(a, -std::max(count, -INT32_MAX)) : a << count;
+}
 
 Expr mul_shift_right(const Expr &a, const Expr &b, const Expr &count) {
   const Expr product = widening_mul(a, b);
@@ -189,8 +216,12 @@ Expr rounding_mul_shift_right(const Expr &a, const Expr &b, const Expr &count) {
   return saturating_cast(product.type().narrow(), rounding_shift_right(product, count));
 }
 
-Expr mul_shift_right(const Expr &a, const Expr &b, int count) { return mul_shift_right(a, b, cast<int8_t>(std::clamp(count, -64, 64))); }
-Expr rounding_mul_shift_right(const Expr &a, const Expr &b, int count) { return rounding_mul_shift_right(a, b, cast<int8_t>(std::clamp(count, -64, 64))); }
+Expr mul_shift_right(const Expr &a, const Expr &b, int count) {
+  return mul_shift_right(a, b, cast<int8_t>(std::clamp(count, -64, 64)));
+}
+Expr rounding_mul_shift_right(const Expr &a, const Expr &b, int count) {
+  return rounding_mul_shift_right(a, b, cast<int8_t>(std::clamp(count, -64, 64)));
+}
 
 Expr extract_bits(Type type, const Expr &e, const Expr &lowest) {
   const Expr given = unsigned_bits(e, "extract_bits");
@@ -203,7 +234,8 @@ Expr extract_bits(Type type, const Expr &e, const Expr &lowest) {
 
 Expr concat_bits(const std::vector<Expr> &parts) {
   if (!std::has_single_bit(parts.size()) || unwrap(parts[0], "concat_bits").type().bits() * parts.size() > 64) {
-    user_error("concat_bits takes a power of two of values, with at most 64 bits in all, but was given ", parts.size(), ".");
+    user_error("concat_bits takes a power of two of values, with at most 64 bits in all, but was given ", parts.size(),
+               ".");
   }
   const Type part = parts[0].type();
   const Type whole = part.with_bits(part.bits() * static_cast<int>(parts.size()));

@@ -74,7 +74,8 @@ Func::Func() : Func(std::string()) {}
 
 Func::Func(const std::string &name) : contents_(ir::make_func(name.empty() ? detail::unique_name("f") : name)) {}
 
-Func::Func(const Type &type, int dimensions, const std::string &name) : Func(std::vector<Type>{type}, dimensions, name) {}
+Func::Func(const Type &type, int dimensions, const std::string &name)
+    : Func(std::vector<Type>{type}, dimensions, name) {}
 
 Func::Func(const std::vector<Type> &types, int dimensions, const std::string &name) : Func(name) {
   contents_->types = types;
@@ -82,7 +83,9 @@ Func::Func(const std::vector<Type> &types, int dimensions, const std::string &na
   make_output_buffers(*contents_);
 }
 
-Func::Func(const Expr &value) : Func() { (*this)(_) = value; }
+Func::Func(const Expr &value) : Func() {
+  (*this)(_) = value;
+}
 
 FuncRef Func::operator()(const std::vector<Expr> &coordinates) const {
   auto call = Access::make<FuncRef>();
@@ -95,10 +98,18 @@ FuncRef Func::operator()(const std::vector<Var> &coordinates) const {
   return (*this)(std::vector<Expr>(coordinates.begin(), coordinates.end()));
 }
 
-const std::string &Func::name() const { return contents_->name; }
-bool Func::defined() const { return !contents_->definitions.empty(); }
-int Func::outputs() const { return static_cast<int>(types().size()); }
-int Func::num_update_definitions() const { return defined() ? static_cast<int>(contents_->definitions.size()) - 1 : 0; }
+const std::string &Func::name() const {
+  return contents_->name;
+}
+bool Func::defined() const {
+  return !contents_->definitions.empty();
+}
+int Func::outputs() const {
+  return static_cast<int>(types().size());
+}
+int Func::num_update_definitions() const {
+  return defined() ? static_cast<int>(contents_->definitions.size()) - 1 : 0;
+}
 
 int Func::dimensions() const {
   if (contents_->dimensions == AnyDims) {
@@ -165,7 +176,9 @@ std::vector<RVar> Func::rvars(int index) const {
   return found;
 }
 
-Stage Func::update(int index) const { return handle_to(*contents_, update_of(*contents_, index)); }
+Stage Func::update(int index) const {
+  return handle_to(*contents_, update_of(*contents_, index));
+}
 
 Func::operator Stage() const {
   check_defined(*contents_, "its loops are scheduled");
@@ -194,13 +207,27 @@ Pipeline Func::pipeline() const {
   return handle;
 }
 
-Func &Func::compute_at(const Func &consumer, const VarOrRVar &var) { return compute_at(LoopLevel(consumer, var)); }
-Func &Func::compute_root() { return compute_at(LoopLevel::root()); }
-Func &Func::compute_inline() { return compute_at(LoopLevel::inlined()); }
-Func &Func::store_at(const Func &consumer, const VarOrRVar &var) { return store_at(LoopLevel(consumer, var)); }
-Func &Func::store_root() { return store_at(LoopLevel::root()); }
-Func &Func::hoist_storage(const Func &consumer, const VarOrRVar &var) { return hoist_storage(LoopLevel(consumer, var)); }
-Func &Func::hoist_storage_root() { return hoist_storage(LoopLevel::root()); }
+Func &Func::compute_at(const Func &consumer, const VarOrRVar &var) {
+  return compute_at(LoopLevel(consumer, var));
+}
+Func &Func::compute_root() {
+  return compute_at(LoopLevel::root());
+}
+Func &Func::compute_inline() {
+  return compute_at(LoopLevel::inlined());
+}
+Func &Func::store_at(const Func &consumer, const VarOrRVar &var) {
+  return store_at(LoopLevel(consumer, var));
+}
+Func &Func::store_root() {
+  return store_at(LoopLevel::root());
+}
+Func &Func::hoist_storage(const Func &consumer, const VarOrRVar &var) {
+  return hoist_storage(LoopLevel(consumer, var));
+}
+Func &Func::hoist_storage_root() {
+  return hoist_storage(LoopLevel::root());
+}
 
 Func &Func::compute_at(const LoopLevel &level) {
   contents_->compute = Access::contents(level);
@@ -222,7 +249,9 @@ Func &Func::hoist_storage(const LoopLevel &level) {
 
 Func &Func::store_in(MemoryType memory) {
   if (memory >= MemoryType::GPUTexture) {
-    user_error("Storing ", name(), " in ", memory, " is unsupported. The memory types are Auto, Global, Stack, Register, GPUShared, GPUSharedAsync and Constant.");
+    user_error(
+        "Storing ", name(), " in ", memory,
+        " is unsupported. The memory types are Auto, Global, Stack, Register, GPUShared, GPUSharedAsync and Constant.");
   }
   contents_->schedule.memory = memory;
   contents_->edits.note();
@@ -259,7 +288,9 @@ Func &Func::bound(const Var &var, const Expr &min, const Expr &extent) {
   return *this;
 }
 
-Func &Func::bound_extent(const Var &var, const Expr &extent) { return bound(var, Expr(), extent); }
+Func &Func::bound_extent(const Var &var, const Expr &extent) {
+  return bound(var, Expr(), extent);
+}
 
 Func &Func::align_bounds(const Var &var, const Expr &modulus, const Expr &remainder) {
   const ir::Expr checked_modulus = positive_int(modulus, "The modulus in " + name() + ".align_bounds");
@@ -298,7 +329,8 @@ Func &Func::reorder_storage(const std::vector<Var> &vars) {
 }
 
 Func &Func::align_storage(const Var &var, const Expr &elements) {
-  edit_dimension(*contents_, var, "align_storage").storage_alignment = positive_int(elements, "The alignment in " + name() + ".align_storage");
+  edit_dimension(*contents_, var, "align_storage").storage_alignment =
+      positive_int(elements, "The alignment in " + name() + ".align_storage");
   return *this;
 }
 
@@ -311,7 +343,8 @@ Func &Func::pad_storage(const Var &var, int elements) {
 }
 
 Func &Func::bound_storage(const Var &var, const Expr &extent) {
-  edit_dimension(*contents_, var, "bound_storage").storage_extent = positive_int(extent, "The extent in " + name() + ".bound_storage");
+  edit_dimension(*contents_, var, "bound_storage").storage_extent =
+      positive_int(extent, "The extent in " + name() + ".bound_storage");
   return *this;
 }
 

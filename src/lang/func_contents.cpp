@@ -27,12 +27,15 @@ std::shared_ptr<FuncContents> make_func(const std::string &name) {
 }
 
 FuncContents &add_to_family(FuncContents &member, const std::string &name) {
-  FuncContents &func = *member.head->family.emplace_back(std::make_unique<FuncContents>(name, reserve_ids(ids_per_func)));
+  FuncContents &func =
+      *member.head->family.emplace_back(std::make_unique<FuncContents>(name, reserve_ids(ids_per_func)));
   join_family(func, member.head);
   return func;
 }
 
-std::shared_ptr<FuncContents> share(const FuncContents &func) { return {func.head->self.lock(), const_cast<FuncContents *>(&func)}; }
+std::shared_ptr<FuncContents> share(const FuncContents &func) {
+  return {func.head->self.lock(), const_cast<FuncContents *>(&func)};
+}
 
 sylvite::Stage handle_to(const FuncContents &func, Definition &definition) {
   auto stage = Access::make<sylvite::Stage>();
@@ -56,7 +59,8 @@ int dimension_of(const FuncContents &func, const Var &var, const char *directive
     }
     names.push_back(variable->entity->name);
   }
-  user_error(func.name, ".", directive, " names ", var.name(), ", which is not one of its dimensions. Those are: ", join(names), ".");
+  user_error(func.name, ".", directive, " names ", var.name(),
+             ", which is not one of its dimensions. Those are: ", join(names), ".");
 }
 
 std::string stage_name(const FuncContents &func, const Definition &definition) {
@@ -92,7 +96,8 @@ FuncContents *callee_of(const Expr &node) {
 
 Expr call_func(const FuncContents *caller, const FuncContents &callee, std::vector<Expr> coordinates, size_t element) {
   const bool is_related = caller != nullptr && caller->head == callee.head;
-  return make_node(Op::Reference, callee.types[element], std::move(coordinates), element, is_related ? callee.relative : share(callee));
+  return make_node(Op::Reference, callee.types[element], std::move(coordinates), element,
+                   is_related ? callee.relative : share(callee));
 }
 
 Expr redirect_calls(const FuncContents *caller, const Expr &e, Callback<const FuncContents *(FuncContents *)> choose) {

@@ -97,8 +97,12 @@ std::shared_ptr<FuncContents> make_func(const std::string &name);
 FuncContents &add_to_family(FuncContents &member, const std::string &name);
 std::shared_ptr<FuncContents> share(const FuncContents &func);
 
-inline FuncContents &contents_of(const Func &func) { return *Access::contents(func); }
-inline Func handle_to(const FuncContents &func) { return Access::make<Func>(share(func)); }
+inline FuncContents &contents_of(const Func &func) {
+  return *Access::contents(func);
+}
+inline Func handle_to(const FuncContents &func) {
+  return Access::make<Func>(share(func));
+}
 sylvite::Stage handle_to(const FuncContents &func, Definition &definition);
 
 /// Throws unless the Func is defined. `action` completes "f must be defined before ...".
@@ -142,7 +146,8 @@ std::vector<FuncContents *> producers_first(const std::vector<FuncContents *> &o
 
 /// Checks and adds the pure definition, or else an update. `args` has no placeholder.
 /// An update loops over the RDom that it uses, or over `domain` even if it does not use it.
-Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr> values, const std::shared_ptr<Domain> &domain = nullptr);
+Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr> values,
+                   const std::shared_ptr<Domain> &domain = nullptr);
 /// The loops that a definition starts with: its RVars, inside its pure Vars.
 std::vector<Loop> default_loops(const FuncContents &func, const Definition &definition);
 

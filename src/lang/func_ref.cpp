@@ -35,7 +35,8 @@ std::vector<ir::Expr> left_side(const FuncRef &call, const std::vector<ir::Expr>
   }
   int dimensions = func.dimensions;
   if (dimensions == AnyDims) {
-    dimensions = static_cast<int>(args.size()) - 1 + std::max(count_implicit_variables(values), count_implicit_variables(args));
+    dimensions =
+        static_cast<int>(args.size()) - 1 + std::max(count_implicit_variables(values), count_implicit_variables(args));
   }
   return expand_placeholder(std::move(args), dimensions, func.name);
 }
@@ -49,7 +50,9 @@ Stage assign(const FuncRef &call, const std::vector<Expr> &values) {
 Expr read(const FuncRef &call, size_t element) {
   const FuncContents &func = *Access::func(call);
   check_defined(func, "it is read");
-  return wrap(call_func(nullptr, func, checked_coordinates(unwrap(Access::coordinates(call), func.name), func.dimensions, func.name), element));
+  return wrap(call_func(nullptr, func,
+                        checked_coordinates(unwrap(Access::coordinates(call), func.name), func.dimensions, func.name),
+                        element));
 }
 
 using Operator = Expr (*)(const Expr &, const Expr &);
@@ -103,25 +106,59 @@ Tuple::Tuple(const FuncRef &call) {
 }
 
 // NOLINTBEGIN(bugprone-unhandled-self-assignment): these define the Func, and leave the FuncRef as it is.
-Stage FuncRef::operator=(const Expr &value) { return assign(*this, {value}); }
-Stage FuncRef::operator=(const Tuple &values) { return assign(*this, values.as_vector()); }
-Stage FuncRef::operator=(const FuncRef &values) { return *this = Tuple(values); }
-Stage FuncTupleElementRef::operator=(const FuncRef &value) { return *this = Expr(value); }
-Stage FuncTupleElementRef::operator=(const FuncTupleElementRef &value) { return *this = Expr(value); }
+Stage FuncRef::operator=(const Expr &value) {
+  return assign(*this, {value});
+}
+Stage FuncRef::operator=(const Tuple &values) {
+  return assign(*this, values.as_vector());
+}
+Stage FuncRef::operator=(const FuncRef &values) {
+  return *this = Tuple(values);
+}
+Stage FuncTupleElementRef::operator=(const FuncRef &value) {
+  return *this = Expr(value);
+}
+Stage FuncTupleElementRef::operator=(const FuncTupleElementRef &value) {
+  return *this = Expr(value);
+}
 // NOLINTEND(bugprone-unhandled-self-assignment)
 
-Stage FuncRef::operator+=(const Expr &value) { return *this += Tuple(value); }
-Stage FuncRef::operator+=(const FuncRef &values) { return *this += Tuple(values); }
-Stage FuncRef::operator+=(const Tuple &values) { return accumulate(*this, operator+, values, 0); }
-Stage FuncRef::operator-=(const Expr &value) { return *this -= Tuple(value); }
-Stage FuncRef::operator-=(const FuncRef &values) { return *this -= Tuple(values); }
-Stage FuncRef::operator-=(const Tuple &values) { return accumulate(*this, operator-, values, 0); }
-Stage FuncRef::operator*=(const Expr &value) { return *this *= Tuple(value); }
-Stage FuncRef::operator*=(const FuncRef &values) { return *this *= Tuple(values); }
-Stage FuncRef::operator*=(const Tuple &values) { return accumulate(*this, operator*, values, 1); }
-Stage FuncRef::operator/=(const Expr &value) { return *this /= Tuple(value); }
-Stage FuncRef::operator/=(const FuncRef &values) { return *this /= Tuple(values); }
-Stage FuncRef::operator/=(const Tuple &values) { return accumulate(*this, operator/, values, 1); }
+Stage FuncRef::operator+=(const Expr &value) {
+  return *this += Tuple(value);
+}
+Stage FuncRef::operator+=(const FuncRef &values) {
+  return *this += Tuple(values);
+}
+Stage FuncRef::operator+=(const Tuple &values) {
+  return accumulate(*this, operator+, values, 0);
+}
+Stage FuncRef::operator-=(const Expr &value) {
+  return *this -= Tuple(value);
+}
+Stage FuncRef::operator-=(const FuncRef &values) {
+  return *this -= Tuple(values);
+}
+Stage FuncRef::operator-=(const Tuple &values) {
+  return accumulate(*this, operator-, values, 0);
+}
+Stage FuncRef::operator*=(const Expr &value) {
+  return *this *= Tuple(value);
+}
+Stage FuncRef::operator*=(const FuncRef &values) {
+  return *this *= Tuple(values);
+}
+Stage FuncRef::operator*=(const Tuple &values) {
+  return accumulate(*this, operator*, values, 1);
+}
+Stage FuncRef::operator/=(const Expr &value) {
+  return *this /= Tuple(value);
+}
+Stage FuncRef::operator/=(const FuncRef &values) {
+  return *this /= Tuple(values);
+}
+Stage FuncRef::operator/=(const Tuple &values) {
+  return accumulate(*this, operator/, values, 1);
+}
 
 size_t FuncRef::size() const {
   check_defined(*func_, "it is read");
@@ -130,7 +167,8 @@ size_t FuncRef::size() const {
 
 FuncRef::operator Expr() const {
   if (size() != 1) {
-    user_error(func_->name, " is a Tuple of ", size(), " elements, so a call of it is not one Expr. Choose an element with [i].");
+    user_error(func_->name, " is a Tuple of ", size(),
+               " elements, so a call of it is not one Expr. Choose an element with [i].");
   }
   return read(*this, 0);
 }
@@ -143,10 +181,13 @@ FuncTupleElementRef FuncRef::operator[](int index) const {
 }
 
 bool FuncRef::equivalent_to(const FuncRef &other) const {
-  return func_.get() == other.func_.get() && unwrap(coordinates_, func_->name) == unwrap(other.coordinates_, func_->name);
+  return func_.get() == other.func_.get() &&
+         unwrap(coordinates_, func_->name) == unwrap(other.coordinates_, func_->name);
 }
 
-FuncTupleElementRef::operator Expr() const { return read(call_, index_); }
+FuncTupleElementRef::operator Expr() const {
+  return read(call_, index_);
+}
 
 Stage FuncTupleElementRef::operator=(const Expr &value) {
   std::vector<Expr> values;
@@ -157,10 +198,18 @@ Stage FuncTupleElementRef::operator=(const Expr &value) {
   return assign(call_, values);
 }
 
-Stage FuncTupleElementRef::operator+=(const Expr &value) { return *this = combine(operator+, *this, value); }
-Stage FuncTupleElementRef::operator-=(const Expr &value) { return *this = combine(operator-, *this, value); }
-Stage FuncTupleElementRef::operator*=(const Expr &value) { return *this = combine(operator*, *this, value); }
-Stage FuncTupleElementRef::operator/=(const Expr &value) { return *this = combine(operator/, *this, value); }
+Stage FuncTupleElementRef::operator+=(const Expr &value) {
+  return *this = combine(operator+, *this, value);
+}
+Stage FuncTupleElementRef::operator-=(const Expr &value) {
+  return *this = combine(operator-, *this, value);
+}
+Stage FuncTupleElementRef::operator*=(const Expr &value) {
+  return *this = combine(operator*, *this, value);
+}
+Stage FuncTupleElementRef::operator/=(const Expr &value) {
+  return *this = combine(operator/, *this, value);
+}
 
 namespace {
 
@@ -173,11 +222,23 @@ Func lambda_over(std::vector<Var> vars, const Expr &value) {
 
 } // namespace
 
-Func lambda(const Expr &value) { return lambda_over({}, value); }
-Func lambda(const Var &x, const Expr &value) { return lambda_over({x}, value); }
-Func lambda(const Var &x, const Var &y, const Expr &value) { return lambda_over({x, y}, value); }
-Func lambda(const Var &x, const Var &y, const Var &z, const Expr &value) { return lambda_over({x, y, z}, value); }
-Func lambda(const Var &x, const Var &y, const Var &z, const Var &w, const Expr &value) { return lambda_over({x, y, z, w}, value); }
-Func lambda(const Var &x, const Var &y, const Var &z, const Var &w, const Var &v, const Expr &value) { return lambda_over({x, y, z, w, v}, value); }
+Func lambda(const Expr &value) {
+  return lambda_over({}, value);
+}
+Func lambda(const Var &x, const Expr &value) {
+  return lambda_over({x}, value);
+}
+Func lambda(const Var &x, const Var &y, const Expr &value) {
+  return lambda_over({x, y}, value);
+}
+Func lambda(const Var &x, const Var &y, const Var &z, const Expr &value) {
+  return lambda_over({x, y, z}, value);
+}
+Func lambda(const Var &x, const Var &y, const Var &z, const Var &w, const Expr &value) {
+  return lambda_over({x, y, z, w}, value);
+}
+Func lambda(const Var &x, const Var &y, const Var &z, const Var &w, const Var &v, const Expr &value) {
+  return lambda_over({x, y, z, w, v}, value);
+}
 
 } // namespace sylvite

@@ -38,7 +38,8 @@ public:
       const auto *rvar = ir::entity_as<ir::DomainVariable>(variable);
       if ((is_pure_variable(variable) || (rvar != nullptr && rvar->domain != domain_)) && !free.contains(variable)) {
         arguments_.push_back(wrap(variable));
-        dimensions_.push_back(rvar != nullptr ? Var(ir::concat(rvar->name, "$", dimensions_.size())) : arguments_.back());
+        dimensions_.push_back(rvar != nullptr ? Var(ir::concat(rvar->name, "$", dimensions_.size()))
+                                              : arguments_.back());
         free.emplace(variable, unwrap(dimensions_.back()));
       }
     }
@@ -61,7 +62,8 @@ public:
 
   /// Loops over the RDom even if the values do not use it.
   void update(const Tuple &values) const {
-    define(ir::contents_of(func_), unwrap(dimensions_, func_.name()), unwrap(values.as_vector(), func_.name()), domain_);
+    define(ir::contents_of(func_), unwrap(dimensions_, func_.name()), unwrap(values.as_vector(), func_.name()),
+           domain_);
   }
 
 private:
@@ -69,7 +71,8 @@ private:
     for (const ir::Expr &variable : variables) {
       if (const auto *rvar = ir::entity_as<ir::DomainVariable>(variable)) {
         if (domain_ && domain_ != rvar->domain) {
-          user_error(func_.name(), " is given two RDoms, ", domain_->name, " and ", rvar->domain->name, ". Pass the one to reduce over as the first argument.");
+          user_error(func_.name(), " is given two RDoms, ", domain_->name, " and ", rvar->domain->name,
+                     ". Pass the one to reduce over as the first argument.");
         }
         domain_ = rvar->domain;
       }
@@ -111,39 +114,95 @@ Tuple locate(const RDom &r, const Expr &e, const Func &func, Start start, Operat
 
 } // namespace
 
-Expr sum(const Expr &e, const std::string &name) { return sum(RDom(), e, Func(name)); }
-Expr sum(const Expr &e, const Func &func) { return sum(RDom(), e, func); }
-Expr sum(const RDom &r, const Expr &e, const std::string &name) { return sum(r, e, Func(name)); }
-Expr sum(const RDom &r, const Expr &e, const Func &func) { return fold(r, e, func, [](Type type) { return cast(type, 0); }, operator+); }
+Expr sum(const Expr &e, const std::string &name) {
+  return sum(RDom(), e, Func(name));
+}
+Expr sum(const Expr &e, const Func &func) {
+  return sum(RDom(), e, func);
+}
+Expr sum(const RDom &r, const Expr &e, const std::string &name) {
+  return sum(r, e, Func(name));
+}
+Expr sum(const RDom &r, const Expr &e, const Func &func) {
+  return fold(r, e, func, [](Type type) { return cast(type, 0); }, operator+);
+}
 
-Expr saturating_sum(const Expr &e, const std::string &name) { return saturating_sum(RDom(), e, Func(name)); }
-Expr saturating_sum(const Expr &e, const Func &func) { return saturating_sum(RDom(), e, func); }
-Expr saturating_sum(const RDom &r, const Expr &e, const std::string &name) { return saturating_sum(r, e, Func(name)); }
-Expr saturating_sum(const RDom &r, const Expr &e, const Func &func) { return fold(r, e, func, [](Type type) { return cast(type, 0); }, saturating_add); }
+Expr saturating_sum(const Expr &e, const std::string &name) {
+  return saturating_sum(RDom(), e, Func(name));
+}
+Expr saturating_sum(const Expr &e, const Func &func) {
+  return saturating_sum(RDom(), e, func);
+}
+Expr saturating_sum(const RDom &r, const Expr &e, const std::string &name) {
+  return saturating_sum(r, e, Func(name));
+}
+Expr saturating_sum(const RDom &r, const Expr &e, const Func &func) {
+  return fold(r, e, func, [](Type type) { return cast(type, 0); }, saturating_add);
+}
 
-Expr product(const Expr &e, const std::string &name) { return product(RDom(), e, Func(name)); }
-Expr product(const Expr &e, const Func &func) { return product(RDom(), e, func); }
-Expr product(const RDom &r, const Expr &e, const std::string &name) { return product(r, e, Func(name)); }
-Expr product(const RDom &r, const Expr &e, const Func &func) { return fold(r, e, func, [](Type type) { return cast(type, 1); }, operator*); }
+Expr product(const Expr &e, const std::string &name) {
+  return product(RDom(), e, Func(name));
+}
+Expr product(const Expr &e, const Func &func) {
+  return product(RDom(), e, func);
+}
+Expr product(const RDom &r, const Expr &e, const std::string &name) {
+  return product(r, e, Func(name));
+}
+Expr product(const RDom &r, const Expr &e, const Func &func) {
+  return fold(r, e, func, [](Type type) { return cast(type, 1); }, operator*);
+}
 
-Expr minimum(const Expr &e, const std::string &name) { return minimum(RDom(), e, Func(name)); }
-Expr minimum(const Expr &e, const Func &func) { return minimum(RDom(), e, func); }
-Expr minimum(const RDom &r, const Expr &e, const std::string &name) { return minimum(r, e, Func(name)); }
-Expr minimum(const RDom &r, const Expr &e, const Func &func) { return fold(r, e, func, [](Type type) { return type.max(); }, min); }
+Expr minimum(const Expr &e, const std::string &name) {
+  return minimum(RDom(), e, Func(name));
+}
+Expr minimum(const Expr &e, const Func &func) {
+  return minimum(RDom(), e, func);
+}
+Expr minimum(const RDom &r, const Expr &e, const std::string &name) {
+  return minimum(r, e, Func(name));
+}
+Expr minimum(const RDom &r, const Expr &e, const Func &func) {
+  return fold(r, e, func, [](Type type) { return type.max(); }, min);
+}
 
-Expr maximum(const Expr &e, const std::string &name) { return maximum(RDom(), e, Func(name)); }
-Expr maximum(const Expr &e, const Func &func) { return maximum(RDom(), e, func); }
-Expr maximum(const RDom &r, const Expr &e, const std::string &name) { return maximum(r, e, Func(name)); }
-Expr maximum(const RDom &r, const Expr &e, const Func &func) { return fold(r, e, func, [](Type type) { return type.min(); }, max); }
+Expr maximum(const Expr &e, const std::string &name) {
+  return maximum(RDom(), e, Func(name));
+}
+Expr maximum(const Expr &e, const Func &func) {
+  return maximum(RDom(), e, func);
+}
+Expr maximum(const RDom &r, const Expr &e, const std::string &name) {
+  return maximum(r, e, Func(name));
+}
+Expr maximum(const RDom &r, const Expr &e, const Func &func) {
+  return fold(r, e, func, [](Type type) { return type.min(); }, max);
+}
 
-Tuple argmin(const Expr &e, const std::string &name) { return argmin(RDom(), e, Func(name)); }
-Tuple argmin(const Expr &e, const Func &func) { return argmin(RDom(), e, func); }
-Tuple argmin(const RDom &r, const Expr &e, const std::string &name) { return argmin(r, e, Func(name)); }
-Tuple argmin(const RDom &r, const Expr &e, const Func &func) { return locate(r, e, func, [](Type type) { return type.max(); }, operator<); }
+Tuple argmin(const Expr &e, const std::string &name) {
+  return argmin(RDom(), e, Func(name));
+}
+Tuple argmin(const Expr &e, const Func &func) {
+  return argmin(RDom(), e, func);
+}
+Tuple argmin(const RDom &r, const Expr &e, const std::string &name) {
+  return argmin(r, e, Func(name));
+}
+Tuple argmin(const RDom &r, const Expr &e, const Func &func) {
+  return locate(r, e, func, [](Type type) { return type.max(); }, operator<);
+}
 
-Tuple argmax(const Expr &e, const std::string &name) { return argmax(RDom(), e, Func(name)); }
-Tuple argmax(const Expr &e, const Func &func) { return argmax(RDom(), e, func); }
-Tuple argmax(const RDom &r, const Expr &e, const std::string &name) { return argmax(r, e, Func(name)); }
-Tuple argmax(const RDom &r, const Expr &e, const Func &func) { return locate(r, e, func, [](Type type) { return type.min(); }, operator>); }
+Tuple argmax(const Expr &e, const std::string &name) {
+  return argmax(RDom(), e, Func(name));
+}
+Tuple argmax(const Expr &e, const Func &func) {
+  return argmax(RDom(), e, func);
+}
+Tuple argmax(const RDom &r, const Expr &e, const std::string &name) {
+  return argmax(r, e, Func(name));
+}
+Tuple argmax(const RDom &r, const Expr &e, const Func &func) {
+  return locate(r, e, func, [](Type type) { return type.min(); }, operator>);
+}
 
 } // namespace sylvite

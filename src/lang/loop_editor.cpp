@@ -18,7 +18,9 @@ bool overlap(const std::set<std::string> &a, const std::set<std::string> &b) {
   return std::any_of(a.begin(), a.end(), [&](const std::string &name) { return b.contains(name); });
 }
 
-bool is_concurrent(LoopKind kind) { return kind != LoopKind::Serial && kind != LoopKind::Unrolled; }
+bool is_concurrent(LoopKind kind) {
+  return kind != LoopKind::Serial && kind != LoopKind::Unrolled;
+}
 
 void apply(const Split &split, std::map<std::string, LoopFacts> &facts) {
   const auto take = [&](const std::string &name) { return std::move(facts.extract(name).mapped()); };
@@ -44,7 +46,8 @@ void apply(const Split &split, std::map<std::string, LoopFacts> &facts) {
 
 } // namespace
 
-std::map<std::string, LoopFacts> loop_facts(const FuncContents &func, const Definition &definition, const std::vector<Split> &splits) {
+std::map<std::string, LoopFacts> loop_facts(const FuncContents &func, const Definition &definition,
+                                            const std::vector<Split> &splits) {
   std::map<std::string, LoopFacts> facts;
   for (const Loop &loop : default_loops(func, definition)) {
     facts[loop.name].origins = {loop.name};
@@ -57,7 +60,8 @@ std::map<std::string, LoopFacts> loop_facts(const FuncContents &func, const Defi
   return facts;
 }
 
-std::vector<std::string> ordered_loops(const FuncContents &func, const Definition &definition, const StageSchedule &schedule) {
+std::vector<std::string> ordered_loops(const FuncContents &func, const Definition &definition,
+                                       const StageSchedule &schedule) {
   std::vector<std::string> names;
   if (definition.reduction.empty()) {
     return names;
@@ -72,10 +76,12 @@ std::vector<std::string> ordered_loops(const FuncContents &func, const Definitio
 }
 
 LoopEditor::LoopEditor(const sylvite::Stage &stage, const char *directive)
-    : func_(*Access::func(stage)), definition_(*Access::definition(stage)), directive_(directive), schedule_(definition_.schedule), is_vouched_for_(definition_.is_vouched_for) {}
+    : func_(*Access::func(stage)), definition_(*Access::definition(stage)), directive_(directive),
+      schedule_(definition_.schedule), is_vouched_for_(definition_.is_vouched_for) {}
 
 std::vector<Loop>::iterator LoopEditor::position(const std::string &name) {
-  return std::find_if(schedule_.loops.begin(), schedule_.loops.end(), [&](const Loop &loop) { return loop.name == name; });
+  return std::find_if(schedule_.loops.begin(), schedule_.loops.end(),
+                      [&](const Loop &loop) { return loop.name == name; });
 }
 
 Loop &LoopEditor::loop(const VarOrRVar &var) {
@@ -103,14 +109,17 @@ void LoopEditor::check_replaceable(const VarOrRVar &var) {
   const std::string &name = loop(var).name;
   const bool is_copied = has(schedule_.copy_loops, name);
   if (is_copied || has(schedule_.matmul_loops, name)) {
-    refuse("the loop ", name, " has been handed to ", is_copied ? "gpu_copy" : "tile_matmul", ". Arrange the loops before that.");
+    refuse("the loop ", name, " has been handed to ", is_copied ? "gpu_copy" : "tile_matmul",
+           ". Arrange the loops before that.");
   }
 }
 
 void LoopEditor::check_new_name(const VarOrRVar &var, const std::vector<VarOrRVar> &replaced) {
-  const bool is_freed = std::any_of(replaced.begin(), replaced.end(), [&](const VarOrRVar &old) { return old.name() == var.name(); });
+  const bool is_freed =
+      std::any_of(replaced.begin(), replaced.end(), [&](const VarOrRVar &old) { return old.name() == var.name(); });
   if (!is_freed && position(var.name()) != schedule_.loops.end()) {
-    refuse("the name ", var.name(), " is already taken. The loops are: ", join(loop_names(schedule_)), ". Use a new Var.");
+    refuse("the name ", var.name(), " is already taken. The loops are: ", join(loop_names(schedule_)),
+           ". Use a new Var.");
   }
 }
 
@@ -125,20 +134,24 @@ void LoopEditor::check_tail(const Loop &whole, const Expr &factor, TailStrategy 
     return;
   }
   if (whole.is_reduction) {
-    refuse(whole.name, " is an RVar, and ", tail, " would change which points it covers. Use GuardWithIf or Predicate.");
+    refuse(whole.name, " is an RVar, and ", tail,
+           " would change which points it covers. Use GuardWithIf or Predicate.");
   }
   if (tail == TailStrategy::ShiftInwards && is_update()) {
-    refuse("ShiftInwards would update some points of ", whole.name, " twice. Use GuardWithIf, RoundUp or ShiftInwardsAndBlend.");
+    refuse("ShiftInwards would update some points of ", whole.name,
+           " twice. Use GuardWithIf, RoundUp or ShiftInwardsAndBlend.");
   }
   const LoopFacts facts = loop_facts(func_, definition_, schedule_.splits).at(whole.name);
   const bool divides = facts.extent && as_int(factor) && *facts.extent % *as_int(factor) == 0;
   const bool stores_past_end = tail == TailStrategy::PredicateLoads || (tail == TailStrategy::RoundUp && is_update());
   if (stores_past_end && facts.is_inner && !divides) {
-    refuse(whole.name, " comes from the inner loop of a split, so ", tail, " would store again to points of the next piece. Use GuardWithIf, or a factor that divides its extent.");
+    refuse(whole.name, " comes from the inner loop of a split, so ", tail,
+           " would store again to points of the next piece. Use GuardWithIf, or a factor that divides its extent.");
   }
 }
 
-void LoopEditor::split(const VarOrRVar &old, const VarOrRVar &outer, const VarOrRVar &inner, const sylvite::Expr &factor, TailStrategy tail) {
+void LoopEditor::split(const VarOrRVar &old, const VarOrRVar &outer, const VarOrRVar &inner,
+                       const sylvite::Expr &factor, TailStrategy tail) {
   check_replaceable(old);
   if (outer.name() == inner.name()) {
     refuse("the outer and the inner loop are both called ", outer.name(), ".");
@@ -147,7 +160,8 @@ void LoopEditor::split(const VarOrRVar &old, const VarOrRVar &outer, const VarOr
     check_new_name(*made, {old});
     check_same_sort(old, *made);
   }
-  const Expr size = uniform_int(factor, concat(stage_name(func_, definition_), ".", directive_, ": the factor for ", old.name()));
+  const Expr size =
+      uniform_int(factor, concat(stage_name(func_, definition_), ".", directive_, ": the factor for ", old.name()));
   if (as_int(size).value_or(1) <= 0) {
     refuse("the factor for ", old.name(), " must be positive, but is ", size, ".");
   }
@@ -213,10 +227,13 @@ void LoopEditor::reorder(const std::vector<VarOrRVar> &vars) {
   check_order_kept(before, ordered_loops(func_, definition_, schedule_));
 }
 
-void LoopEditor::tile(const std::vector<VarOrRVar> &old, const std::vector<VarOrRVar> &outers, const std::vector<VarOrRVar> &inners,
-                      const std::vector<sylvite::Expr> &factors, const std::vector<TailStrategy> &tails) {
-  if (outers.size() != old.size() || inners.size() != old.size() || factors.size() != old.size() || tails.size() != old.size()) {
-    refuse("the lists of loops, factors and tail strategies must all be as long as the first, which has ", old.size(), ".");
+void LoopEditor::tile(const std::vector<VarOrRVar> &old, const std::vector<VarOrRVar> &outers,
+                      const std::vector<VarOrRVar> &inners, const std::vector<sylvite::Expr> &factors,
+                      const std::vector<TailStrategy> &tails) {
+  if (outers.size() != old.size() || inners.size() != old.size() || factors.size() != old.size() ||
+      tails.size() != old.size()) {
+    refuse("the lists of loops, factors and tail strategies must all be as long as the first, which has ", old.size(),
+           ".");
   }
   for (size_t i = 0; i < old.size(); i++) {
     split(old[i], outers[i], inners[i], factors[i], tails[i]);
@@ -243,18 +260,21 @@ bool LoopEditor::commutes() const {
 void LoopEditor::check_order_kept(const std::vector<std::string> &before, const std::vector<std::string> &after) const {
   const auto [was, is] = std::mismatch(before.begin(), before.end(), after.begin());
   if (was != before.end() && !schedule_.allow_race_conditions && !commutes()) {
-    refuse("moving ", *is, " inside ", *was, " could change the result, because this update is not known to be commutative and associative. "
+    refuse("moving ", *is, " inside ", *was,
+           " could change the result, because this update is not known to be commutative and associative. "
            "Keep the order of these RVars, or call allow_race_conditions() first if it does not matter.");
   }
 }
 
 void LoopEditor::check_concurrency() const {
   const auto runs_concurrently = [&](const Loop &loop) {
-    const bool is_copied = schedule_.copy.requested && (schedule_.copy_loops.empty() || has(schedule_.copy_loops, loop.name));
+    const bool is_copied =
+        schedule_.copy.requested && (schedule_.copy_loops.empty() || has(schedule_.copy_loops, loop.name));
     const bool is_matmul_side = has(schedule_.matmul_loops, loop.name) && loop.name != schedule_.matmul_loops[0];
     return loop.is_reduction && (is_concurrent(loop.kind) || is_copied || is_matmul_side);
   };
-  if (schedule_.allow_race_conditions || std::none_of(schedule_.loops.begin(), schedule_.loops.end(), runs_concurrently)) {
+  if (schedule_.allow_race_conditions ||
+      std::none_of(schedule_.loops.begin(), schedule_.loops.end(), runs_concurrently)) {
     return;
   }
   const std::vector<std::string> ordered = ordered_loops(func_, definition_, schedule_);
@@ -263,11 +283,14 @@ void LoopEditor::check_concurrency() const {
       continue;
     }
     if (!schedule_.atomic) {
-      refuse("the iterations of the RVar ", loop.name, " may race, because two of them may touch one point of ", func_.name,
-             ". Call atomic() first, split the reduction with rfactor(), or call allow_race_conditions() if they never do.");
+      refuse("the iterations of the RVar ", loop.name, " may race, because two of them may touch one point of ",
+             func_.name,
+             ". Call atomic() first, split the reduction with rfactor(), or call allow_race_conditions() if they never "
+             "do.");
     }
     if (!commutes()) {
-      refuse("the iterations of the RVar ", loop.name, " would run in any order, and atomic() cannot prove this update commutative and associative. "
+      refuse("the iterations of the RVar ", loop.name,
+             " would run in any order, and atomic() cannot prove this update commutative and associative. "
              "Use rfactor(), or atomic(true) if the order does not matter.");
     }
   }
@@ -275,7 +298,8 @@ void LoopEditor::check_concurrency() const {
 
 /// A blend rewrites points that a neighbouring piece owns, so the pieces must take turns.
 void LoopEditor::check_blending() const {
-  for (auto split = schedule_.splits.begin(); split != schedule_.splits.end() && !schedule_.allow_race_conditions; ++split) {
+  for (auto split = schedule_.splits.begin(); split != schedule_.splits.end() && !schedule_.allow_race_conditions;
+       ++split) {
     if (split->tail != TailStrategy::ShiftInwardsAndBlend && split->tail != TailStrategy::RoundUpAndBlend) {
       continue;
     }
@@ -285,8 +309,10 @@ void LoopEditor::check_blending() const {
     }
     const std::map<std::string, LoopFacts> facts = loop_facts(func_, definition_, schedule_.splits);
     for (const Loop &loop : schedule_.loops) {
-      if (is_concurrent(loop.kind) && loop.kind != LoopKind::Vectorized && overlap(facts.at(loop.name).origins, blended.origins)) {
-        refuse("the loop ", loop.name, " would race, because ", split->tail, " on ", split->whole, " rewrites points of a neighbouring piece. Use GuardWithIf, or run another dimension in parallel.");
+      if (is_concurrent(loop.kind) && loop.kind != LoopKind::Vectorized &&
+          overlap(facts.at(loop.name).origins, blended.origins)) {
+        refuse("the loop ", loop.name, " would race, because ", split->tail, " on ", split->whole,
+               " rewrites points of a neighbouring piece. Use GuardWithIf, or run another dimension in parallel.");
       }
     }
   }

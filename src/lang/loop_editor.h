@@ -14,24 +14,28 @@ struct LoopFacts {
   std::optional<int64_t> extent;
 };
 
-std::map<std::string, LoopFacts> loop_facts(const FuncContents &func, const Definition &definition, const std::vector<Split> &splits);
+std::map<std::string, LoopFacts> loop_facts(const FuncContents &func, const Definition &definition,
+                                            const std::vector<Split> &splits);
 
 /// The loops whose order matters, innermost first.
-std::vector<std::string> ordered_loops(const FuncContents &func, const Definition &definition, const StageSchedule &schedule);
+std::vector<std::string> ordered_loops(const FuncContents &func, const Definition &definition,
+                                       const StageSchedule &schedule);
 
 /// Works on a copy of the schedule until `commit`.
 class LoopEditor {
 public:
   LoopEditor(const sylvite::Stage &stage, const char *directive);
 
-  void split(const VarOrRVar &old, const VarOrRVar &outer, const VarOrRVar &inner, const sylvite::Expr &factor, TailStrategy tail);
+  void split(const VarOrRVar &old, const VarOrRVar &outer, const VarOrRVar &inner, const sylvite::Expr &factor,
+             TailStrategy tail);
   /// Keeps the name for the outer loop, and returns the new inner one.
   VarOrRVar split_off(const VarOrRVar &var, const sylvite::Expr &factor, TailStrategy tail);
   void fuse(const VarOrRVar &inner, const VarOrRVar &outer, const VarOrRVar &fused);
   void rename(const VarOrRVar &old_name, const VarOrRVar &new_name);
   void reorder(const std::vector<VarOrRVar> &vars);
-  void tile(const std::vector<VarOrRVar> &old, const std::vector<VarOrRVar> &outers, const std::vector<VarOrRVar> &inners,
-            const std::vector<sylvite::Expr> &factors, const std::vector<TailStrategy> &tails);
+  void tile(const std::vector<VarOrRVar> &old, const std::vector<VarOrRVar> &outers,
+            const std::vector<VarOrRVar> &inners, const std::vector<sylvite::Expr> &factors,
+            const std::vector<TailStrategy> &tails);
   void set_kind(const std::vector<VarOrRVar> &vars, LoopKind kind);
 
   Loop &loop(const VarOrRVar &var);

@@ -33,8 +33,12 @@ LoopLevel::LoopLevel(const Func &func, const VarOrRVar &var, int stage_index) : 
   contents_->stage = stage_index;
 }
 
-LoopLevel LoopLevel::inlined() { return level_of_kind(Kind::Inlined); }
-LoopLevel LoopLevel::root() { return level_of_kind(Kind::Root); }
+LoopLevel LoopLevel::inlined() {
+  return level_of_kind(Kind::Inlined);
+}
+LoopLevel LoopLevel::root() {
+  return level_of_kind(Kind::Root);
+}
 
 void LoopLevel::set(const LoopLevel &other) {
   contents_->kind = other.contents_->kind;
@@ -46,12 +50,24 @@ void LoopLevel::set(const LoopLevel &other) {
   contents_->edits.note();
 }
 
-bool LoopLevel::defined() const { return contents_->kind.has_value(); }
-bool LoopLevel::is_inlined() const { return contents_->kind == Kind::Inlined; }
-bool LoopLevel::is_root() const { return contents_->kind == Kind::Root; }
-std::string LoopLevel::func() const { return as_loop(*this).func_name; }
-VarOrRVar LoopLevel::var() const { return {as_loop(*this).loop, contents_->is_rvar}; }
-int LoopLevel::stage_index() const { return contents_->stage; }
+bool LoopLevel::defined() const {
+  return contents_->kind.has_value();
+}
+bool LoopLevel::is_inlined() const {
+  return contents_->kind == Kind::Inlined;
+}
+bool LoopLevel::is_root() const {
+  return contents_->kind == Kind::Root;
+}
+std::string LoopLevel::func() const {
+  return as_loop(*this).func_name;
+}
+VarOrRVar LoopLevel::var() const {
+  return {as_loop(*this).loop, contents_->is_rvar};
+}
+int LoopLevel::stage_index() const {
+  return contents_->stage;
+}
 
 std::string LoopLevel::to_string() const {
   if (contents_->kind != Kind::Loop) {

@@ -27,7 +27,9 @@ Expr call(MathFunction function, Type type, const std::vector<Expr> &operands) {
   return wrap(math(function, std::move(converted)));
 }
 
-Expr of_float(MathFunction function, const Expr &x, const char *user) { return call(function, math_type(x, user), {x}); }
+Expr of_float(MathFunction function, const Expr &x, const char *user) {
+  return call(function, math_type(x, user), {x});
+}
 
 Expr of_float32(MathFunction function, const Expr &x, const char *user) {
   if (const Type type = unwrap(x, user).type(); type != Float(32)) {
@@ -36,7 +38,9 @@ Expr of_float32(MathFunction function, const Expr &x, const char *user) {
   return call(function, Float(32), {x});
 }
 
-Expr of_integer(MathFunction function, const Expr &x, const char *user) { return wrap(math(function, {ir::integer_operand(x, user)})); }
+Expr of_integer(MathFunction function, const Expr &x, const char *user) {
+  return wrap(math(function, {ir::integer_operand(x, user)}));
+}
 
 ir::Expr float_operand(const Expr &x, const char *user) {
   ir::Expr operand = unwrap(x, user);
@@ -46,7 +50,9 @@ ir::Expr float_operand(const Expr &x, const char *user) {
   return operand;
 }
 
-Expr compare_strictly(ir::Op op, const ir::Expr &a, const ir::Expr &b) { return wrap(ir::make_node(op, Bool(), {a, b}, 0, nullptr, true)); }
+Expr compare_strictly(ir::Op op, const ir::Expr &a, const ir::Expr &b) {
+  return wrap(ir::make_node(op, Bool(), {a, b}, 0, nullptr, true));
+}
 
 Expr compare_with_infinity(ir::Op op, const Expr &x, const char *user) {
   const ir::Expr value = float_operand(x, user);
@@ -110,42 +116,108 @@ Expr integer_lerp(const Expr &zero, const Expr &one, const Expr &weight) {
 
 } // namespace
 
-Expr sqrt(const Expr &x) { return of_float(MathFunction::Sqrt, x, "sqrt"); }
-Expr exp(const Expr &x) { return of_float(MathFunction::Exp, x, "exp"); }
-Expr log(const Expr &x) { return of_float(MathFunction::Log, x, "log"); }
-Expr erf(const Expr &x) { return of_float(MathFunction::Erf, x, "erf"); }
-Expr sin(const Expr &x) { return of_float(MathFunction::Sin, x, "sin"); }
-Expr cos(const Expr &x) { return of_float(MathFunction::Cos, x, "cos"); }
-Expr tan(const Expr &x) { return of_float(MathFunction::Tan, x, "tan"); }
-Expr asin(const Expr &x) { return of_float(MathFunction::Asin, x, "asin"); }
-Expr acos(const Expr &x) { return of_float(MathFunction::Acos, x, "acos"); }
-Expr atan(const Expr &x) { return of_float(MathFunction::Atan, x, "atan"); }
-Expr sinh(const Expr &x) { return of_float(MathFunction::Sinh, x, "sinh"); }
-Expr cosh(const Expr &x) { return of_float(MathFunction::Cosh, x, "cosh"); }
-Expr tanh(const Expr &x) { return of_float(MathFunction::Tanh, x, "tanh"); }
-Expr asinh(const Expr &x) { return of_float(MathFunction::Asinh, x, "asinh"); }
-Expr acosh(const Expr &x) { return of_float(MathFunction::Acosh, x, "acosh"); }
-Expr atanh(const Expr &x) { return of_float(MathFunction::Atanh, x, "atanh"); }
-Expr floor(const Expr &x) { return of_float(MathFunction::Floor, x, "floor"); }
-Expr ceil(const Expr &x) { return of_float(MathFunction::Ceil, x, "ceil"); }
-Expr trunc(const Expr &x) { return of_float(MathFunction::Trunc, x, "trunc"); }
-Expr round(const Expr &x) { return of_float(MathFunction::Round, x, "round"); }
+Expr sqrt(const Expr &x) {
+  return of_float(MathFunction::Sqrt, x, "sqrt");
+}
+Expr exp(const Expr &x) {
+  return of_float(MathFunction::Exp, x, "exp");
+}
+Expr log(const Expr &x) {
+  return of_float(MathFunction::Log, x, "log");
+}
+Expr erf(const Expr &x) {
+  return of_float(MathFunction::Erf, x, "erf");
+}
+Expr sin(const Expr &x) {
+  return of_float(MathFunction::Sin, x, "sin");
+}
+Expr cos(const Expr &x) {
+  return of_float(MathFunction::Cos, x, "cos");
+}
+Expr tan(const Expr &x) {
+  return of_float(MathFunction::Tan, x, "tan");
+}
+Expr asin(const Expr &x) {
+  return of_float(MathFunction::Asin, x, "asin");
+}
+Expr acos(const Expr &x) {
+  return of_float(MathFunction::Acos, x, "acos");
+}
+Expr atan(const Expr &x) {
+  return of_float(MathFunction::Atan, x, "atan");
+}
+Expr sinh(const Expr &x) {
+  return of_float(MathFunction::Sinh, x, "sinh");
+}
+Expr cosh(const Expr &x) {
+  return of_float(MathFunction::Cosh, x, "cosh");
+}
+Expr tanh(const Expr &x) {
+  return of_float(MathFunction::Tanh, x, "tanh");
+}
+Expr asinh(const Expr &x) {
+  return of_float(MathFunction::Asinh, x, "asinh");
+}
+Expr acosh(const Expr &x) {
+  return of_float(MathFunction::Acosh, x, "acosh");
+}
+Expr atanh(const Expr &x) {
+  return of_float(MathFunction::Atanh, x, "atanh");
+}
+Expr floor(const Expr &x) {
+  return of_float(MathFunction::Floor, x, "floor");
+}
+Expr ceil(const Expr &x) {
+  return of_float(MathFunction::Ceil, x, "ceil");
+}
+Expr trunc(const Expr &x) {
+  return of_float(MathFunction::Trunc, x, "trunc");
+}
+Expr round(const Expr &x) {
+  return of_float(MathFunction::Round, x, "round");
+}
 
-Expr fast_sin(const Expr &x) { return of_float32(MathFunction::FastSin, x, "fast_sin"); }
-Expr fast_cos(const Expr &x) { return of_float32(MathFunction::FastCos, x, "fast_cos"); }
-Expr fast_tanh(const Expr &x) { return of_float32(MathFunction::FastTanh, x, "fast_tanh"); }
-Expr fast_exp(const Expr &x) { return of_float32(MathFunction::FastExp, x, "fast_exp"); }
-Expr fast_log(const Expr &x) { return of_float32(MathFunction::FastLog, x, "fast_log"); }
-Expr fast_inverse(const Expr &x) { return of_float32(MathFunction::FastInverse, x, "fast_inverse"); }
-Expr fast_inverse_sqrt(const Expr &x) { return of_float32(MathFunction::FastInverseSqrt, x, "fast_inverse_sqrt"); }
+Expr fast_sin(const Expr &x) {
+  return of_float32(MathFunction::FastSin, x, "fast_sin");
+}
+Expr fast_cos(const Expr &x) {
+  return of_float32(MathFunction::FastCos, x, "fast_cos");
+}
+Expr fast_tanh(const Expr &x) {
+  return of_float32(MathFunction::FastTanh, x, "fast_tanh");
+}
+Expr fast_exp(const Expr &x) {
+  return of_float32(MathFunction::FastExp, x, "fast_exp");
+}
+Expr fast_log(const Expr &x) {
+  return of_float32(MathFunction::FastLog, x, "fast_log");
+}
+Expr fast_inverse(const Expr &x) {
+  return of_float32(MathFunction::FastInverse, x, "fast_inverse");
+}
+Expr fast_inverse_sqrt(const Expr &x) {
+  return of_float32(MathFunction::FastInverseSqrt, x, "fast_inverse_sqrt");
+}
 
-Expr popcount(const Expr &x) { return of_integer(MathFunction::Popcount, x, "popcount"); }
-Expr count_leading_zeros(const Expr &x) { return of_integer(MathFunction::CountLeadingZeros, x, "count_leading_zeros"); }
-Expr count_trailing_zeros(const Expr &x) { return of_integer(MathFunction::CountTrailingZeros, x, "count_trailing_zeros"); }
+Expr popcount(const Expr &x) {
+  return of_integer(MathFunction::Popcount, x, "popcount");
+}
+Expr count_leading_zeros(const Expr &x) {
+  return of_integer(MathFunction::CountLeadingZeros, x, "count_leading_zeros");
+}
+Expr count_trailing_zeros(const Expr &x) {
+  return of_integer(MathFunction::CountTrailingZeros, x, "count_trailing_zeros");
+}
 
-Expr atan2(const Expr &y, const Expr &x) { return call(MathFunction::Atan2, math_type(y, "atan2"), {y, x}); }
-Expr hypot(const Expr &x, const Expr &y) { return sqrt(x * x + y * y); }
-Expr fract(const Expr &x) { return x - trunc(x); }
+Expr atan2(const Expr &y, const Expr &x) {
+  return call(MathFunction::Atan2, math_type(y, "atan2"), {y, x});
+}
+Expr hypot(const Expr &x, const Expr &y) {
+  return sqrt(x * x + y * y);
+}
+Expr fract(const Expr &x) {
+  return x - trunc(x);
+}
 
 Expr pow(const Expr &x, const Expr &y) {
   const Type type = math_type(x, "pow");
@@ -166,9 +238,15 @@ Expr fma(const Expr &a, const Expr &b, const Expr &c) {
   return call(MathFunction::Fma, type.is_float() ? type : Float(32), {a, b, c});
 }
 
-Expr is_nan(const Expr &x) { return compare_strictly(ir::Op::NotEqual, float_operand(x, "is_nan"), unwrap(x)); }
-Expr is_inf(const Expr &x) { return compare_with_infinity(ir::Op::Equal, x, "is_inf"); }
-Expr is_finite(const Expr &x) { return compare_with_infinity(ir::Op::Less, x, "is_finite"); }
+Expr is_nan(const Expr &x) {
+  return compare_strictly(ir::Op::NotEqual, float_operand(x, "is_nan"), unwrap(x));
+}
+Expr is_inf(const Expr &x) {
+  return compare_with_infinity(ir::Op::Equal, x, "is_inf");
+}
+Expr is_finite(const Expr &x) {
+  return compare_with_infinity(ir::Op::Less, x, "is_finite");
+}
 
 Expr abs(const Expr &x) {
   const ir::Expr value = ir::match_types(x, x, "abs").first;
@@ -200,7 +278,8 @@ Expr lerp(const Expr &zero, const Expr &one, const Expr &weight) {
 }
 
 Expr div_round_to_zero(const Expr &a, const Expr &b) {
-  const auto [left, right] = ir::match_types(wrap(ir::integer_operand(a, "div_round_to_zero")), wrap(ir::integer_operand(b, "div_round_to_zero")), "div_round_to_zero");
+  const auto [left, right] = ir::match_types(wrap(ir::integer_operand(a, "div_round_to_zero")),
+                                             wrap(ir::integer_operand(b, "div_round_to_zero")), "div_round_to_zero");
   if (left.type().is_uint()) {
     return wrap(left / right);
   }
@@ -209,7 +288,8 @@ Expr div_round_to_zero(const Expr &a, const Expr &b) {
 }
 
 Expr mod_round_to_zero(const Expr &a, const Expr &b) {
-  const auto [left, right] = ir::match_types(wrap(ir::integer_operand(a, "mod_round_to_zero")), wrap(ir::integer_operand(b, "mod_round_to_zero")), "mod_round_to_zero");
+  const auto [left, right] = ir::match_types(wrap(ir::integer_operand(a, "mod_round_to_zero")),
+                                             wrap(ir::integer_operand(b, "mod_round_to_zero")), "mod_round_to_zero");
   if (left.type().is_uint()) {
     return wrap(left % right);
   }

@@ -19,7 +19,9 @@ std::vector<Expr> spaced(const std::vector<Expr> &parts) {
 std::vector<Expr> failure_message(const Expr &condition, const std::vector<Expr> &parts) {
   constexpr uint32_t deepest_readable = 8;
   std::vector<Expr> message = parts;
-  message.insert(message.begin(), string_constant("Requirement Failed: (" + (condition->depth <= deepest_readable ? concat(condition) : "...") + ")"));
+  message.insert(message.begin(),
+                 string_constant("Requirement Failed: (" +
+                                 (condition->depth <= deepest_readable ? concat(condition) : "...") + ")"));
   return spaced(message);
 }
 

@@ -17,7 +17,9 @@ using ir::wrap;
 
 namespace {
 
-Expr literal(const Expr &other, int value, const char *user) { return wrap(ir::literal_beside(other, value, user)); }
+Expr literal(const Expr &other, int value, const char *user) {
+  return wrap(ir::literal_beside(other, value, user));
+}
 
 Expr arithmetic(Op op, const Expr &a, const Expr &b, const char *user) {
   const auto [left, right] = ir::match_types(a, b, user);
@@ -35,7 +37,8 @@ Expr bitwise(Op op, const Expr &a, const Expr &b, const char *user) {
   const Type left = integer_operand(a, user).type();
   const Type right = integer_operand(b, user).type();
   if (left.is_int() != right.is_int()) {
-    user_error("The operands of ", user, " must both be signed or both unsigned, but are a ", left, " and a ", right, ". Cast one of them.");
+    user_error("The operands of ", user, " must both be signed or both unsigned, but are a ", left, " and a ", right,
+               ". Cast one of them.");
   }
   if (left.is_bool() && right.is_bool() && op != Op::BitXor) {
     op = op == Op::BitAnd ? Op::And : Op::Or;
@@ -43,7 +46,9 @@ Expr bitwise(Op op, const Expr &a, const Expr &b, const char *user) {
   return arithmetic(op, a, b, user);
 }
 
-Op reversed(Op shift) { return shift == Op::ShiftLeft ? Op::ShiftRight : Op::ShiftLeft; }
+Op reversed(Op shift) {
+  return shift == Op::ShiftLeft ? Op::ShiftRight : Op::ShiftLeft;
+}
 
 /// A count of the whole width or more shifts every bit out.
 ir::Expr shift_by_constant(Op op, const ir::Expr &value, int64_t count) {
@@ -77,7 +82,8 @@ Expr cast(Type type, const Expr &e) {
   const ir::Expr value = unwrap(e, "cast");
   ir::check_value_type(type, "A cast");
   if (type.is_handle() != value.type().is_handle()) {
-    user_error("A ", value.type(), " cannot be cast to a ", type, ". To keep the bits of an address, use reinterpret().");
+    user_error("A ", value.type(), " cannot be cast to a ", type,
+               ". To keep the bits of an address, use reinterpret().");
   }
   return wrap(convert(type, value));
 }
@@ -91,108 +97,278 @@ Expr reinterpret(Type type, const Expr &e) {
   return wrap(ir::reinterpret(type, value));
 }
 
-Expr operator+(const Expr &a, const Expr &b) { return arithmetic(Op::Add, a, b, "operator+"); }
-Expr operator+(const Expr &a, int b) { return a + literal(a, b, "operator+"); }
-Expr operator+(int a, const Expr &b) { return literal(b, a, "operator+") + b; }
-Expr operator+(const Expr &a, float b) { return a + Expr(b); }
-Expr operator+(float a, const Expr &b) { return Expr(a) + b; }
+Expr operator+(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Add, a, b, "operator+");
+}
+Expr operator+(const Expr &a, int b) {
+  return a + literal(a, b, "operator+");
+}
+Expr operator+(int a, const Expr &b) {
+  return literal(b, a, "operator+") + b;
+}
+Expr operator+(const Expr &a, float b) {
+  return a + Expr(b);
+}
+Expr operator+(float a, const Expr &b) {
+  return Expr(a) + b;
+}
 
-Expr operator-(const Expr &a, const Expr &b) { return arithmetic(Op::Sub, a, b, "operator-"); }
-Expr operator-(const Expr &a, int b) { return a - literal(a, b, "operator-"); }
-Expr operator-(int a, const Expr &b) { return literal(b, a, "operator-") - b; }
-Expr operator-(const Expr &a, float b) { return a - Expr(b); }
-Expr operator-(float a, const Expr &b) { return Expr(a) - b; }
+Expr operator-(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Sub, a, b, "operator-");
+}
+Expr operator-(const Expr &a, int b) {
+  return a - literal(a, b, "operator-");
+}
+Expr operator-(int a, const Expr &b) {
+  return literal(b, a, "operator-") - b;
+}
+Expr operator-(const Expr &a, float b) {
+  return a - Expr(b);
+}
+Expr operator-(float a, const Expr &b) {
+  return Expr(a) - b;
+}
 
-Expr operator*(const Expr &a, const Expr &b) { return arithmetic(Op::Mul, a, b, "operator*"); }
-Expr operator*(const Expr &a, int b) { return a * literal(a, b, "operator*"); }
-Expr operator*(int a, const Expr &b) { return literal(b, a, "operator*") * b; }
-Expr operator*(const Expr &a, float b) { return a * Expr(b); }
-Expr operator*(float a, const Expr &b) { return Expr(a) * b; }
+Expr operator*(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Mul, a, b, "operator*");
+}
+Expr operator*(const Expr &a, int b) {
+  return a * literal(a, b, "operator*");
+}
+Expr operator*(int a, const Expr &b) {
+  return literal(b, a, "operator*") * b;
+}
+Expr operator*(const Expr &a, float b) {
+  return a * Expr(b);
+}
+Expr operator*(float a, const Expr &b) {
+  return Expr(a) * b;
+}
 
-Expr operator/(const Expr &a, const Expr &b) { return arithmetic(Op::Div, a, b, "operator/"); }
-Expr operator/(const Expr &a, int b) { return a / literal(a, b, "operator/"); }
-Expr operator/(int a, const Expr &b) { return literal(b, a, "operator/") / b; }
-Expr operator/(const Expr &a, float b) { return a / Expr(b); }
-Expr operator/(float a, const Expr &b) { return Expr(a) / b; }
+Expr operator/(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Div, a, b, "operator/");
+}
+Expr operator/(const Expr &a, int b) {
+  return a / literal(a, b, "operator/");
+}
+Expr operator/(int a, const Expr &b) {
+  return literal(b, a, "operator/") / b;
+}
+Expr operator/(const Expr &a, float b) {
+  return a / Expr(b);
+}
+Expr operator/(float a, const Expr &b) {
+  return Expr(a) / b;
+}
 
-Expr operator%(const Expr &a, const Expr &b) { return arithmetic(Op::Mod, a, b, "operator%"); }
-Expr operator%(const Expr &a, int b) { return a % literal(a, b, "operator%"); }
-Expr operator%(int a, const Expr &b) { return literal(b, a, "operator%") % b; }
-Expr operator%(const Expr &a, float b) { return a % Expr(b); }
-Expr operator%(float a, const Expr &b) { return Expr(a) % b; }
+Expr operator%(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Mod, a, b, "operator%");
+}
+Expr operator%(const Expr &a, int b) {
+  return a % literal(a, b, "operator%");
+}
+Expr operator%(int a, const Expr &b) {
+  return literal(b, a, "operator%") % b;
+}
+Expr operator%(const Expr &a, float b) {
+  return a % Expr(b);
+}
+Expr operator%(float a, const Expr &b) {
+  return Expr(a) % b;
+}
 
-Expr operator<(const Expr &a, const Expr &b) { return arithmetic(Op::Less, a, b, "operator<"); }
-Expr operator<(const Expr &a, int b) { return a < literal(a, b, "operator<"); }
-Expr operator<(int a, const Expr &b) { return literal(b, a, "operator<") < b; }
-Expr operator<(const Expr &a, float b) { return a < Expr(b); }
-Expr operator<(float a, const Expr &b) { return Expr(a) < b; }
+Expr operator<(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Less, a, b, "operator<");
+}
+Expr operator<(const Expr &a, int b) {
+  return a < literal(a, b, "operator<");
+}
+Expr operator<(int a, const Expr &b) {
+  return literal(b, a, "operator<") < b;
+}
+Expr operator<(const Expr &a, float b) {
+  return a < Expr(b);
+}
+Expr operator<(float a, const Expr &b) {
+  return Expr(a) < b;
+}
 
-Expr operator<=(const Expr &a, const Expr &b) { return arithmetic(Op::LessEqual, a, b, "operator<="); }
-Expr operator<=(const Expr &a, int b) { return a <= literal(a, b, "operator<="); }
-Expr operator<=(int a, const Expr &b) { return literal(b, a, "operator<=") <= b; }
-Expr operator<=(const Expr &a, float b) { return a <= Expr(b); }
-Expr operator<=(float a, const Expr &b) { return Expr(a) <= b; }
+Expr operator<=(const Expr &a, const Expr &b) {
+  return arithmetic(Op::LessEqual, a, b, "operator<=");
+}
+Expr operator<=(const Expr &a, int b) {
+  return a <= literal(a, b, "operator<=");
+}
+Expr operator<=(int a, const Expr &b) {
+  return literal(b, a, "operator<=") <= b;
+}
+Expr operator<=(const Expr &a, float b) {
+  return a <= Expr(b);
+}
+Expr operator<=(float a, const Expr &b) {
+  return Expr(a) <= b;
+}
 
-Expr operator>(const Expr &a, const Expr &b) { return arithmetic(Op::Less, b, a, "operator>"); }
-Expr operator>(const Expr &a, int b) { return a > literal(a, b, "operator>"); }
-Expr operator>(int a, const Expr &b) { return literal(b, a, "operator>") > b; }
-Expr operator>(const Expr &a, float b) { return a > Expr(b); }
-Expr operator>(float a, const Expr &b) { return Expr(a) > b; }
+Expr operator>(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Less, b, a, "operator>");
+}
+Expr operator>(const Expr &a, int b) {
+  return a > literal(a, b, "operator>");
+}
+Expr operator>(int a, const Expr &b) {
+  return literal(b, a, "operator>") > b;
+}
+Expr operator>(const Expr &a, float b) {
+  return a > Expr(b);
+}
+Expr operator>(float a, const Expr &b) {
+  return Expr(a) > b;
+}
 
-Expr operator>=(const Expr &a, const Expr &b) { return arithmetic(Op::LessEqual, b, a, "operator>="); }
-Expr operator>=(const Expr &a, int b) { return a >= literal(a, b, "operator>="); }
-Expr operator>=(int a, const Expr &b) { return literal(b, a, "operator>=") >= b; }
-Expr operator>=(const Expr &a, float b) { return a >= Expr(b); }
-Expr operator>=(float a, const Expr &b) { return Expr(a) >= b; }
+Expr operator>=(const Expr &a, const Expr &b) {
+  return arithmetic(Op::LessEqual, b, a, "operator>=");
+}
+Expr operator>=(const Expr &a, int b) {
+  return a >= literal(a, b, "operator>=");
+}
+Expr operator>=(int a, const Expr &b) {
+  return literal(b, a, "operator>=") >= b;
+}
+Expr operator>=(const Expr &a, float b) {
+  return a >= Expr(b);
+}
+Expr operator>=(float a, const Expr &b) {
+  return Expr(a) >= b;
+}
 
-Expr operator==(const Expr &a, const Expr &b) { return equality(Op::Equal, a, b, "operator=="); }
-Expr operator==(const Expr &a, int b) { return a == literal(a, b, "operator=="); }
-Expr operator==(int a, const Expr &b) { return literal(b, a, "operator==") == b; }
-Expr operator==(const Expr &a, float b) { return a == Expr(b); }
-Expr operator==(float a, const Expr &b) { return Expr(a) == b; }
+Expr operator==(const Expr &a, const Expr &b) {
+  return equality(Op::Equal, a, b, "operator==");
+}
+Expr operator==(const Expr &a, int b) {
+  return a == literal(a, b, "operator==");
+}
+Expr operator==(int a, const Expr &b) {
+  return literal(b, a, "operator==") == b;
+}
+Expr operator==(const Expr &a, float b) {
+  return a == Expr(b);
+}
+Expr operator==(float a, const Expr &b) {
+  return Expr(a) == b;
+}
 
-Expr operator!=(const Expr &a, const Expr &b) { return equality(Op::NotEqual, a, b, "operator!="); }
-Expr operator!=(const Expr &a, int b) { return a != literal(a, b, "operator!="); }
-Expr operator!=(int a, const Expr &b) { return literal(b, a, "operator!=") != b; }
-Expr operator!=(const Expr &a, float b) { return a != Expr(b); }
-Expr operator!=(float a, const Expr &b) { return Expr(a) != b; }
+Expr operator!=(const Expr &a, const Expr &b) {
+  return equality(Op::NotEqual, a, b, "operator!=");
+}
+Expr operator!=(const Expr &a, int b) {
+  return a != literal(a, b, "operator!=");
+}
+Expr operator!=(int a, const Expr &b) {
+  return literal(b, a, "operator!=") != b;
+}
+Expr operator!=(const Expr &a, float b) {
+  return a != Expr(b);
+}
+Expr operator!=(float a, const Expr &b) {
+  return Expr(a) != b;
+}
 
-Expr min(const Expr &a, const Expr &b) { return arithmetic(Op::Min, a, b, "min"); }
-Expr min(const Expr &a, int b) { return min(a, literal(a, b, "min")); }
-Expr min(int a, const Expr &b) { return min(literal(b, a, "min"), b); }
-Expr min(const Expr &a, float b) { return min(a, Expr(b)); }
-Expr min(float a, const Expr &b) { return min(Expr(a), b); }
+Expr min(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Min, a, b, "min");
+}
+Expr min(const Expr &a, int b) {
+  return min(a, literal(a, b, "min"));
+}
+Expr min(int a, const Expr &b) {
+  return min(literal(b, a, "min"), b);
+}
+Expr min(const Expr &a, float b) {
+  return min(a, Expr(b));
+}
+Expr min(float a, const Expr &b) {
+  return min(Expr(a), b);
+}
 
-Expr max(const Expr &a, const Expr &b) { return arithmetic(Op::Max, a, b, "max"); }
-Expr max(const Expr &a, int b) { return max(a, literal(a, b, "max")); }
-Expr max(int a, const Expr &b) { return max(literal(b, a, "max"), b); }
-Expr max(const Expr &a, float b) { return max(a, Expr(b)); }
-Expr max(float a, const Expr &b) { return max(Expr(a), b); }
+Expr max(const Expr &a, const Expr &b) {
+  return arithmetic(Op::Max, a, b, "max");
+}
+Expr max(const Expr &a, int b) {
+  return max(a, literal(a, b, "max"));
+}
+Expr max(int a, const Expr &b) {
+  return max(literal(b, a, "max"), b);
+}
+Expr max(const Expr &a, float b) {
+  return max(a, Expr(b));
+}
+Expr max(float a, const Expr &b) {
+  return max(Expr(a), b);
+}
 
-Expr operator&(const Expr &a, const Expr &b) { return bitwise(Op::BitAnd, a, b, "operator&"); }
-Expr operator&(const Expr &a, int b) { return a & literal(a, b, "operator&"); }
-Expr operator&(int a, const Expr &b) { return literal(b, a, "operator&") & b; }
+Expr operator&(const Expr &a, const Expr &b) {
+  return bitwise(Op::BitAnd, a, b, "operator&");
+}
+Expr operator&(const Expr &a, int b) {
+  return a & literal(a, b, "operator&");
+}
+Expr operator&(int a, const Expr &b) {
+  return literal(b, a, "operator&") & b;
+}
 
-Expr operator|(const Expr &a, const Expr &b) { return bitwise(Op::BitOr, a, b, "operator|"); }
-Expr operator|(const Expr &a, int b) { return a | literal(a, b, "operator|"); }
-Expr operator|(int a, const Expr &b) { return literal(b, a, "operator|") | b; }
+Expr operator|(const Expr &a, const Expr &b) {
+  return bitwise(Op::BitOr, a, b, "operator|");
+}
+Expr operator|(const Expr &a, int b) {
+  return a | literal(a, b, "operator|");
+}
+Expr operator|(int a, const Expr &b) {
+  return literal(b, a, "operator|") | b;
+}
 
-Expr operator^(const Expr &a, const Expr &b) { return bitwise(Op::BitXor, a, b, "operator^"); }
-Expr operator^(const Expr &a, int b) { return a ^ literal(a, b, "operator^"); }
-Expr operator^(int a, const Expr &b) { return literal(b, a, "operator^") ^ b; }
+Expr operator^(const Expr &a, const Expr &b) {
+  return bitwise(Op::BitXor, a, b, "operator^");
+}
+Expr operator^(const Expr &a, int b) {
+  return a ^ literal(a, b, "operator^");
+}
+Expr operator^(int a, const Expr &b) {
+  return literal(b, a, "operator^") ^ b;
+}
 
-Expr &operator+=(Expr &a, const Expr &b) { return a = a + cast(unwrap(a, "operator+=").type(), b); }
-Expr &operator-=(Expr &a, const Expr &b) { return a = a - cast(unwrap(a, "operator-=").type(), b); }
-Expr &operator*=(Expr &a, const Expr &b) { return a = a * cast(unwrap(a, "operator*=").type(), b); }
-Expr &operator/=(Expr &a, const Expr &b) { return a = a / cast(unwrap(a, "operator/=").type(), b); }
+Expr &operator+=(Expr &a, const Expr &b) {
+  return a = a + cast(unwrap(a, "operator+=").type(), b);
+}
+Expr &operator-=(Expr &a, const Expr &b) {
+  return a = a - cast(unwrap(a, "operator-=").type(), b);
+}
+Expr &operator*=(Expr &a, const Expr &b) {
+  return a = a * cast(unwrap(a, "operator*=").type(), b);
+}
+Expr &operator/=(Expr &a, const Expr &b) {
+  return a = a / cast(unwrap(a, "operator/=").type(), b);
+}
 
-Expr operator&&(const Expr &a, const Expr &b) { return wrap(bool_operand(a, "operator&&") && bool_operand(b, "operator&&")); }
-Expr operator&&(const Expr &a, bool b) { return a && wrap(ir::boolean(b)); }
-Expr operator&&(bool a, const Expr &b) { return wrap(ir::boolean(a)) && b; }
-Expr operator||(const Expr &a, const Expr &b) { return wrap(bool_operand(a, "operator||") || bool_operand(b, "operator||")); }
-Expr operator||(const Expr &a, bool b) { return a || wrap(ir::boolean(b)); }
-Expr operator||(bool a, const Expr &b) { return wrap(ir::boolean(a)) || b; }
-Expr operator!(const Expr &a) { return wrap(!bool_operand(a, "operator!")); }
+Expr operator&&(const Expr &a, const Expr &b) {
+  return wrap(bool_operand(a, "operator&&") && bool_operand(b, "operator&&"));
+}
+Expr operator&&(const Expr &a, bool b) {
+  return a && wrap(ir::boolean(b));
+}
+Expr operator&&(bool a, const Expr &b) {
+  return wrap(ir::boolean(a)) && b;
+}
+Expr operator||(const Expr &a, const Expr &b) {
+  return wrap(bool_operand(a, "operator||") || bool_operand(b, "operator||"));
+}
+Expr operator||(const Expr &a, bool b) {
+  return a || wrap(ir::boolean(b));
+}
+Expr operator||(bool a, const Expr &b) {
+  return wrap(ir::boolean(a)) || b;
+}
+Expr operator!(const Expr &a) {
+  return wrap(!bool_operand(a, "operator!"));
+}
 
 Expr operator-(const Expr &a) {
   const ir::Expr value = unwrap(a, "operator-");
@@ -210,9 +386,17 @@ Expr operator~(const Expr &a) {
   return type.is_bool() ? !a : a ^ wrap(ir::constant(type, -1));
 }
 
-Expr operator<<(const Expr &a, const Expr &count) { return shift(Op::ShiftLeft, a, count, "operator<<"); }
-Expr operator>>(const Expr &a, const Expr &count) { return shift(Op::ShiftRight, a, count, "operator>>"); }
-Expr operator<<(const Expr &a, int count) { return wrap(shift_by_constant(Op::ShiftLeft, integer_operand(a, "operator<<"), count)); }
-Expr operator>>(const Expr &a, int count) { return wrap(shift_by_constant(Op::ShiftRight, integer_operand(a, "operator>>"), count)); }
+Expr operator<<(const Expr &a, const Expr &count) {
+  return shift(Op::ShiftLeft, a, count, "operator<<");
+}
+Expr operator>>(const Expr &a, const Expr &count) {
+  return shift(Op::ShiftRight, a, count, "operator>>");
+}
+Expr operator<<(const Expr &a, int count) {
+  return wrap(shift_by_constant(Op::ShiftLeft, integer_operand(a, "operator<<"), count));
+}
+Expr operator>>(const Expr &a, int count) {
+  return wrap(shift_by_constant(Op::ShiftRight, integer_operand(a, "operator>>"), count));
+}
 
 } // namespace sylvite

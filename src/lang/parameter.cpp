@@ -21,7 +21,8 @@ namespace {
 // A Binding's id is followed by two for each of its variables: with and without the owner.
 constexpr int ids_per_dimension = 8;
 
-ir::Expr parameter_variable(const std::shared_ptr<Binding> &binding, std::shared_ptr<ParameterContents> owner, Field field, int dimension) {
+ir::Expr parameter_variable(const std::shared_ptr<Binding> &binding, std::shared_ptr<ParameterContents> owner,
+                            Field field, int dimension) {
   const uint64_t id = binding->id + 1 + ids_per_dimension * dimension + 2 * static_cast<int>(field) + (owner ? 1 : 0);
   auto variable = std::make_shared<ir::ParameterVariable>(field_name(binding->name, field, dimension), id);
   variable->binding = binding;
@@ -39,7 +40,8 @@ Expr variable_of(const std::shared_ptr<ParameterContents> &parameter, Field fiel
 ir::Expr without_constraints(const ir::Expr &e) {
   return rewrite(e, ir::Op::Variable, [](const ir::Expr &node) {
     const auto *variable = ir::entity_as<ir::ParameterVariable>(node);
-    return variable != nullptr ? parameter_variable(variable->binding, nullptr, variable->field, variable->dimension) : node;
+    return variable != nullptr ? parameter_variable(variable->binding, nullptr, variable->field, variable->dimension)
+                               : node;
   });
 }
 
@@ -85,7 +87,8 @@ long double read_number(Type type, const void *bytes) {
   uint64_t bits = 0;
   std::memcpy(&bits, bytes, type.bytes());
   const int spare = 64 - type.bits();
-  return type.is_int() ? static_cast<long double>(static_cast<int64_t>(bits << spare) >> spare) : static_cast<long double>(bits);
+  return type.is_int() ? static_cast<long double>(static_cast<int64_t>(bits << spare) >> spare)
+                       : static_cast<long double>(bits);
 }
 
 /// The bytes of the nearest float, or of the same integer if the type has it.
@@ -100,14 +103,16 @@ std::optional<uint64_t> number_as(Type type, long double number) {
   if (!(number >= static_cast<long double>(INT64_MIN) && number <= static_cast<long double>(UINT64_MAX))) {
     return std::nullopt;
   }
-  const uint64_t wide = number < 0 ? static_cast<uint64_t>(static_cast<int64_t>(number)) : static_cast<uint64_t>(number);
+  const uint64_t wide =
+      number < 0 ? static_cast<uint64_t>(static_cast<int64_t>(number)) : static_cast<uint64_t>(number);
   const uint64_t bits = wide & (UINT64_MAX >> (64 - type.bits()));
   return read_number(type, &bits) == number ? std::optional(bits) : std::nullopt;
 }
 
 } // namespace
 
-std::shared_ptr<ParameterContents> ir::make_parameter(Binding::Kind kind, const std::string &name, Type type, int dimensions) {
+std::shared_ptr<ParameterContents> ir::make_parameter(Binding::Kind kind, const std::string &name, Type type,
+                                                      int dimensions) {
   check_value_type(type, name);
   if (dimensions < 0 || dimensions > UINT8_MAX) {
     user_error(name, " cannot have ", dimensions, " dimensions.");
@@ -146,19 +151,33 @@ Argument ir::argument_for(const std::shared_ptr<ParameterContents> &parameter) {
 
 void ir::check_value_type(Type type, const std::string &what) {
   if (!type.is_scalar() || !Target().supports_type(type)) {
-    user_error(what, " cannot have the type ", type, ". The types are bool, integers of 8, 16, 32 and 64 bits, floats of 16, 32 and 64 bits, bfloat16 and handles.");
+    user_error(
+        what, " cannot have the type ", type,
+        ". The types are bool, integers of 8, 16, 32 and 64 bits, floats of 16, 32 and 64 bits, bfloat16 and handles.");
   }
 }
 
 ParamBase::ParamBase(Type type, const std::string &name)
     : parameter_(ir::make_parameter(Binding::Kind::Scalar, name.empty() ? detail::unique_name("p") : name, type, 0)) {}
 
-const std::string &ParamBase::name() const { return parameter_->name; }
-Type ParamBase::type() const { return parameter_->binding->type; }
-Expr ParamBase::min_value() const { return wrap(parameter_->min_value); }
-Expr ParamBase::max_value() const { return wrap(parameter_->max_value); }
-ParamBase::operator Expr() const { return variable_of(parameter_, Field::Value); }
-ParamBase::operator Argument() const { return argument_for(parameter_); }
+const std::string &ParamBase::name() const {
+  return parameter_->name;
+}
+Type ParamBase::type() const {
+  return parameter_->binding->type;
+}
+Expr ParamBase::min_value() const {
+  return wrap(parameter_->min_value);
+}
+Expr ParamBase::max_value() const {
+  return wrap(parameter_->max_value);
+}
+ParamBase::operator Expr() const {
+  return variable_of(parameter_, Field::Value);
+}
+ParamBase::operator Argument() const {
+  return argument_for(parameter_);
+}
 
 void ParamBase::set_range(const Expr &min, const Expr &max) {
   set_min_value(min);
@@ -203,19 +222,35 @@ void ParamBase::check_type(Type type) const {
   }
 }
 
-Dimension::Dimension(std::shared_ptr<ParameterContents> parameter, int index) : parameter_(std::move(parameter)), index_(index) {
+Dimension::Dimension(std::shared_ptr<ParameterContents> parameter, int index)
+    : parameter_(std::move(parameter)), index_(index) {
   if (index < 0 || index >= parameter_->binding->dimensions) {
-    user_error(parameter_->name, " has ", parameter_->binding->dimensions, " dimensions, so it has no dimension ", index, ".");
+    user_error(parameter_->name, " has ", parameter_->binding->dimensions, " dimensions, so it has no dimension ",
+               index, ".");
   }
 }
 
-Expr Dimension::min() const { return variable_of(parameter_, Field::Min, index_); }
-Expr Dimension::extent() const { return variable_of(parameter_, Field::Extent, index_); }
-Expr Dimension::stride() const { return variable_of(parameter_, Field::Stride, index_); }
-Expr Dimension::max() const { return min() + extent() - 1; }
-Dimension Dimension::dim(int index) const { return {parameter_, index}; }
-Expr Dimension::min_estimate() const { return wrap(parameter_->dimensions[index_].min_estimate); }
-Expr Dimension::extent_estimate() const { return wrap(parameter_->dimensions[index_].extent_estimate); }
+Expr Dimension::min() const {
+  return variable_of(parameter_, Field::Min, index_);
+}
+Expr Dimension::extent() const {
+  return variable_of(parameter_, Field::Extent, index_);
+}
+Expr Dimension::stride() const {
+  return variable_of(parameter_, Field::Stride, index_);
+}
+Expr Dimension::max() const {
+  return min() + extent() - 1;
+}
+Dimension Dimension::dim(int index) const {
+  return {parameter_, index};
+}
+Expr Dimension::min_estimate() const {
+  return wrap(parameter_->dimensions[index_].min_estimate);
+}
+Expr Dimension::extent_estimate() const {
+  return wrap(parameter_->dimensions[index_].extent_estimate);
+}
 
 Dimension Dimension::set_min(const Expr &min) {
   constrain(*parameter_, Field::Min, index_, min);
@@ -232,7 +267,9 @@ Dimension Dimension::set_stride(const Expr &stride) {
   return *this;
 }
 
-Dimension Dimension::set_bounds(const Expr &min, const Expr &extent) { return set_min(min).set_extent(extent); }
+Dimension Dimension::set_bounds(const Expr &min, const Expr &extent) {
+  return set_min(min).set_extent(extent);
+}
 
 Dimension Dimension::set_estimate(const Expr &min, const Expr &extent) {
   const std::string what = "The estimate for " + parameter_->name;
@@ -243,15 +280,24 @@ Dimension Dimension::set_estimate(const Expr &min, const Expr &extent) {
 
 ParameterContents &OutputImageParam::contents() const {
   if (!parameter_) {
-    user_error("This ImageParam is undefined. Give it a type and a number of dimensions, as in ImageParam(Float(32), 2).");
+    user_error(
+        "This ImageParam is undefined. Give it a type and a number of dimensions, as in ImageParam(Float(32), 2).");
   }
   return *parameter_;
 }
 
-const std::string &OutputImageParam::name() const { return contents().name; }
-Type OutputImageParam::type() const { return contents().binding->type; }
-int OutputImageParam::dimensions() const { return contents().binding->dimensions; }
-int OutputImageParam::host_alignment() const { return contents().alignment; }
+const std::string &OutputImageParam::name() const {
+  return contents().name;
+}
+Type OutputImageParam::type() const {
+  return contents().binding->type;
+}
+int OutputImageParam::dimensions() const {
+  return contents().binding->dimensions;
+}
+int OutputImageParam::host_alignment() const {
+  return contents().alignment;
+}
 
 Dimension OutputImageParam::dim(int index) const {
   contents();
@@ -284,13 +330,15 @@ OutputImageParam &OutputImageParam::set_estimates(const Region &estimates) {
 
 OutputImageParam &OutputImageParam::store_in(MemoryType memory) {
   if (memory != MemoryType::Auto && memory != MemoryType::Global) {
-    user_error(name(), " is passed in global memory, so storing it in ", memory, " is unsupported. To stage a copy there, schedule its in().");
+    user_error(name(), " is passed in global memory, so storing it in ", memory,
+               " is unsupported. To stage a copy there, schedule its in().");
   }
   return *this;
 }
 
 ImageParam::ImageParam(Type type, int dimensions, const std::string &name) {
-  parameter_ = ir::make_parameter(Binding::Kind::Input, name.empty() ? detail::unique_name("p") : name, type, dimensions);
+  parameter_ =
+      ir::make_parameter(Binding::Kind::Input, name.empty() ? detail::unique_name("p") : name, type, dimensions);
   const std::vector<ir::Expr> variables = ir::expand_placeholder({unwrap(_)}, dimensions, parameter_->name);
   func_ = ir::make_func(parameter_->name);
   func_->is_image = true;
@@ -300,24 +348,39 @@ ImageParam::ImageParam(Type type, int dimensions, const std::string &name) {
 
 void ImageParam::set(const Buffer<> &buffer) {
   if (buffer.defined() && (buffer.type() != type() || buffer.dimensions() != dimensions())) {
-    user_error("The ImageParam ", name(), " has ", dimensions(), " dimensions of ", type(), ", but the Buffer ", buffer.name(), " has ", buffer.dimensions(), " of ", buffer.type(), ".");
+    user_error("The ImageParam ", name(), " has ", dimensions(), " dimensions of ", type(), ", but the Buffer ",
+               buffer.name(), " has ", buffer.dimensions(), " of ", buffer.type(), ".");
   }
   contents().binding->buffer = buffer;
 }
 
-Buffer<> ImageParam::get() const { return contents().binding->buffer; }
-void ImageParam::reset() { set({}); }
+Buffer<> ImageParam::get() const {
+  return contents().binding->buffer;
+}
+void ImageParam::reset() {
+  set({});
+}
 
 ImageParam::operator Func() const {
   contents();
   return handle_to(*func_);
 }
 
-Expr ImageParam::operator()(const std::vector<Expr> &coordinates) const { return operator Func()(coordinates); }
-Expr ImageParam::operator()(const std::vector<Var> &coordinates) const { return operator Func()(coordinates); }
-Func ImageParam::in() const { return operator Func().in(); }
-Func ImageParam::in(const Func &consumer) const { return operator Func().in(consumer); }
-Func ImageParam::in(const std::vector<Func> &consumers) const { return operator Func().in(consumers); }
+Expr ImageParam::operator()(const std::vector<Expr> &coordinates) const {
+  return operator Func()(coordinates);
+}
+Expr ImageParam::operator()(const std::vector<Var> &coordinates) const {
+  return operator Func()(coordinates);
+}
+Func ImageParam::in() const {
+  return operator Func().in();
+}
+Func ImageParam::in(const Func &consumer) const {
+  return operator Func().in(consumer);
+}
+Func ImageParam::in(const std::vector<Func> &consumers) const {
+  return operator Func().in(consumers);
+}
 
 ImageParam &ImageParam::add_trace_tag(const std::string &tag) {
   operator Func().add_trace_tag(tag);

@@ -6,6 +6,7 @@
 #include "lang/binding.h"
 #include "lang/edits.h"
 #include "lang/entities.h"
+#include "sylvite/param.h"
 
 namespace sylvite::ir {
 
@@ -41,7 +42,8 @@ struct ParameterVariable : Entity {
 };
 
 /// Dimension 0 starts with a stride of 1.
-std::shared_ptr<ParameterContents> make_parameter(Binding::Kind kind, const std::string &name, Type type, int dimensions);
+std::shared_ptr<ParameterContents> make_parameter(Binding::Kind kind, const std::string &name, Type type,
+                                                  int dimensions);
 
 /// Such as `input.extent.0`.
 std::string field_name(const std::string &parameter, Field field, int dimension);

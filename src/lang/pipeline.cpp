@@ -14,7 +14,9 @@ ir::PipelineContents &ir::contents_of(const Pipeline &pipeline) {
   return *Access::contents(pipeline);
 }
 
-ir::PipelineContents &Pipeline::contents() const { return ir::contents_of(*this); }
+ir::PipelineContents &Pipeline::contents() const {
+  return ir::contents_of(*this);
+}
 
 Pipeline::RealizationArg::RealizationArg(const Realization &buffers) {
   for (size_t i = 0; i < buffers.size(); i++) {
@@ -64,7 +66,8 @@ std::vector<Argument> Pipeline::infer_arguments() const {
     }
     const auto parameter = binding.parameter.lock();
     const Argument::Kind kind = is_buffer ? Argument::InputBuffer : Argument::InputScalar;
-    arguments.push_back(parameter ? argument_for(parameter) : Argument(binding.name, kind, binding.type, binding.dimensions));
+    arguments.push_back(parameter ? argument_for(parameter)
+                                  : Argument(binding.name, kind, binding.type, binding.dimensions));
   }
   return arguments;
 }
@@ -83,15 +86,21 @@ void Pipeline::add_requirement(const Expr &condition, const std::vector<Expr> &m
   invalidate_cache();
 }
 
-JITHandlers &Pipeline::jit_handlers() { return contents().handlers; }
+JITHandlers &Pipeline::jit_handlers() {
+  return contents().handlers;
+}
 
 void Pipeline::set_jit_externs(const std::map<std::string, JITExtern> &externs) {
   contents().externs = externs;
   invalidate_cache();
 }
 
-const std::map<std::string, JITExtern> &Pipeline::get_jit_externs() const { return contents().externs; }
+const std::map<std::string, JITExtern> &Pipeline::get_jit_externs() const {
+  return contents().externs;
+}
 
-void Pipeline::invalidate_cache() { contents().edits.note(); }
+void Pipeline::invalidate_cache() {
+  contents().edits.note();
+}
 
 } // namespace sylvite

@@ -66,13 +66,15 @@ private:
   /// Whether an index depends on nothing that the update changes.
   bool is_stable(const Expr &index) const {
     const std::vector<Expr> reads = find_all(index, Op::Reference);
-    return !index->has_effects && std::none_of(reads.begin(), reads.end(), [&](const Expr &read) { return callee_of(read) == &func_; });
+    return !index->has_effects &&
+           std::none_of(reads.begin(), reads.end(), [&](const Expr &read) { return callee_of(read) == &func_; });
   }
 
   /// Drops the terms that are the same in both iterations. False if one that is left is not a plain RVar.
   bool keep_rvars(Linear &equation) const {
     std::erase_if(equation.terms, [&](const Linear::Term &term) { return !uses_any(term.atom, rvars_); });
-    return std::all_of(equation.terms.begin(), equation.terms.end(), [&](const Linear::Term &term) { return rvars_.contains(term.atom); });
+    return std::all_of(equation.terms.begin(), equation.terms.end(),
+                       [&](const Linear::Term &term) { return rvars_.contains(term.atom); });
   }
 
   // From here on, an equation's atoms stand for the differences between the RVars of the two iterations.
@@ -111,7 +113,9 @@ private:
       Analyzer analyzer;
       const Interval first = analyzer.bounds(a, ranges_);
       const Interval second = analyzer.bounds(b, ranges_);
-      const auto is_below = [&](const Expr &max, const Expr &min) { return max.defined() && min.defined() && analyzer.can_prove(max < min); };
+      const auto is_below = [&](const Expr &max, const Expr &min) {
+        return max.defined() && min.defined() && analyzer.can_prove(max < min);
+      };
       disjoint = is_below(first.max, second.min) || is_below(second.max, first.min);
     });
     return disjoint;

@@ -15,7 +15,8 @@ struct RandomDraw : Entity {
   using Entity::Entity;
 };
 
-/// Numbers the draws and the definitions that have any. A program that makes them in the same order gets the same values.
+/// Numbers the draws and the definitions that have any. A program that makes them in the same order gets the same
+/// values.
 Expr next_stream() {
   static std::atomic<uint32_t> count = 0;
   return constant(UInt(32), ++count);
@@ -23,7 +24,9 @@ Expr next_stream() {
 
 /// A permutation in which each bit of the input affects each bit of the output.
 Expr scramble(Expr bits) {
-  const auto fold_down = [](const Expr &e, int count) { return binary(Op::BitXor, e, binary(Op::ShiftRight, e, count)); };
+  const auto fold_down = [](const Expr &e, int count) {
+    return binary(Op::BitXor, e, binary(Op::ShiftRight, e, count));
+  };
   bits = fold_down(bits, 16) * constant(UInt(32), 0x7feb352d);
   bits = fold_down(bits, 15) * constant(UInt(32), 0x846ca68b);
   return fold_down(bits, 16);
@@ -75,8 +78,12 @@ Expr random_uint(const Expr &seed) {
   return wrap(make_node(ir::Op::Call, UInt(32), std::move(seeds), id, std::make_shared<ir::RandomDraw>("random", id)));
 }
 
-Expr random_int(const Expr &seed) { return cast<int32_t>(random_uint(seed) >> 1); }
+Expr random_int(const Expr &seed) {
+  return cast<int32_t>(random_uint(seed) >> 1);
+}
 
-Expr random_float(const Expr &seed) { return cast<float>(cast<int32_t>(random_uint(seed) >> 8)) * 0x1p-24f; }
+Expr random_float(const Expr &seed) {
+  return cast<float>(cast<int32_t>(random_uint(seed) >> 8)) * 0x1p-24f;
+}
 
 } // namespace sylvite

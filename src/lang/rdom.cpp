@@ -24,14 +24,19 @@ ir::Domain &checked(const std::shared_ptr<ir::Domain> &domain) {
 
 } // namespace
 
-RVar::RVar() : name_(detail::unique_name("r$")) {}
+RVar::RVar() : name_(detail::unique_name("rv")) {}
 
-Expr RVar::min() const { return domain_ ? wrap(domain_->variables[index_].min) : Expr(); }
-Expr RVar::extent() const { return domain_ ? wrap(domain_->variables[index_].extent) : Expr(); }
+Expr RVar::min() const {
+  return domain_ ? wrap(domain_->variables[index_].min) : Expr();
+}
+Expr RVar::extent() const {
+  return domain_ ? wrap(domain_->variables[index_].extent) : Expr();
+}
 
 RVar::operator Expr() const {
   if (!domain_) {
-    user_error("The RVar ", name_, " is not a dimension of an RDom, so it has no value. It can only name a loop in a schedule.");
+    user_error("The RVar ", name_,
+               " is not a dimension of an RDom, so it has no value. It can only name a loop in a schedule.");
   }
   return wrap(ir::domain_variable(domain_, index_));
 }
@@ -43,7 +48,8 @@ RDom::RDom(const Region &region, const std::string &name) {
     const std::string rvar = rvar_name(prefix, static_cast<int>(variables.size()));
     const auto bound = [&](const Expr &e, const char *which) {
       const bool converts = e.defined() && !e.type().is_handle();
-      return ir::uniform_int(converts ? wrap(ir::cast(Int(32), unwrap(e))) : e, ir::concat("The ", which, " of ", rvar));
+      return ir::uniform_int(converts ? wrap(ir::cast(Int(32), unwrap(e))) : e,
+                             ir::concat("The ", which, " of ", rvar));
     };
     variables.push_back({ir::bare_rvar(rvar), bound(range.min, "min"), bound(range.extent, "extent")});
   }
@@ -55,7 +61,9 @@ RDom::RDom(const Region &region, const std::string &name) {
   }
 }
 
-int RDom::dimensions() const { return static_cast<int>(checked(domain_).variables.size()); }
+int RDom::dimensions() const {
+  return static_cast<int>(checked(domain_).variables.size());
+}
 
 RVar RDom::operator[](int index) const {
   if (index < 0 || index >= dimensions()) {
@@ -69,18 +77,22 @@ RVar RDom::operator[](int index) const {
 
 RDom::operator RVar() const {
   if (dimensions() != 1) {
-    user_error("The RDom ", domain_->name, " has ", dimensions(), " dimensions, so it is not one variable. Use its .x, .y or [i].");
+    user_error("The RDom ", domain_->name, " has ", dimensions(),
+               " dimensions, so it is not one variable. Use its .x, .y or [i].");
   }
   return x;
 }
 
-RDom::operator Expr() const { return operator RVar(); }
+RDom::operator Expr() const {
+  return operator RVar();
+}
 
 void RDom::where(const Expr &predicate) {
   ir::Domain &domain = checked(domain_);
   const ir::Expr condition = unwrap(predicate, "RDom::where");
   if (domain.is_used) {
-    user_error("The RDom ", domain.name, " is already used in a definition, so it cannot get another predicate. Call where() first.");
+    user_error("The RDom ", domain.name,
+               " is already used in a definition, so it cannot get another predicate. Call where() first.");
   }
   if (!condition.type().is_bool()) {
     user_error("The predicate of the RDom ", domain.name, " is a ", condition.type(), ", but must be a bool.");

@@ -10,13 +10,16 @@ namespace sylvite::ir {
 
 namespace {
 
-bool is_inlined(const std::shared_ptr<LevelContents> &level) { return !level || level->kind == Level::Kind::Inlined; }
+bool is_inlined(const std::shared_ptr<LevelContents> &level) {
+  return !level || level->kind == Level::Kind::Inlined;
+}
 
 bool has_loop(const Definition &definition, const std::string &name) {
   const auto &loops = definition.schedule.loops;
   const auto &specializations = definition.specializations;
   return std::any_of(loops.begin(), loops.end(), [&](const Loop &loop) { return loop.name == name; }) ||
-         std::any_of(specializations.begin(), specializations.end(), [&](const auto &s) { return has_loop(s.definition, name); });
+         std::any_of(specializations.begin(), specializations.end(),
+                     [&](const auto &s) { return has_loop(s.definition, name); });
 }
 
 class Snapshotter {
@@ -49,8 +52,9 @@ private:
     for (FuncContents *func : producers_first(outputs)) {
       observe(*func);
       // An ImageParam's Func that nobody has scheduled is just the image.
-      const bool is_plain_image = func->is_image && is_inlined(func->compute) && is_inlined(func->store) && is_inlined(func->hoist) &&
-                                  func->schedule.memory == MemoryType::Auto && !func->definitions[0].is_scheduled;
+      const bool is_plain_image = func->is_image && is_inlined(func->compute) && is_inlined(func->store) &&
+                                  is_inlined(func->hoist) && func->schedule.memory == MemoryType::Auto &&
+                                  !func->definitions[0].is_scheduled;
       if (!is_plain_image || is_output.contains(func)) {
         index_of_.emplace(func->id, static_cast<int>(funcs_.size()));
         funcs_.push_back(func);
@@ -74,7 +78,8 @@ private:
       function.name = names(func.name);
       for (size_t element = 0; element < func.types.size(); element++) {
         const std::string name = func.types.size() == 1 ? function.name : concat(function.name, ".", element);
-        function.arrays.push_back(program_.symbols.array(name, func.types[element], Array::Role::Temporary, func.schedule.memory));
+        function.arrays.push_back(
+            program_.symbols.array(name, func.types[element], Array::Role::Temporary, func.schedule.memory));
       }
     }
   }
@@ -89,7 +94,8 @@ private:
     }
   }
 
-  Level convert_level(const FuncContents &func, const std::shared_ptr<LevelContents> &level, const char *directive, const Level &otherwise) const {
+  Level convert_level(const FuncContents &func, const std::shared_ptr<LevelContents> &level, const char *directive,
+                      const Level &otherwise) const {
     if (is_inlined(level)) {
       return otherwise;
     }
@@ -102,11 +108,13 @@ private:
     const std::string call = concat(func.name, ".", directive, "(", level->func_name, ", ", level->loop, ")");
     const auto owner = index_of_.find(level->func_id);
     if (owner == index_of_.end()) {
-      user_error(call, " names ", level->func_name, ", which is not part of the pipeline that computes ", program_.name, ". Name a Func that reads ", func.name, ", or use compute_root().");
+      user_error(call, " names ", level->func_name, ", which is not part of the pipeline that computes ", program_.name,
+                 ". Name a Func that reads ", func.name, ", or use compute_root().");
     }
     const FuncContents &consumer = *funcs_[owner->second];
     if (level->stage < -1 || level->stage >= static_cast<int>(consumer.definitions.size())) {
-      user_error(call, " names stage ", level->stage, ", but ", consumer.name, " has ", consumer.definitions.size(), " stages.");
+      user_error(call, " names stage ", level->stage, ", but ", consumer.name, " has ", consumer.definitions.size(),
+                 " stages.");
     }
     std::vector<std::string> choices;
     for (const Definition &definition : consumer.definitions) {
@@ -125,18 +133,22 @@ private:
     if (is_output) {
       for (const auto &level : {func.compute, func.store, func.hoist}) {
         if (level && level->kind == Level::Kind::Loop) {
-          user_error(func.name, " is an output, so it is computed and stored at root, not in the loop ", level->loop, " of ", level->func_name, ". Remove that directive, or realize ", level->func_name, " instead.");
+          user_error(func.name, " is an output, so it is computed and stored at root, not in the loop ", level->loop,
+                     " of ", level->func_name, ". Remove that directive, or realize ", level->func_name, " instead.");
         }
       }
       if (schedule.memory != MemoryType::Auto && schedule.memory != MemoryType::Global) {
-        user_error(func.name, " is an output, so it is stored in the buffer that the caller passes, not in ", schedule.memory, ". Make its in() the output instead.");
+        user_error(func.name, " is an output, so it is stored in the buffer that the caller passes, not in ",
+                   schedule.memory, ". Make its in() the output instead.");
       }
     }
-    schedule.compute = convert_level(func, func.compute, "compute_at", {is_output ? Level::Kind::Root : Level::Kind::Inlined, -1, -1, {}});
+    schedule.compute = convert_level(func, func.compute, "compute_at",
+                                     {is_output ? Level::Kind::Root : Level::Kind::Inlined, -1, -1, {}});
     schedule.store = convert_level(func, func.store, "store_at", schedule.compute);
     schedule.hoist = convert_level(func, func.hoist, "hoist_storage", schedule.store);
     for (DimensionSchedule &dimension : schedule.dimensions) {
-      for (Expr *e : {&dimension.min, &dimension.extent, &dimension.modulus, &dimension.remainder, &dimension.storage_alignment, &dimension.storage_extent, &dimension.fold_factor}) {
+      for (Expr *e : {&dimension.min, &dimension.extent, &dimension.modulus, &dimension.remainder,
+                      &dimension.storage_alignment, &dimension.storage_extent, &dimension.fold_factor}) {
         *e = arguments_.convert(*e);
       }
     }
@@ -169,14 +181,17 @@ private:
     stage.values = definition.values;
     stage.predicate = definition.predicate;
     for_each_part(stage, [&](Expr &part) {
-      part = rewrite(part, [](const Expr &) { return true; }, [&](const Expr &node) { return convert_node(func, node); }, &converted);
+      part = rewrite(
+          part, [](const Expr &) { return true; }, [&](const Expr &node) { return convert_node(func, node); },
+          &converted);
     });
     stage.schedule = definition.schedule;
     for (Split &split : stage.schedule.splits) {
       split.factor = arguments_.convert(split.factor);
     }
     for (const auto &[condition, specialized, failure] : definition.specializations) {
-      stage.specializations.push_back({arguments_.convert(condition), convert_stage(func, specialized, converted), failure});
+      stage.specializations.push_back(
+          {arguments_.convert(condition), convert_stage(func, specialized, converted), failure});
     }
     return stage;
   }
@@ -212,7 +227,8 @@ bool has_shape(const Buffer<> &buffer, const std::vector<sylvite_dimension_t> &s
 
 bool Snapshot::is_current() const {
   return std::all_of(observers.begin(), observers.end(), [](const auto &observer) { return observer.unchanged(); }) &&
-         std::all_of(embedded_shapes.begin(), embedded_shapes.end(), [](const auto &embedded) { return has_shape(embedded.first, embedded.second); });
+         std::all_of(embedded_shapes.begin(), embedded_shapes.end(),
+                     [](const auto &embedded) { return has_shape(embedded.first, embedded.second); });
 }
 
 Snapshot snapshot(const Pipeline &pipeline, const std::vector<Argument> *arguments) {

@@ -45,7 +45,8 @@ SnapshotArguments::Entry &SnapshotArguments::add(const std::shared_ptr<Binding> 
   return entry;
 }
 
-std::vector<ArrayRef> SnapshotArguments::add_output(const std::string &name, const std::vector<std::shared_ptr<ParameterContents>> &elements) {
+std::vector<ArrayRef> SnapshotArguments::add_output(const std::string &name,
+                                                    const std::vector<std::shared_ptr<ParameterContents>> &elements) {
   std::vector<Entry *> siblings;
   siblings.reserve(elements.size());
   for (size_t i = 0; i < elements.size(); i++) {
@@ -64,7 +65,8 @@ SnapshotArguments::Entry &SnapshotArguments::entry_for(const std::shared_ptr<Bin
     return *known->second;
   }
   if (binding->kind == Kind::Output) {
-    user_error("The pipeline uses the shape of the output buffer of ", binding->name, ", which is not one of its outputs. Use a Param for the size instead.");
+    user_error("The pipeline uses the shape of the output buffer of ", binding->name,
+               ", which is not one of its outputs. Use a Param for the size instead.");
   }
   return add(binding, binding->name);
 }
@@ -92,7 +94,8 @@ SnapshotArguments::Entry &SnapshotArguments::entry_for(const EmbeddedBuffer &emb
 
 SnapshotArguments::Entry &SnapshotArguments::entry_for(const Argument &argument) {
   if (argument.is_output()) {
-    user_error("The argument list has the output ", argument.name, ". List only inputs: the outputs follow them by themselves.");
+    user_error("The argument list has the output ", argument.name,
+               ". List only inputs: the outputs follow them by themselves.");
   }
   if (const auto &parameter = Access::parameter(argument)) {
     return entry_for(parameter->binding);
@@ -100,13 +103,17 @@ SnapshotArguments::Entry &SnapshotArguments::entry_for(const Argument &argument)
   for (Entry &entry : entries_) {
     const Binding &binding = *entry.binding;
     if (binding.kind != Kind::Output && binding.name == argument.name) {
-      if (binding.type != argument.type || binding.dimensions != argument.dimensions || (binding.kind == Kind::Scalar) != argument.is_scalar()) {
-        user_error("The argument ", argument.name, " differs in kind, type or dimensions from the input of that name in the pipeline.");
+      if (binding.type != argument.type || binding.dimensions != argument.dimensions ||
+          (binding.kind == Kind::Scalar) != argument.is_scalar()) {
+        user_error("The argument ", argument.name,
+                   " differs in kind, type or dimensions from the input of that name in the pipeline.");
       }
       return entry;
     }
   }
-  return entry_for(make_parameter(argument.is_scalar() ? Kind::Scalar : Kind::Input, argument.name, argument.type, argument.dimensions)->binding);
+  return entry_for(make_parameter(argument.is_scalar() ? Kind::Scalar : Kind::Input, argument.name, argument.type,
+                                  argument.dimensions)
+                       ->binding);
 }
 
 const Expr &SnapshotArguments::shape(Entry &entry, Field field, int dimension) {
@@ -122,12 +129,16 @@ const Expr &SnapshotArguments::shape(Entry &entry, Field field, int dimension) {
   result = field_of(entry.buffer.passed[dimension], field);
   bool is_constrained = false;
   for (const Entry *source : is_shared ? entry.siblings : std::vector{&entry}) {
-    const Expr value = source->parameter ? convert(source->parameter->dimensions[dimension].constraints[static_cast<int>(field)]) : Expr();
+    const Expr value = source->parameter
+                           ? convert(source->parameter->dimensions[dimension].constraints[static_cast<int>(field)])
+                           : Expr();
     if (value.defined() && !std::exchange(is_constrained, true)) {
       result = value;
     } else if (value.defined() && value != result) {
       const std::string name = field_name(source->buffer.array->name, field, dimension);
-      snapshot_.program.requirements.push_back({equal(result, value), {string_constant("Constraint violated: " + name + " is "), result, string_constant(", but must be "), value}});
+      snapshot_.program.requirements.push_back({equal(result, value),
+                                                {string_constant("Constraint violated: " + name + " is "), result,
+                                                 string_constant(", but must be "), value}});
     }
   }
   return result;
@@ -142,9 +153,11 @@ Expr SnapshotArguments::convert_node(const Expr &node) {
   }
   if (node.op() == Op::Reference) {
     const auto *embedded = entity_as<EmbeddedBuffer>(node);
-    const Entry &entry = embedded != nullptr ? entry_for(*embedded) : entry_for(entity_as<ParameterContents>(node)->binding);
+    const Entry &entry =
+        embedded != nullptr ? entry_for(*embedded) : entry_for(entity_as<ParameterContents>(node)->binding);
     if (entry.binding->dimensions != static_cast<int>(node->operands.size())) {
-      user_error("The Buffer ", entry.binding->name, " is read with ", node->operands.size(), " coordinates, but now has ", entry.binding->dimensions, " dimensions.");
+      user_error("The Buffer ", entry.binding->name, " is read with ", node->operands.size(),
+                 " coordinates, but now has ", entry.binding->dimensions, " dimensions.");
     }
     return load(entry.buffer.array, node->operands);
   }
@@ -157,7 +170,10 @@ Expr SnapshotArguments::convert_node(const Expr &node) {
 }
 
 Expr SnapshotArguments::convert(const Expr &e) {
-  return e.defined() ? rewrite(e, [](const Expr &) { return true; }, [this](const Expr &node) { return convert_node(node); }) : e;
+  return e.defined()
+             ? rewrite(
+                   e, [](const Expr &) { return true; }, [this](const Expr &node) { return convert_node(node); })
+             : e;
 }
 
 void SnapshotArguments::apply_constraints(Entry &entry) {
@@ -207,8 +223,10 @@ void SnapshotArguments::check_signature(const std::vector<Entry *> &signature) c
     }
   }
   for (const Entry &entry : entries_) {
-    if (const Kind kind = entry.binding->kind; (kind == Kind::Input || kind == Kind::Scalar) && !listed.contains(&entry)) {
-      user_error("The pipeline uses ", entry.binding->name, ", which is not in the argument list. Add it, or pass infer_arguments().");
+    if (const Kind kind = entry.binding->kind;
+        (kind == Kind::Input || kind == Kind::Scalar) && !listed.contains(&entry)) {
+      user_error("The pipeline uses ", entry.binding->name,
+                 ", which is not in the argument list. Add it, or pass infer_arguments().");
     }
   }
 }

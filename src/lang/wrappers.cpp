@@ -68,7 +68,8 @@ std::vector<FuncContents *> nearest_callers(FuncContents &consumer, const FuncCo
     FuncContents &caller = *waiting.back();
     waiting.pop_back();
     const std::vector<FuncContents *> callees = callees_of(caller);
-    if (std::any_of(callees.begin(), callees.end(), [&](FuncContents *callee) { return reaches(caller, callee, func); })) {
+    if (std::any_of(callees.begin(), callees.end(),
+                    [&](FuncContents *callee) { return reaches(caller, callee, func); })) {
       found.push_back(&caller);
       continue;
     }
@@ -82,7 +83,8 @@ std::vector<FuncContents *> nearest_callers(FuncContents &consumer, const FuncCo
 }
 
 /// What an earlier call made for exactly these consumers; null if none of them has anything yet.
-FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func> &consumers, Kind kind, const char *directive) {
+FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func> &consumers, Kind kind,
+                               const char *directive) {
   const auto wrapper_for = [&](const Func &consumer) {
     const auto found = func.custom_wrappers.find(contents_of(consumer).id);
     return found == func.custom_wrappers.end() ? nullptr : found->second;
@@ -90,11 +92,13 @@ FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func>
   FuncContents *wrapper = wrapper_for(consumers[0]);
   for (const Func &consumer : consumers) {
     if (wrapper_for(consumer) != wrapper) {
-      user_error(func.name, ".", directive, " cannot give ", consumers[0].name(), " and ", consumer.name(), " one wrapper, because an earlier call gave one of them another. List them together the first time.");
+      user_error(func.name, ".", directive, " cannot give ", consumers[0].name(), " and ", consumer.name(),
+                 " one wrapper, because an earlier call gave one of them another. List them together the first time.");
     }
   }
   if (wrapper != nullptr && (wrapper->wrapped == &func) != (kind == Kind::Wrapper)) {
-    user_error(func.name, ".", directive, " cannot apply to ", consumers[0].name(), ", which already reads ", wrapper->name, " instead. Call ", directive, " on that.");
+    user_error(func.name, ".", directive, " cannot apply to ", consumers[0].name(), ", which already reads ",
+               wrapper->name, " instead. Call ", directive, " on that.");
   }
   return wrapper;
 }
@@ -112,7 +116,8 @@ Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, Kind kind)
   for (const Func &consumer : consumers) {
     const std::vector<FuncContents *> found = nearest_callers(contents_of(consumer), func);
     if (found.empty()) {
-      user_error(func.name, ".", directive, "(", consumer.name(), ") has nothing to apply to, because ", consumer.name(), " does not read ", func.name, ". Define the consumer first, and name one that does.");
+      user_error(func.name, ".", directive, "(", consumer.name(), ") has nothing to apply to, because ",
+                 consumer.name(), " does not read ", func.name, ". Define the consumer first, and name one that does.");
     }
     callers.insert(callers.end(), found.begin(), found.end());
   }
@@ -145,9 +150,17 @@ Func Func::in() const {
   return handle_to(*contents_->global_wrapper);
 }
 
-Func Func::in(const Func &consumer) const { return in(std::vector<Func>{consumer}); }
-Func Func::in(const std::vector<Func> &consumers) const { return wrap_for(*contents_, consumers, Kind::Wrapper); }
-Func Func::clone_in(const Func &consumer) const { return clone_in(std::vector<Func>{consumer}); }
-Func Func::clone_in(const std::vector<Func> &consumers) const { return wrap_for(*contents_, consumers, Kind::Clone); }
+Func Func::in(const Func &consumer) const {
+  return in(std::vector<Func>{consumer});
+}
+Func Func::in(const std::vector<Func> &consumers) const {
+  return wrap_for(*contents_, consumers, Kind::Wrapper);
+}
+Func Func::clone_in(const Func &consumer) const {
+  return clone_in(std::vector<Func>{consumer});
+}
+Func Func::clone_in(const std::vector<Func> &consumers) const {
+  return wrap_for(*contents_, consumers, Kind::Clone);
+}
 
 } // namespace sylvite
