@@ -11,6 +11,8 @@ namespace sylvite::ir {
 /// What is known about one expression in normal form, most often a variable.
 struct Facts {
   Range range;
+  /// Whether a condition has made the range smaller.
+  bool is_narrowed = false;
   Alignment alignment;
   /// What the simplifier puts in its place.
   Expr replacement;
@@ -97,9 +99,6 @@ inline uint64_t mask_of(const Expr &e) {
   return e->entity_mask | (contains_op(e, Op::Builtin) ? 1 : 0);
 }
 
-inline bool is_extreme(const Expr &e) {
-  return e.op() == Op::Min || e.op() == Op::Max;
-}
 inline bool is_comparison(const Expr &e) {
   return e.op() >= Op::Equal && e.op() <= Op::LessEqual;
 }

@@ -37,11 +37,12 @@ public:
       return of_remainder(a, b);
     case Op::ShiftRight:
       if (b.is_point()) {
-        return filled({at(a.min, b.min), at(a.max, b.min)});
+        return filled({at(a.min, b.min), at(greatest(a), b.min)});
       }
       break;
     case Op::ShiftLeft:
-      if (b.is_point() && constant_result(a, b).fits(type_) && range(a).is_bounded()) {
+      if (int64_t count = as_int(b.min).value_or(-1);
+          b.is_point() && count >= 0 && count < 62 && (range(a) * Range::point(int64_t{1} << count)).fits(type_)) {
         return filled({at(a.min, b.min), at(a.max, b.min)});
       }
       break;
@@ -121,6 +122,9 @@ private:
 
   Interval anything() const { return interval_of_type(type_); }
   Range range(const Interval &a) { return range_of_interval(context_, a, type_); }
+
+  /// Wide unsigned types count as unbounded, but a division can bring their greatest value into view.
+  Expr greatest(const Interval &a) const { return !a.max.defined() && type_.is_uint() ? type_max(type_) : a.max; }
 
   Interval filled(const Interval &a) const {
     Interval all = anything();
@@ -243,7 +247,7 @@ private:
     case Op::Mul:
       return filled(of_product(a, b));
     default:
-      return filled(of_quotient(a, b));
+      return filled(of_quotient({a.min, greatest(a)}, b));
     }
   }
 
@@ -270,7 +274,7 @@ private:
     }
     Expr greatest = both(Op::Sub, both(Op::Max, magnitude, one), one);
     // A constant is of more use than a slightly better bound that is not.
-    bool use_numerator = range(a).min >= 0 && (!as_int(greatest) || as_int(a.max));
+    bool use_numerator = range(a).min >= 0 && (!greatest.defined() || as_int(a.max));
     return filled({zero, use_numerator ? either(Op::Min, greatest, a.max) : greatest});
   }
 

@@ -43,8 +43,9 @@ void narrow_ranges(Context &context, const Linear &form) {
     if (others.has_min() && -others.min < shares[i].max) {
       const auto &[atom, coefficient] = form.terms[i];
       Range bound{-unbounded, floor_div(-others.min, std::abs(coefficient))};
-      Range &known = context.edit_facts(atom).range;
-      known = intersect(known, coefficient > 0 ? bound : -bound);
+      Facts &facts = context.edit_facts(atom);
+      facts.range = intersect(facts.range, coefficient > 0 ? bound : -bound);
+      facts.is_narrowed = true;
     }
   }
 }
@@ -74,6 +75,7 @@ void learn_at_most_zero(Context &context, Linear form, int depth_left) {
   // Rough ranges will do, and are much quicker to find again after each new fact.
   Override proving(context.proving, true);
   reduce_inequality(form);
+  form = form + alignment_slack(context, form).below;
   if (range_of_terms(context, form).max <= 0) {
     return;
   }
@@ -164,7 +166,34 @@ void learn_simplified(Context &context, const Expr &condition, Lifetime lifetime
   context.edit_facts(subject).replacement = boolean(!is_negated);
 }
 
+/// Whether `condition` only compares unknowns with one another.
+bool is_symbolic_guard(const Expr &condition, int depth_left) {
+  switch (condition.op()) {
+  case Op::Likely:
+  case Op::And:
+    return depth_left > 0 && std::all_of(condition->operands.begin(), condition->operands.end(),
+                                         [&](const Expr &part) { return is_symbolic_guard(part, depth_left - 1); });
+  case Op::Less:
+  case Op::LessEqual:
+    return condition[0].op() != Op::Constant && condition[1].op() != Op::Constant;
+  default:
+    return false;
+  }
+}
+
 } // namespace
+
+bool may_simplify_under(const Expr &e, const Expr &condition) {
+  auto has_any = [](const Expr &subject, std::initializer_list<Op> ops) {
+    return std::any_of(ops.begin(), ops.end(), [&](Op op) { return contains_op(subject, op); });
+  };
+  if (has_any(e, {Op::Min, Op::Max, Op::Select, Op::Branch, Op::Less, Op::LessEqual, Op::Equal, Op::NotEqual,
+                  Op::PromiseAtLeast, Op::PromiseAtMost})) {
+    return true;
+  }
+  bool may_replace = has_any(condition, {Op::Equal, Op::NotEqual}) || !has_any(condition, {Op::Less, Op::LessEqual});
+  return may_replace || (has_any(e, {Op::Div, Op::Mod}) && !is_symbolic_guard(condition, 8));
+}
 
 Expr without_likely(const Expr &e) {
   return contains_op(e, Op::Likely) ? rewrite(e, Op::Likely, [](const Expr &mark) { return mark[0]; }) : e;

@@ -14,6 +14,10 @@ void learn_condition(Context &context, const Expr &condition, Lifetime lifetime)
 void learn_interval(Context &context, const Expr &variable, const Interval &interval);
 void learn_definition(Context &context, const Expr &variable, const Expr &value);
 
+/// A quick guess at whether knowing the value of `condition` could make `e` simpler. It spares unrolled code, which has
+/// a guard on each statement, from learning and forgetting them all.
+bool may_simplify_under(const Expr &e, const Expr &condition);
+
 /// `e` without Likely marks.
 Expr without_likely(const Expr &e);
 

@@ -207,6 +207,23 @@ Linear operator+(Linear a, int64_t offset) {
   return a;
 }
 
+const Expr *sole_extreme(const Linear &form) {
+  const Expr *found = nullptr;
+  for (const auto &[atom, coefficient] : form.terms) {
+    if (is_extreme(atom)) {
+      if (found || coefficient != 1) {
+        return nullptr;
+      }
+      found = &atom;
+    }
+  }
+  return found;
+}
+
+Linear arm_of(const Linear &form, const Expr &extreme, size_t index) {
+  return form - single_term(extreme) + short_form(extreme[index]);
+}
+
 bool append_terms(Linear &sum, const Expr &e, int64_t factor) {
   int nodes_left = short_sum_nodes;
   append_within(sum, e, factor, nodes_left);

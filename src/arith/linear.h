@@ -60,6 +60,14 @@ inline Linear single_term(const Expr &atom) {
 /// Whether `e` is a sum, a difference or a constant multiple, of an index type.
 bool is_sum(const Expr &e);
 
+inline bool is_extreme(const Expr &e) {
+  return e.op() == Op::Min || e.op() == Op::Max;
+}
+/// The Min or Max in `form`, if it has just one and that has a coefficient of 1.
+const Expr *sole_extreme(const Linear &form);
+/// `form` with one operand of that Min or Max in the place of the whole.
+Linear arm_of(const Linear &form, const Expr &extreme, size_t index);
+
 /// Gathers the sums, differences and constant multiples at the top of `e`. It leaves the atoms as they are, so
 /// simplify `e` first. If a coefficient would overflow, or the type is another integer type, all of `e` is one atom.
 Linear linear_form(const Expr &e);

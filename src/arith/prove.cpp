@@ -1,6 +1,7 @@
 #include "arith/prove.h"
 
 #include <numeric>
+#include <tuple>
 
 #include "arith/range.h"
 #include "ir/build.h"
@@ -9,17 +10,22 @@ namespace sylvite::ir {
 
 namespace {
 
-/// How many substitutions one search may try, and how many inequalities about one atom.
-constexpr int search_steps = 160;
+/// How many substitutions one search may try. Very deep atoms are long computations, not coordinates, and get few.
+constexpr int proof_steps = 96;
+constexpr int range_steps = 384;
+constexpr int deep_steps = 6;
+constexpr uint32_t deepest_coordinate = 48;
+/// Of those about one atom, the newest first.
 constexpr int inequalities_tried = 8;
 
 /// A goal that cannot be met, so that the search finds the best bound it can.
 constexpr int64_t no_goal = -unbounded;
 
+/// Orders by the variable that was bound last. It is odd if that is a Let variable.
 int level_of(Context &context, const Expr &e) {
   if (e.op() == Op::Variable) {
     const Facts *facts = context.facts_of(e);
-    return facts ? facts->level : 0;
+    return facts ? 2 * facts->level + (facts->definition.defined() ? 1 : 0) : 0;
   }
   if (e->newest_variable == 0) {
     return 0;
@@ -47,23 +53,61 @@ bool splits_exactly(const Linear::Term &term) {
 }
 
 /// Ranks the atoms that hide a Min or a Max. One that is opened early may offer a split before a choice is due.
-std::pair<int, uint32_t> nesting_of(const Expr &atom) {
+std::tuple<int, int, uint32_t> nesting_of(Context &context, const Expr &atom) {
   bool has_min = contains_op(atom, Op::Min);
   bool has_max = contains_op(atom, Op::Max);
   if (!(has_min || has_max) || !(is_extreme(atom) || atom.op() == Op::Div)) {
-    return {0, 0};
+    return {};
   }
-  return {atom.op() == Op::Div ? 3 : has_min && has_max ? 2 : 1, atom->depth};
+  int level = level_of(context, atom);
+  return {atom.op() == Op::Div ? 3 : has_min && has_max ? 2 : 1, level % 2 == 1 ? level : 0, atom->depth};
+}
+
+/// min(a, max(b, c)) is min(a, b) or min(a, c). Taking those cases first lets each choose its own side of the Min.
+Limits distributed_limits(const Linear::Term &term) {
+  const Expr &atom = term.atom;
+  Op opposite = atom.op() == Op::Min ? Op::Max : Op::Min;
+  if (!is_extreme(atom) || splits_exactly(term) || !contains_op(atom, opposite) || !is_index_type(atom.type())) {
+    return {};
+  }
+  int sign = term.coefficient > 0 ? 1 : -1;
+  for (size_t side : {0, 1}) {
+    Linear operand = short_form(atom[side]);
+    const Expr *inner = sole_extreme(operand);
+    if (!inner || inner->op() != opposite) {
+      continue;
+    }
+    Limits limits{{}, true};
+    for (size_t index : {0, 1}) {
+      Linear arm = arm_of(operand, *inner, index);
+      if (!arm.fits()) {
+        return {};
+      }
+      Expr narrower = binary(atom.op(), atom[1 - side], arm.to_expr());
+      limits.forms.push_back(combine(single_term(atom), sign, single_term(narrower), -sign));
+    }
+    return limits;
+  }
+  return {};
 }
 
 class Search {
 public:
-  explicit Search(Context &context) : context_(context), proving_(context.proving, true) {}
+  enum class Aim : uint8_t { Proof, BestBound };
+
+  Search(Context &context, const Linear &form, Aim aim)
+      : context_(context), proving_(context.proving, true), aim_(aim) {
+    auto is_deep = [](const Linear::Term &term) { return term.atom->depth > deepest_coordinate; };
+    steps_left_ = std::any_of(form.terms.begin(), form.terms.end(), is_deep) ? deep_steps
+                  : aim == Aim::Proof                                        ? proof_steps
+                                                                             : range_steps;
+  }
 
   /// A constant that is at least `form`. It stops as soon as it has one that is at most `goal`.
   int64_t upper_bound(Linear form, int64_t goal) {
     Range rough = range_of_terms(context_, form);
-    bool is_hopeless = goal != no_goal && rough.min > goal;
+    bool is_hopeless = aim_ == Aim::Proof && rough.min > goal;
+    goal = std::max(goal, rough.min);
     if (rough.max <= goal || is_hopeless || form.overflowed || --steps_left_ < 0 || !bound_lone_terms(form) ||
         form.terms.empty()) {
       return rough.max;
@@ -75,11 +119,29 @@ public:
     }
     auto inner = [&](int64_t value) { return upper_end(floor_div(Wide{value} - offset, factor)); };
     int64_t known = rough.has_max() ? inner(rough.max) : unbounded;
-    int64_t best = eliminate_one(form, goal == no_goal ? no_goal : inner(goal), known);
+    int64_t best = solve(std::move(form), goal == no_goal ? no_goal : inner(goal), known);
     return best < known ? std::min(rough.max, upper_end(Wide{best} * factor + offset)) : rough.max;
   }
 
 private:
+  struct Solved {
+    Linear form;
+    int64_t goal, bound;
+  };
+
+  /// Different cases often lead to the same form.
+  int64_t solve(Linear form, int64_t goal, int64_t known) {
+    for (const Solved &solved : solved_) {
+      bool tried_everything = solved.bound > solved.goal && (aim_ == Aim::BestBound || goal <= solved.goal);
+      if ((solved.bound <= goal || tried_everything) && solved.form.terms == form.terms) {
+        return solved.bound;
+      }
+    }
+    int64_t bound = eliminate_one(form, goal, known);
+    solved_.push_back({std::move(form), goal, bound});
+    return bound;
+  }
+
   /// Replaces the terms that can cancel with nothing by constants. Returns false if one is unbounded.
   bool bound_lone_terms(Linear &form) {
     uint64_t seen = 0;
@@ -109,7 +171,7 @@ private:
     const Linear::Term *chosen = &innermost_term(context_, form);
     if (is_extreme(chosen->atom) && !has_inequalities(context_, chosen->atom)) {
       for (const Linear::Term &term : form.terms) {
-        chosen = nesting_of(term.atom) > nesting_of(chosen->atom) ? &term : chosen;
+        chosen = nesting_of(context_, term.atom) > nesting_of(context_, chosen->atom) ? &term : chosen;
       }
     }
     return *chosen;
@@ -118,7 +180,7 @@ private:
   /// The bound that follows from `limit <= 0`, in which the term's atom has a coefficient of the same sign.
   int64_t substitute(const Linear &form, const Linear::Term &term, const Linear &limit, int64_t goal) {
     int64_t in_limit = limit.coefficient_of(term.atom);
-    if (in_limit == 0 || (in_limit > 0) != (term.coefficient > 0)) {
+    if (steps_left_ < 0 || in_limit == 0 || (in_limit > 0) != (term.coefficient > 0)) {
       return unbounded;
     }
     int64_t common = std::gcd(in_limit, term.coefficient);
@@ -141,12 +203,15 @@ private:
       return best;
     }
 
-    Limits limits = limits_of(context_, term.atom, term.coefficient > 0 ? 1 : -1);
+    Limits limits = distributed_limits(term);
+    if (limits.forms.empty()) {
+      limits = limits_of(context_, term.atom, term.coefficient > 0 ? 1 : -1);
+    }
     if (limits.are_alternatives) {
-      int64_t worst = -unbounded;
+      int64_t worst = no_goal;
       for (const Linear &limit : limits.forms) {
-        worst = std::max(worst, substitute(form, term, limit, goal));
-        if (worst >= best || (goal != no_goal && worst > goal)) {
+        worst = std::max(worst, substitute(form, term, limit, std::max(goal, worst)));
+        if (worst >= best || (aim_ == Aim::Proof && worst > goal)) {
           worst = best;
           break;
         }
@@ -158,9 +223,12 @@ private:
       }
     }
 
-    // The operands of a Min or a Max say all that its own range does.
-    Range own = range_of(context_, term.atom) * Range::point(term.coefficient);
-    if (best > goal && own.has_max() && form.terms.size() > 1 && (facts || !is_extreme(term.atom))) {
+    // The operands of a Min or a Max, or the value of a Let, say all that its own range does.
+    bool is_spelled_out = facts ? facts->definition.defined() && !facts->is_narrowed : is_extreme(term.atom);
+    if (best <= goal || form.terms.size() == 1 || is_spelled_out) {
+      return best;
+    }
+    if (Range own = range_of(context_, term.atom) * Range::point(term.coefficient); own.has_max()) {
       best = std::min(best, upper_bound(combine(form, 1, single_term(term.atom), -term.coefficient) + own.max, goal));
     }
     return best;
@@ -168,7 +236,9 @@ private:
 
   Context &context_;
   Override<bool> proving_;
-  int steps_left_ = search_steps;
+  Aim aim_;
+  int steps_left_;
+  std::vector<Solved> solved_;
 };
 
 } // namespace
@@ -195,12 +265,21 @@ void reduce_inequality(Linear &form) {
   }
 }
 
+Slack alignment_slack(Context &context, const Linear &form) {
+  auto [modulus, remainder] = alignment_of(context, form);
+  if (modulus <= 1) {
+    return {};
+  }
+  return {floor_mod(-remainder, modulus), floor_mod(remainder - 1, modulus)};
+}
+
 bool proves_at_most_zero(Context &context, const Linear &form) {
   Range rough = range_of_terms(context, form);
   if (rough.max <= 0 || rough.min > 0 || context.proving) {
     return rough.max <= 0;
   }
-  return Search(context).upper_bound(form, 0) <= 0;
+  int64_t goal = alignment_slack(context, form).above;
+  return Search(context, form, Search::Aim::Proof).upper_bound(form, goal) <= goal;
 }
 
 bool proves_at_most(Context &context, const Expr &a, const Expr &b) {
@@ -214,8 +293,8 @@ Range tighten(Context &context, const Linear &form, Range known) {
   if (known.is_point()) {
     return known;
   }
-  int64_t max = Search(context).upper_bound(form, no_goal);
-  int64_t min = -Search(context).upper_bound(form * -1, no_goal);
+  int64_t max = Search(context, form, Search::Aim::BestBound).upper_bound(form, no_goal);
+  int64_t min = -Search(context, form, Search::Aim::BestBound).upper_bound(form * -1, no_goal);
   return intersect(known, {min, max});
 }
 

@@ -26,6 +26,13 @@ Limits limits_of(Context &context, const Expr &atom, int sign);
 /// The term whose variables were bound last. `form` must have one.
 const Linear::Term &innermost_term(Context &context, const Linear &form);
 
+/// How many numbers around 0 a form skips because of its alignment.
+struct Slack {
+  /// It is never in (-below, 0], nor in (0, above].
+  int64_t below = 0, above = 0;
+};
+Slack alignment_slack(Context &context, const Linear &form);
+
 /// Divides `form <= 0` by the common factor of its coefficients, which keeps its meaning.
 void reduce_inequality(Linear &form);
 

@@ -17,15 +17,6 @@ namespace {
 constexpr int most_nested_conditions = 2;
 constexpr uint32_t deepest_conditional_part = 24;
 
-constexpr uint64_t bit_of(Op op) {
-  return uint64_t{1} << static_cast<int>(op);
-}
-
-/// The ops that an inequality can make simpler.
-constexpr uint64_t conditional_ops = bit_of(Op::Min) | bit_of(Op::Max) | bit_of(Op::Select) | bit_of(Op::Branch) |
-                                     bit_of(Op::Less) | bit_of(Op::LessEqual) | bit_of(Op::Equal) |
-                                     bit_of(Op::NotEqual) | bit_of(Op::Div) | bit_of(Op::Mod);
-
 /// Whether an operand may be dropped or moved.
 bool is_plain(const Expr &e) {
   return !e->has_effects && !contains_op(e, Op::Undefined);
@@ -44,11 +35,10 @@ std::vector<Expr> simplify_operands(Context &context, const Expr &e) {
 void refine(Context &context, std::span<Expr> parts, const Expr &condition, bool holds, bool speculating) {
   uint64_t related = mask_of(condition);
   related |= (related & context.related_mask()) != 0 ? context.related_mask() : 0;
-  bool may_replace = contains_op(condition, holds ? Op::Equal : Op::NotEqual);
   auto may_gain = [&](const Expr &part) {
     // Under speculation a Load stays as it is.
     return (mask_of(part) & related) != 0 && part->depth <= deepest_conditional_part &&
-           ((part->op_mask & conditional_ops) != 0 || may_replace) && !(speculating && part.op() == Op::Load);
+           !(speculating && part.op() == Op::Load) && may_simplify_under(part, condition);
   };
   bool is_lanewise = condition.type().is_vector() && condition.op() != Op::Broadcast;
   if (context.nested_conditions >= most_nested_conditions || context.proving || is_lanewise ||
@@ -69,7 +59,8 @@ Expr simplify_load(Context &context, const Expr &e) {
   std::vector<Expr> operands = simplify_operands(context, e);
   const Expr &predicate = operands.back();
   if (!as_int(predicate)) {
-    refine(context, std::span(operands).first(operands.size() - 1), predicate, true, false);
+    // The indices are evaluated even where the predicate is false.
+    refine(context, std::span(operands).first(operands.size() - 1), predicate, true, true);
   } else if (is_false(predicate) && !e->has_effects) {
     return constant(e.type(), 0);
   }
@@ -280,12 +271,10 @@ Expr simplify_node(Context &context, const Expr &e) {
   if (Expr value = fold(node); value.defined()) {
     return value;
   }
-  if (node.type().is_vector() || node.op() == Op::Slice) {
-    if (Expr result = simplify_vector(context, node); result.defined()) {
-      return result;
-    }
+  Expr result = node.type().is_vector() || node.op() == Op::Slice ? simplify_vector(context, node) : Expr();
+  if (!result.defined()) {
+    result = apply_rules(context, node);
   }
-  Expr result = apply_rules(context, node);
   if (result.type().is_int_or_uint() && !result.type().is_bool() && !result->operands.empty() && !is_sum(result)) {
     if (Range range = range_of(context, result); range.is_point() && range.fits(e.type())) {
       return constant(e.type(), range.min);

@@ -74,6 +74,8 @@ Expr simplify_inequality(Context &context, const Expr &e) {
   recombine_divisions(context, form);
   reduce_inequality(form);
   remove_division(form);
+  // Where n is a multiple of 4, the guards 4x + i < n of four neighbours are all the same.
+  form = form + -alignment_slack(context, form).above;
   Expr result = form.terms.empty() ? boolean(form.constant <= 0) : write_comparison(Op::LessEqual, form);
   return result.defined() ? result : e;
 }
@@ -222,7 +224,9 @@ Expr simplify_logic(Context &context, const Expr &e) {
     return e;
   }
   if (e.op() != Op::Not) {
-    return simplify_chain(e);
+    // A new order may bring two Broadcasts together.
+    Expr chain = simplify_chain(e);
+    return e.type().is_vector() && chain != e ? simplify(context, chain) : chain;
   }
   const Expr &operand = e[0];
   if (operand.op() == Op::Not) {

@@ -23,25 +23,6 @@ void count_leaves(const Expr &e, int &left) {
   }
 }
 
-/// The Min or Max in `form`, if it has just one and that has a coefficient of 1.
-const Expr *sole_extreme(const Linear &form) {
-  const Expr *found = nullptr;
-  for (const auto &[atom, coefficient] : form.terms) {
-    if (is_extreme(atom)) {
-      if (found || coefficient != 1) {
-        return nullptr;
-      }
-      found = &atom;
-    }
-  }
-  return found;
-}
-
-/// `form` with one operand of its Min or Max in the place of the whole.
-Linear arm_of(const Linear &form, const Expr &extreme, size_t index) {
-  return form - single_term(extreme) + short_form(extreme[index]);
-}
-
 bool form_precedes(const Linear &a, const Linear &b) {
   if (a.terms == b.terms) {
     return a.constant < b.constant;
@@ -78,11 +59,29 @@ public:
     for (int round = 0; round < 4 && trim_one(); round++) {
       drop_needless();
     }
+    // The order must not depend on what is moved out.
+    Linear common = operands_[0];
+    for (const Linear &operand : operands_) {
+      common = common_part(common, operand);
+    }
+    for (Linear &operand : operands_) {
+      operand = operand - common;
+    }
+    std::sort(operands_.begin(), operands_.end(), form_precedes);
     Linear result = operands_[0];
     for (size_t i = 1; i < operands_.size(); i++) {
       result = join(result, operands_[i]);
     }
-    return result.fits() ? result.to_expr() : Expr();
+    result = result + common;
+    if (!result.fits()) {
+      return {};
+    }
+    if (common.terms.empty() || context_.nested_rewrites >= most_nested_rewrites) {
+      return result.to_expr();
+    }
+    // Without the common terms, an operand may turn out to be a Min or a Max itself.
+    Override nesting(context_.nested_rewrites, context_.nested_rewrites + 1);
+    return simplify(context_, result.to_expr());
   }
 
 private:
@@ -144,16 +143,19 @@ private:
   }
 
   /// Constants move out only towards 0, so that no operand gets nearer to overflowing.
-  Linear join(const Linear &a, const Linear &b) {
-    Linear common{a.type, 0, {}};
-    if (!a.terms.empty() && !b.terms.empty()) {
-      common.constant = std::clamp<int64_t>(0, std::min(a.constant, b.constant), std::max(a.constant, b.constant));
-    }
+  static Linear common_part(const Linear &a, const Linear &b) {
+    Linear common{
+        a.type, std::clamp<int64_t>(0, std::min(a.constant, b.constant), std::max(a.constant, b.constant)), {}};
     for (const Linear::Term &term : a.terms) {
       if (b.coefficient_of(term.atom) == term.coefficient) {
         common.terms.push_back(term);
       }
     }
+    return common;
+  }
+
+  Linear join(const Linear &a, const Linear &b) {
+    Linear common = common_part(a, b);
     Linear first = a - common;
     Linear second = b - common;
     if (!first.fits() || !second.fits()) {

@@ -1,6 +1,7 @@
 // Products of run-time values. Constants are multiplied out, and what is left is a chain of sorted factors.
 #include <numeric>
 
+#include "arith/range.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
 
@@ -87,7 +88,16 @@ Linear multiply(const Linear &a, const Linear &b) {
 }
 
 Expr simplify_product(Context &context, const Expr &e) {
-  return e->reads_memory ? e : finish_sum(context, multiply(short_form(e[0]), short_form(e[1])), e);
+  if (e->reads_memory) {
+    return e;
+  }
+  Linear product = multiply(short_form(e[0]), short_form(e[1]));
+  for (const auto &[atom, coefficient] : std::vector(product.terms)) {
+    if (Range range = range_of(context, atom); atom.op() == Op::Mul && range.is_point()) {
+      product = combine(product, 1, single_term(atom) + -range.min, -coefficient);
+    }
+  }
+  return finish_sum(context, std::move(product), e);
 }
 
 } // namespace sylvite::ir

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/learn.h"
 #include "arith/linear.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -171,6 +172,10 @@ private:
   }
 
   Stmt run_assuming(const Expr &condition, const Stmt &s) {
+    if (const auto *store = s.as<Store>();
+        store && !may_simplify_under(store->target, condition) && !may_simplify_under(store->value, condition)) {
+      return run(s);
+    }
     Analyzer::Scope scope = analyzer_.assume(condition);
     return run(s);
   }
