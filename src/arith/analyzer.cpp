@@ -17,14 +17,6 @@ Interval simplified(Context &context, const Interval &interval) {
   return {end(interval.min), end(interval.max)};
 }
 
-void learn_loop(Context &context, const Expr &variable, const Expr &extent) {
-  Expr last = simplify(context, extent - 1);
-  if (last.op() != Op::Constant) {
-    learn_condition(context, extent >= 1, Lifetime::Statement);
-  }
-  learn_interval(context, variable, {constant(variable.type(), 0), last});
-}
-
 /// Proves `a || b` by assuming that `a` is false.
 bool proves(Context &context, const Expr &condition, int cases_left) {
   if (condition.op() != Op::And && condition.op() != Op::Or) {

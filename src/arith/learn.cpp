@@ -28,6 +28,28 @@ void learn_positive_factors(Context &context, const Expr &product, int depth_lef
   }
 }
 
+/// The same for a positive sum that came from multiplying out f * (g + c).
+void learn_distributed_factors(Context &context, const Linear &sum) {
+  for (const auto &[atom, coefficient] : sum.terms) {
+    for (size_t side = 0; side < 2 && atom.op() == Op::Mul && is_index_type(atom.type()); side++) {
+      Linear first = short_form(atom[side]);
+      Linear rest = combine(sum, 1, single_term(atom), -coefficient);
+      if (first.terms.empty() || rest.terms.empty()) {
+        continue;
+      }
+      int64_t offset = rest.coefficient_of(first.terms[0].atom) / first.terms[0].coefficient;
+      Linear second = short_form(atom[1 - side]) * coefficient + offset;
+      Linear left_over = combine(rest, 1, first, -offset);
+      bool is_product = left_over.terms.empty() && left_over.constant == 0 && !left_over.overflowed;
+      if (is_product && (proves_at_most_zero(context, first * -1) || proves_at_most_zero(context, second * -1))) {
+        learn_at_most_zero(context, first * -1 + 1, derivation_depth);
+        learn_at_most_zero(context, second * -1 + 1, derivation_depth);
+        return;
+      }
+    }
+  }
+}
+
 /// Bounds each atom of `form <= 0` by the constant ranges of the others.
 void narrow_ranges(Context &context, const Linear &form) {
   std::vector<Range> shares;
@@ -231,6 +253,17 @@ void learn_interval(Context &context, const Expr &variable, const Interval &inte
   if (is_symbolic(interval.min)) {
     learn_at_most_zero(context, short_form(without_likely(interval.min)) - single_term(variable), 1);
   }
+}
+
+void learn_loop(Context &context, const Expr &variable, const Expr &extent) {
+  Expr last = simplify(context, extent - 1);
+  if (last.op() != Op::Constant) {
+    learn_condition(context, extent >= 1, Lifetime::Statement);
+    if (is_stable(last)) {
+      learn_distributed_factors(context, short_form(last) + 1);
+    }
+  }
+  learn_interval(context, variable, {constant(variable.type(), 0), last});
 }
 
 void learn_definition(Context &context, const Expr &variable, const Expr &value) {

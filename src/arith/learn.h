@@ -10,6 +10,9 @@ enum class Lifetime : uint8_t { Expression, Statement };
 
 void learn_condition(Context &context, const Expr &condition, Lifetime lifetime);
 
+/// What holds inside a loop.
+void learn_loop(Context &context, const Expr &variable, const Expr &extent);
+
 /// These take simplified expressions.
 void learn_interval(Context &context, const Expr &variable, const Interval &interval);
 void learn_definition(Context &context, const Expr &variable, const Expr &value);

@@ -299,7 +299,7 @@ void restore_aligned(Context &context, Linear &form) {
   }
 }
 
-const Expr &replaced(const Context &context, const Expr &e) {
+Expr replaced(const Context &context, const Expr &e) {
   const Facts *facts = context.facts_of(e);
   return facts && facts->replacement.defined() ? facts->replacement : e;
 }
@@ -337,7 +337,7 @@ Expr simplify(Context &context, const Expr &e) {
     if (e.op() == Op::Constant) {
       return e;
     }
-    const Expr &replacement = replaced(context, e);
+    Expr replacement = replaced(context, e);
     return replacement == e || replacement.op() == Op::Constant ? replacement : simplify(context, replacement);
   }
   Memo &memo = context.memo();
@@ -346,7 +346,7 @@ Expr simplify(Context &context, const Expr &e) {
     return found->second;
   }
   Expr result = simplify_node(context, e);
-  result = Expr(replaced(context, result));
+  result = replaced(context, result);
   if (result != e && !result->operands.empty()) {
     done.emplace(result, result);
   }

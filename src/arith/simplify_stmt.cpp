@@ -109,7 +109,7 @@ public:
 
 private:
   /// Records the uses in the expressions of `s` itself.
-  Stmt noted(const Stmt &s) {
+  Stmt noted(Stmt s) {
     if (s.defined()) {
       for_each_child(s, [](const Stmt &) {}, [&](const Expr &e) { uses_.note(e); });
     }
@@ -208,7 +208,7 @@ private:
     if (!uses_.end_binding(*allocate.array)) {
       return allocate.body;
     }
-    return noted(with_own_exprs_simplified(std::move(allocate)));
+    return noted(with_own_exprs_simplified(Stmt(std::move(allocate))));
   }
 
   Stmt run_launch(const Stmt &s) {

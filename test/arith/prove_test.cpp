@@ -58,6 +58,18 @@ TEST_F(Prove, TheIndicesOfAFusedLoop) {
   EXPECT_FALSE(proves(t / s < w - 1));
 }
 
+TEST_F(Prove, FusedLoopsOfComputedExtents) {
+  assume(n >= 0 && w >= 0 && m >= 0);
+  for (const Expr &inner : {n, n + 1, (n + 7) / 8, max(s, 0), n * 4}) {
+    for (const Expr &outer : {w, w + 2, (w + 127) / 128, max(y - m + 1, 0), Expr(3)}) {
+      Analyzer::Scope scope = analyzer.enter(For{t, simplify(inner * outer), LoopKind::Serial, {}});
+      EXPECT_TRUE(proves(inner >= 1 && outer >= 1)) << inner << " by " << outer;
+      EXPECT_TRUE(proves(t % inner < inner && t / inner < outer)) << inner << " by " << outer;
+      EXPECT_EQ(analyzer.bounds(t / inner, {{t, {0, inner * outer - 1}}}).max, simplify(outer - 1)) << inner;
+    }
+  }
+}
+
 TEST_F(Prove, ExtentsOfClampedTiles) {
   EXPECT_EQ(analyzer.range(min(8 * a + 7, n) - 8 * a + 1).max, 8);
   EXPECT_EQ(analyzer.range(clamp(16 * a + 17, m, n) - clamp(16 * a - 1, m, n)).max, 18);
