@@ -1,6 +1,5 @@
 #include "codegen/names.h"
 
-#include <algorithm>
 #include <cstdio>
 
 #include <llvm/Support/ConvertUTF.h>
@@ -20,17 +19,17 @@ bool is_letter(char c) {
 
 std::string StableNames::operator()(const std::string &name) {
   std::string result;
+  size_t word = 0;
   for (size_t i = 0; i < name.size();) {
-    bool starts_word = i == 0 || !(is_letter(name[i - 1]) || is_digit(name[i - 1]));
-    bool has_counter = name[i] == '$' || (starts_word && (name[i] == 'f' || name[i] == 'p' || name[i] == 'b'));
     size_t end = i + 1;
-    while (has_counter && end < name.size() && is_digit(name[end])) {
+    while (name[i] == '$' && end < name.size() && is_digit(name[end])) {
       end++;
     }
     result += name[i];
     if (end > i + 1) {
-      result += std::to_string(numbers_.try_emplace(name.substr(i, end - i), numbers_.size()).first->second);
+      result += std::to_string(numbers_.try_emplace(name.substr(word, end - word), numbers_.size()).first->second);
     }
+    word = is_letter(name[i]) ? word : end;
     i = end;
   }
   return result;

@@ -6,7 +6,7 @@
 
 namespace sylvite::ir {
 
-/// Renumbers generated names such as `f12` in order of first use, since their numbers depend on what else the
+/// Renumbers generated names such as `f$12` in order of first use, since their numbers depend on what else the
 /// process has defined. Other names stay as they are.
 class StableNames {
 public:

@@ -176,9 +176,9 @@ TEST(Kernels, RefuseWhatOnlyTheHostCanDo) {
 
 TEST(Names, GeneratedOnesAreRenumbered) {
   StableNames stable;
-  EXPECT_EQ(stable("f41.update(0)"), "f0.update(0)");
-  EXPECT_EQ(stable("p7_in_f41"), "p1_in_f0");
-  EXPECT_EQ(stable("half16 blur2"), "half16 blur2");
+  EXPECT_EQ(stable("f$41.update(0)"), "f$0.update(0)");
+  EXPECT_EQ(stable("p$7_in_f$41"), "p$1_in_f$0");
+  EXPECT_EQ(stable("f1 b2"), "f1 b2");
   EXPECT_EQ(as_identifier("9 lives.update(0)"), "lives_update_0");
   EXPECT_EQ(as_identifier("\n"), "unnamed");
 }

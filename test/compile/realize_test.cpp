@@ -1,0 +1,162 @@
+// Running pipelines from the language: realize, handlers, bounds queries and computing in place.
+#include <gmock/gmock.h>
+
+#include "sylvite/sylvite.h"
+
+namespace sylvite {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+Buffer<int> counting(int count) {
+  Buffer<int> buffer(count);
+  for (int i = 0; i < count; i++) {
+    buffer(i) = i;
+  }
+  return buffer;
+}
+
+struct Recorder : JITUserContext {
+  static void record(JITUserContext *self, const char *message) { static_cast<Recorder *>(self)->text += message; }
+  std::string text;
+};
+
+class Realize : public testing::Test {
+protected:
+  Var x{"x"}, y{"y"}, xi{"xi"};
+  ImageParam in{Int(32), 1, "in"};
+  Func f{"f"};
+  const Target cpu = get_host_target(), gpu{"host-cuda"};
+};
+
+TEST_F(Realize, SeesNewParamsAndNewDefinitions) {
+  Param<int> offset("offset");
+  f(x) = x + offset;
+  offset.set(10);
+  EXPECT_EQ(Buffer<int>(f.realize({4}, cpu))(3), 13);
+  offset.set(20);
+  EXPECT_EQ(Buffer<int>(f.realize({4}, cpu))(3), 23);
+  f(x) *= 2;
+  EXPECT_EQ(Buffer<int>(f.realize({4}, cpu))(3), 46);
+}
+
+TEST_F(Realize, AllocatesWhatAnUpdateRoundsUpToAndCropsIt) {
+  f(x) = x;
+  f(x) += 1;
+  f.update().split(x, x, xi, 8, TailStrategy::RoundUp);
+  Buffer<int> result = f.realize({11}, cpu);
+  EXPECT_EQ(result.width(), 11);
+  EXPECT_EQ(result(10), 11);
+}
+
+TEST_F(Realize, FillsEachTupleElementOfEachOutput) {
+  Func g("g");
+  f(x) = Tuple(x, cast<float>(x) / 2);
+  g(x) = f(x)[0] > 1;
+  Realization results = Pipeline({f, g}).realize({3}, cpu);
+  ASSERT_EQ(results.size(), 3);
+  EXPECT_EQ(results[1].as<float>()(1), 0.5f);
+  EXPECT_TRUE(results[2].as<bool>()(2));
+  EXPECT_THAT([&] { f.realize(counting(3), cpu); }, ThrowsMessage<CompileError>(HasSubstr("fills 2 buffers")));
+}
+
+TEST_F(Realize, CopiesToTheHostOnlyWhatItAllocated) {
+  f(x) = x * 3;
+  f.gpu_tile(x, xi, 32);
+  Buffer<int> allocated = f.realize({40}, gpu), given(40);
+  f.realize(given, gpu);
+  EXPECT_FALSE(allocated.device_dirty());
+  EXPECT_TRUE(given.device_dirty());
+  EXPECT_EQ(allocated(39), 117);
+  EXPECT_EQ(given(39), 117);
+}
+
+TEST_F(Realize, NamesWhatIsWrongWithACall) {
+  f(x) = in(x + 1);
+  EXPECT_THAT([&] { f.realize({4}, cpu); }, ThrowsMessage<RuntimeError>(HasSubstr("ImageParam in is not bound")));
+  in.set(counting(4));
+  EXPECT_THAT([&] { f.realize({4, 4}, cpu); }, ThrowsMessage<CompileError>(HasSubstr("f has 1 dimensions")));
+  EXPECT_THAT([&] { f.realize({-4}, cpu); }, ThrowsMessage<CompileError>(HasSubstr("must not be negative")));
+  Buffer<int> out = counting(4);
+  try {
+    f.realize(out, cpu);
+    FAIL();
+  } catch (const RuntimeError &error) {
+    EXPECT_EQ(error.code(), sylvite_error_code_access_out_of_bounds);
+  }
+  EXPECT_EQ(out(0), 0);
+}
+
+TEST_F(Realize, PrefersTheContextsHandlersToThePipelines) {
+  f(x) = require(x < 2, print(x, "seen"), "too far:", x);
+  f.jit_handlers().custom_error = Recorder::record;
+  f.jit_handlers().custom_print = [](JITUserContext *, const char *) { FAIL(); };
+  Recorder recorder;
+  recorder.handlers.custom_print = Recorder::record;
+  f.realize(&recorder, {3}, cpu);
+  EXPECT_THAT(recorder.text, AllOf(testing::StartsWith("0 seen\n1 seen\n"), HasSubstr("too far: 2")));
+}
+
+TEST_F(Realize, InfersTheRegionOfAnUnboundInput) {
+  f(x) = in(2 * x - 1) + in(2 * x + 3);
+  f.infer_input_bounds({10}, cpu);
+  EXPECT_EQ(in.get().dim(0).min(), -1);
+  EXPECT_EQ(in.get().dim(0).max(), 21);
+}
+
+TEST_F(Realize, ComputesInPlaceWhereEachPointReadsItselfOnce) {
+  for (const Target &target : {cpu, gpu}) {
+    Func doubled, g;
+    doubled(x) = in(x) * 2;
+    g(x) = doubled(x) + in(x);
+    if (target == gpu) {
+      g.gpu_tile(x, xi, 32);
+      EXPECT_THAT(g.compile_to_ptx(target), testing::Not(HasSubstr("ld.global.nc")));
+    } else {
+      g.vectorize(x, 8, TailStrategy::GuardWithIf);
+    }
+    Buffer<int> data = counting(37);
+    in.set(data);
+    g.realize(data, target);
+    g.realize(data, target);
+    for (int i = 0; i < 37; i++) {
+      EXPECT_EQ(data(i), 9 * i);
+    }
+  }
+}
+
+TEST_F(Realize, RefusesOtherOverlap) {
+  Func reversed, shifted_inwards, updated;
+  reversed(x) = in(36 - x);
+  shifted_inwards(x) = in(x) + 1;
+  shifted_inwards.vectorize(x, 8);
+  updated(x) = 0;
+  updated(x) += in(x);
+  Buffer<int> data = counting(37);
+  in.set(data);
+  for (const Func &func : {reversed, shifted_inwards, updated}) {
+    EXPECT_THAT([&] { func.realize(data, cpu); }, testing::Throws<RuntimeError>(testing::Property(
+                                                      &RuntimeError::code, sylvite_error_code_buffers_overlap)));
+    EXPECT_EQ(data(36), 36);
+  }
+}
+
+TEST_F(Realize, KeepsTheOutputWhereItIsUndefined) {
+  f(x) = undef<int>();
+  f(x) += 1;
+  f.update().gpu_tile(x, xi, 32);
+  Buffer<int> data = counting(32);
+  f.realize(data, gpu);
+  EXPECT_EQ(data(31), 32);
+}
+
+TEST_F(Realize, EvaluatesAnExpression) {
+  EXPECT_EQ(evaluate<int>(Expr(-7) / 2), -4);
+  EXPECT_EQ(evaluate_may_gpu<float>(sqrt(Expr(16.f))), 4.f);
+  EXPECT_THAT([] { evaluate<float>(Expr(1)); }, ThrowsMessage<CompileError>(HasSubstr("an expression of type int32")));
+}
+
+} // namespace
+} // namespace sylvite
