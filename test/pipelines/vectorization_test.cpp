@@ -1,0 +1,123 @@
+#include <gmock/gmock.h>
+
+#include "sylvite/sylvite.h"
+
+namespace sylvite {
+namespace {
+
+using testing::HasSubstr;
+
+int pattern(int x) {
+  return (x * 37 + 1000) % 101;
+}
+
+Buffer<int> numbers(int size) {
+  Buffer<int> buffer(size);
+  for (int x = 0; x < size; x++) {
+    buffer(x) = pattern(x);
+  }
+  return buffer;
+}
+
+class VectorTails : public testing::TestWithParam<TailStrategy> {};
+
+TEST_P(VectorTails, AProducerIsRightAtEveryWidth) {
+  Buffer<int> in = numbers(64);
+  Var x("x");
+  Func f("f"), out("out");
+  f(x) = BoundaryConditions::repeat_edge(in)(x) * 3 + x;
+  out(x) = f(x) + f(x + 1);
+  f.compute_root().vectorize(x, 8, GetParam());
+  for (int width : {1, 7, 15, 16, 37}) {
+    Buffer<int> result = out.realize({width});
+    for (int i = 0; i < width; i++) {
+      ASSERT_EQ(result(i), (pattern(i) + pattern(i + 1)) * 3 + 2 * i + 1) << i << " of " << width;
+    }
+  }
+  EXPECT_THAT(out.lowered_stmt(get_host_target()), HasSubstr("f[ramp("));
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, VectorTails,
+                         testing::Values(TailStrategy::Auto, TailStrategy::RoundUp, TailStrategy::GuardWithIf,
+                                         TailStrategy::Predicate, TailStrategy::PredicateLoads,
+                                         TailStrategy::PredicateStores, TailStrategy::ShiftInwards,
+                                         TailStrategy::ShiftInwardsAndBlend, TailStrategy::RoundUpAndBlend),
+                         testing::PrintToStringParamName());
+
+TEST(Vectorization, AGuardedUpdateTouchesNothingPastTheEnd) {
+  for (TailStrategy tail : {TailStrategy::GuardWithIf, TailStrategy::Predicate}) {
+    Buffer<int> in = numbers(21);
+    Var x("x");
+    Func out("out");
+    out(x) = x;
+    out(x) += in(x);
+    out.vectorize(x, 8, tail).update().vectorize(x, 8, tail);
+    Buffer<int> whole(32);
+    whole.fill(-1);
+    out.realize(whole.cropped(0, 0, 21));
+    for (int i = 0; i < 32; i++) {
+      ASSERT_EQ(whole(i), i < 21 ? i + pattern(i) : -1) << i;
+    }
+  }
+}
+
+TEST(Vectorization, AnInlineSumRunsInEveryLane) {
+  Buffer<int> in = numbers(40);
+  Var x("x");
+  RDom r(0, 5);
+  Func weighted("weighted"), out("out");
+  weighted(x) += in(x + r) * r;
+  out(x) = weighted(x);
+  out.vectorize(x, 8, TailStrategy::GuardWithIf);
+  Buffer<int> result = out.realize({35});
+  for (int i = 0; i < 35; i++) {
+    ASSERT_EQ(result(i), pattern(i + 1) + 2 * pattern(i + 2) + 3 * pattern(i + 3) + 4 * pattern(i + 4)) << i;
+  }
+}
+
+TEST(Vectorization, LookupsStridesAndNestedVectors) {
+  Buffer<int> in = numbers(101);
+  Var x("x"), y("y");
+  Func out("out");
+  out(x, y) = in(clamp(in(x), 0, 100)) + in(2 * x + y) - in(x / 2) + in(50 - x);
+  Var xi("xi"), yi("yi");
+  out.tile(x, y, xi, yi, 4, 2).vectorize(xi).vectorize(yi);
+  Buffer<int> result = out.realize({19, 5});
+  result.for_each_element([&](int i, int j) {
+    ASSERT_EQ(result(i, j), pattern(pattern(i)) + pattern(2 * i + j) - pattern(i / 2) + pattern(50 - i));
+  });
+}
+
+TEST(Vectorization, AtomicReductionsCountEveryLane) {
+  Buffer<int> in = numbers(1003);
+  Var x("x");
+  RDom r(0, 1003);
+  Func total("total"), histogram("histogram");
+  total() += in(r);
+  total.update().atomic().vectorize(r, 8);
+  histogram(x) = 0;
+  histogram(in(r) % 4) += 1;
+  histogram.update().atomic().vectorize(r, 8);
+
+  int expected_total = 0;
+  std::vector<int> expected_bins(4);
+  for (int i = 0; i < 1003; i++) {
+    expected_total += pattern(i);
+    expected_bins[pattern(i) % 4]++;
+  }
+  Buffer<int> added = total.realize();
+  EXPECT_EQ(added(), expected_total);
+  Buffer<int> bins = histogram.realize({4});
+  EXPECT_EQ((std::vector{bins(0), bins(1), bins(2), bins(3)}), expected_bins);
+}
+
+TEST(Vectorization, AWholeLoopNeedsAConstantExtent) {
+  Var x("x");
+  Func f("f");
+  f(x) = x;
+  f.vectorize(x);
+  EXPECT_THAT([&] { f.realize({8}); }, testing::ThrowsMessage<CompileError>(HasSubstr("Try f.vectorize(x, 4)")));
+}
+
+} // namespace
+} // namespace sylvite
