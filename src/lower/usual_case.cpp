@@ -333,8 +333,9 @@ private:
   bool accept(const Expr &condition, bool wanted, bool is_clamp) {
     Demand demand;
     if (!is_pure(condition) || !Relaxer(surroundings_).demand(without_marks(condition), wanted, demand)) {
-      // What fails somewhere in the whole range of an inner loop may still hold in most of it.
-      result_.belongs_further_in |= may_defer_ && demand.was_relaxed_over(Kind::LongLoop);
+      // It may still hold in most of an inner loop. The copies of a loop's body are partitioned again, so there it need
+      // not hold back the other marks, as the tail of a constant extent would hold back a tile's clamps.
+      result_.belongs_further_in |= may_defer_ && !loop_.defined() && demand.was_relaxed_over(Kind::LongLoop);
       return false;
     }
     Expr needed = demand.condition();
