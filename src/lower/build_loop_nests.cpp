@@ -325,8 +325,8 @@ private:
     ScopeStack known;
     known.scopes.push_back(analyzer_.bind(variable, {0, extent - 1}));
     Expr guard = boolean(true);
+    // Guards are not assumed: that would drop the clamps from the regions inside, and footprints do not see guards.
     for (const Expr &condition : nest.guards[position + 1]) {
-      known.scopes.push_back(analyzer_.assume(condition));
       guard = guard && likely(condition);
     }
     Site site{&outer, {Level::Kind::Loop, nest.function, nest.stage_index, loop.name}, loop.kind, outer.depth + 1};
