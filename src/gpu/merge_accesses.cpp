@@ -268,7 +268,7 @@ private:
       return;
     }
     Expr merged = extended(run[0]->front().access, static_cast<int>(run.size()));
-    Expr variable = symbols_.variable(merged->entity->name + ".loaded", merged.type());
+    Expr variable = symbols_.variable(concat(merged->entity->name, ".loaded", merged_loads_.size()), merged.type());
     size_t first = steps_.size();
     for (size_t lane = 0; lane < run.size(); lane++) {
       for (const Use &use : *run[lane]) {
@@ -285,6 +285,7 @@ private:
     if (run.size() == 1) {
       return;
     }
+    const std::string &array_name = run[0]->front().access->entity->name;
     std::vector<Expr> values;
     size_t last = 0;
     for (const std::vector<Use> *uses : run) {
@@ -292,7 +293,7 @@ private:
       last = std::max(last, uses->front().step);
       Expr value = step.stmt.as<Store>()->value;
       if (!is_pure(value)) {
-        Expr variable = symbols_.variable(uses->front().access->entity->name + ".stored", value.type());
+        Expr variable = symbols_.variable(concat(array_name, ".stored", uses->front().step), value.type());
         step.lets.push_back({variable, std::exchange(value, variable), {}});
       }
       values.push_back(value);

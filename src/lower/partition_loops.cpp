@@ -248,7 +248,7 @@ private:
       if (is_constant(from, 0)) {
         return For{loop.variable, to, LoopKind::Serial, body};
       }
-      Expr step = symbols_.variable(name);
+      Expr step = symbols_.variable(name + ".step");
       return For{step, to - from, LoopKind::Serial, Let{loop.variable, step + from, body}};
     };
     Expr extent = symbols_.variable(name + ".extent");
