@@ -33,19 +33,16 @@ enum class MemoryType {
 enum class TailStrategy {
   /// Computes past the end.
   RoundUp,
-  /// Skips the points past the end.
+  /// Skips the points past the end. In vector code and on the GPU the skipping is done by predicates.
   GuardWithIf,
-  /// Skips the points past the end, by predicating loads and stores.
+  /// These three are GuardWithIf, which asks no more of any buffer than they would.
   Predicate,
-  /// Stores past the end, but loads nothing there.
   PredicateLoads,
-  /// Loads past the end, but stores nothing there.
   PredicateStores,
   /// Moves the last piece back, so that some points are computed twice.
   ShiftInwards,
-  /// Moves the last piece back, and leaves the points that were already computed as they are.
+  /// These two leave each point outside the last piece as it is, by a guard.
   ShiftInwardsAndBlend,
-  /// Reaches past the end, and leaves the points there as they are.
   RoundUpAndBlend,
   /// A guard on the GPU and for reductions. On the CPU, ShiftInwards for a pure stage and RoundUp for an update.
   Auto,

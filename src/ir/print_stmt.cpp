@@ -30,7 +30,7 @@ namespace ir {
 namespace {
 
 const char *name_of(AsyncQueue queue) {
-  static constexpr const char *names[] = {"copies"};
+  static constexpr const char *names[] = {"copies", "matrix products", "tile stores"};
   return names[static_cast<int>(queue)];
 }
 
@@ -50,7 +50,8 @@ std::string describe(const Allocate &allocate) {
     parts.push_back(concat(dimension.extent, " by ", dimension.stride));
   }
   return concat("allocate ", allocate.array->type, ' ', allocate.array->name, '[', join(parts), "] in ",
-                allocate.array->memory, allocate.offset.defined() ? concat(" at ", allocate.offset) : "");
+                allocate.array->memory, allocate.offset.defined() ? concat(" at ", allocate.offset) : "",
+                allocate.layout.swizzle_bytes != 0 ? concat(", swizzled by ", allocate.layout.swizzle_bytes) : "");
 }
 
 class Printer {
@@ -87,6 +88,9 @@ public:
       break;
     case StmtKind::Realize:
       nest("realize " + s.as<Realize>()->arrays[0]->name, s.as<Realize>()->body);
+      break;
+    case StmtKind::Instruction:
+      print_instruction(*s.as<Instruction>());
       break;
     case StmtKind::RingStep:
       line("next slot of ", s.as<RingStep>()->arrays[0]->name);
@@ -135,7 +139,21 @@ private:
     indent_ -= 2;
   }
 
+  void print_instruction(const Instruction &instruction) {
+    static constexpr const char *kinds[] = {"", "begin fill", "load tile", "await fill", "release slot"};
+    std::vector<Expr> operands;
+    for (const Instruction::Operand &operand : instruction.operands) {
+      operands.push_back(operand.value);
+    }
+    line(instruction.text.empty() ? kinds[static_cast<int>(instruction.kind)] : instruction.text,
+         operands.empty() ? "" : " with ", join(operands));
+  }
+
   void print_launch(const Launch &launch) {
+    for (const TensorMap &map : launch.tensor_maps) {
+      line("tensor map ", map.variable, " of ", join(map.extents, " x "), " from ", map.base, " in boxes of ",
+           join(map.box, " x "));
+    }
     print(launch.checks);
     nest(concat("launch ", launch.name, " on blocks (", describe(launch.blocks), ") of threads (",
                 describe(launch.threads), ") with ", launch.shared_bytes, " shared bytes"),

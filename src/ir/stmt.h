@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "ir/expr.h"
 
@@ -25,6 +26,7 @@ enum class StmtKind : uint8_t {
   Commit,
   Wait,
   RingStep,
+  Instruction,
 };
 
 /// An undefined Stmt does nothing. Any child statement may be undefined.
@@ -101,6 +103,9 @@ struct Layout {
   std::vector<Dimension> dimensions;
   /// Of the element at index 0, in bytes.
   int alignment = 1;
+  /// If not 0, the dense dimension is cut into panels of this many bytes, each holding all the rows, and the 16-byte
+  /// pieces of a row are permuted by XOR with the row's number. The tensor cores and TMA know this arrangement.
+  int swizzle_bytes = 0;
 };
 
 /// The number of elements that a Temporary with this layout takes, as an int64.
@@ -119,6 +124,8 @@ struct Allocate {
   bool is_per_warpgroup = false;
   /// In a kernel, whether one thread computes and reads all of it.
   bool is_thread_private = false;
+  /// From `async()`: it is filled by threads of its own, which run ahead of its readers.
+  bool is_async = false;
 };
 
 /// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.
@@ -146,7 +153,15 @@ struct Team {
   int size = 0;
 };
 
-/// Marks the loop nest of one stage of a Func. It has no effect of its own.
+/// What `tile_matmul` asked for.
+struct MatmulRequest {
+  /// The variables of the loops over k, x and y; empty if there is no request.
+  std::vector<Expr> loops;
+  bool allows_tf32 = false;
+};
+
+/// Marks the loop nest of one stage of a Func, or the inner part that a request takes over. It has no effect of its
+/// own.
 struct Produce {
   static constexpr StmtKind stmt_kind = StmtKind::Produce;
   /// As the schedule would say it: `f` or `f.update(0)`.
@@ -159,6 +174,7 @@ struct Produce {
   bool is_update = false;
   /// Who shares out the loops of a copy. Thread fusion fills it in.
   Team team = {};
+  MatmulRequest matmul = {};
 };
 
 /// Fails the call with `code` unless the condition holds. Only the host runs these.
@@ -173,6 +189,19 @@ struct Assert {
 struct Evaluate {
   static constexpr StmtKind stmt_kind = StmtKind::Evaluate;
   Expr value;
+};
+
+/// Describes a global Array to the TMA engine. The host builds it for each launch.
+struct TensorMap {
+  /// What the kernel calls it: a handle.
+  Expr variable;
+  /// The Address of coordinate 0.
+  Expr base;
+  /// Innermost first, in elements. Outside the extents, loads give zero and stores do nothing.
+  std::vector<Expr> extents, strides;
+  std::vector<int> box;
+  int swizzle_bytes = 0;
+  bool is_written = false;
 };
 
 /// A GPU kernel and its launch. Every thread runs the body. Its free variables and Arrays are the kernel's parameters.
@@ -194,6 +223,7 @@ struct Launch {
   std::string resource_summary = {};
   /// The occupancy to compile for; 0 leaves it to the driver.
   int blocks_per_sm = 0;
+  std::vector<TensorMap> tensor_maps = {};
 };
 
 /// Waits for a group of threads, and orders their accesses to shared and global memory.
@@ -214,7 +244,14 @@ struct AsyncCopy {
 };
 
 /// Hardware that works apart from the thread that started it, on groups of operations that complete in order.
-enum class AsyncQueue : uint8_t { Copy };
+enum class AsyncQueue : uint8_t {
+  /// `cp.async`.
+  Copy,
+  /// `wgmma`.
+  Matrix,
+  /// TMA stores. A Wait ends their reads of shared memory.
+  TileStore,
+};
 
 /// Closes the thread's current group, even an empty one.
 struct Commit {
@@ -233,6 +270,36 @@ struct Wait {
 struct RingStep {
   static constexpr StmtKind stmt_kind = StmtKind::RingStep;
   std::vector<ArrayRef> arrays;
+};
+
+/// One GPU instruction, or a few that belong together, with all that it reads and writes. gpu/instructions.h makes
+/// them.
+struct Instruction {
+  static constexpr StmtKind stmt_kind = StmtKind::Instruction;
+  /// What the passes tell apart.
+  enum class Kind : uint8_t { Other, BeginFill, TileLoad, AwaitFill, ReleaseSlot };
+  enum class Role : uint8_t {
+    Value,
+    /// An Address in a tile that threads read or write together, or the Load of a register.
+    Read,
+    Written,
+    /// The Load of a register that is read and then written.
+    Updated,
+  };
+  struct Operand {
+    Expr value;
+    Role role = Role::Value;
+  };
+
+  /// PTX, in which `$3` is operand 3. Written and updated registers come first. Empty while a pass has yet to fill it
+  /// in.
+  std::string text;
+  std::vector<Operand> operands;
+  Kind kind = Kind::Other;
+  /// The queue whose Wait ends its accesses. Without one they are over when it is.
+  std::optional<AsyncQueue> queue = std::nullopt;
+  /// Whether only sm_90a has it.
+  bool needs_hopper = false;
 };
 
 inline bool is_thread_loop(LoopKind kind) {

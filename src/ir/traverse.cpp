@@ -144,7 +144,17 @@ void fields(T &node, OnField &&field) {
     for (size_t axis = 0; axis < 3; axis++) {
       field(node.blocks[axis].extent), field(node.threads[axis].extent);
     }
+    for (auto &map : node.tensor_maps) {
+      field(map.base);
+      for (size_t d = 0; d < map.extents.size(); d++) {
+        field(map.extents[d]), field(map.strides[d]);
+      }
+    }
     field(node.shared_bytes), field(node.checks), field(node.body);
+  } else if constexpr (std::is_same_v<Plain, Instruction>) {
+    for (auto &operand : node.operands) {
+      field(operand.value);
+    }
   } else if constexpr (std::is_same_v<Plain, Barrier>) {
     field(node.number);
   } else if constexpr (std::is_same_v<Plain, AsyncCopy>) {
@@ -162,7 +172,7 @@ template <class OnNode>
 void dispatch(const Stmt &s, OnNode &&on_node) {
   if (s.defined()) {
     dispatch_among<Block, Let, For, If, Store, Allocate, Realize, Produce, Assert, Evaluate, Launch, Barrier, AsyncCopy,
-                   Commit, Wait, RingStep>(s, on_node);
+                   Commit, Wait, RingStep, Instruction>(s, on_node);
   }
 }
 

@@ -131,6 +131,9 @@ private:
         }
       }
     }
+    for (const TensorMap &map : launch.tensor_maps) {
+      ids.push_back(map.variable);
+    }
     in_kernel_ = in_launch_ = true;
     check_with(ids, launch.body);
     in_kernel_ = in_launch_ = false;
@@ -168,7 +171,7 @@ private:
     }
     StmtKind kind = s.kind();
     if (kind == StmtKind::Barrier || kind == StmtKind::AsyncCopy || kind == StmtKind::Commit ||
-        kind == StmtKind::Wait) {
+        kind == StmtKind::Wait || kind == StmtKind::Instruction) {
       require(in_kernel_, s, "a GPU statement is outside any kernel");
     }
   }
@@ -190,9 +193,10 @@ private:
     auto found = bound_.arrays.find(access->entity->id);
     require(found != bound_.arrays.end(), access, "an array is not in scope");
     std::span<const Expr> indices = indices_of(access);
-    // A flat Load has an alignment. Nothing tells a flat Address from another.
-    bool is_flat = access.op() == Op::Load ? access->payload != 0 : indices.size() == 1;
-    require(indices.size() == (is_flat ? 1 : found->second), access, "the indices do not match the layout");
+    // Before flattening there is an index for each dimension, and after it just one.
+    require(indices.size() == found->second ||
+                (indices.size() == 1 && (access.op() == Op::Address || access->payload != 0)),
+            access, "the indices do not match the layout");
     for (const Expr &index : indices) {
       Type type = index.type();
       require(type.is_int() && type.bits() >= 32 && (type.is_scalar() || type.lanes() == access.type().lanes()), access,

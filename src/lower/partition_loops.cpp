@@ -37,7 +37,8 @@ bool has_marks(const Stmt &s) {
 
 bool synchronizes(const Stmt &s) {
   return any_statement(s, [](const Stmt &inner) {
-    return inner.kind() == StmtKind::Barrier || inner.kind() == StmtKind::Commit || inner.kind() == StmtKind::Wait;
+    return inner.kind() == StmtKind::Barrier || inner.kind() == StmtKind::Commit || inner.kind() == StmtKind::Wait ||
+           inner.kind() == StmtKind::Instruction;
   });
 }
 
