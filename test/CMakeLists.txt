@@ -55,6 +55,8 @@ if(SYLVITE_BUILD_APPS)
   sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_test_main)
   sylvite_add_device_tests(sylvite_app_test 1)
   add_test(NAME matmul_bench.sizes COMMAND matmul_bench --check --size 256,100x99x101,1)
+  add_test(NAME matmul_bench.skips_what_cannot_run COMMAND matmul_bench --check --size 32 --schedule naive,ring
+    --block-m 8,64 --stages 2,100)
   add_test(NAME matmul_bench.layouts COMMAND matmul_bench --check --schedule naive --size 20x40x24
     --type f32,tf32,bf16,f16,i8 --transpose nn,nt,tn,tt --batch 1,3)
 endif()

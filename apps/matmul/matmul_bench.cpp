@@ -46,6 +46,11 @@ Compiled compile(const Problem &problem, const Candidate &candidate, const Targe
   return compiled;
 }
 
+// Some limits are known only at the launch, which is then refused with the same code as a kernel that faults.
+bool is_over_device_limit(const std::string &error) {
+  return error.find(", but this GPU allows ") != std::string::npos;
+}
+
 // Runs the candidates for one problem. Its messages go to stderr, apart from the results.
 class SweepRunner {
 public:
@@ -62,19 +67,21 @@ public:
   std::string check(size_t index) {
     const Compiled &compiled = compiled_[index];
     std::string error = compiled.error;
+    bool is_excused = compiled.error_is_excused;
     if (error.empty()) {
       try {
         error = operands_.check(launch(index));
       } catch (const std::exception &exception) {
         error = exception.what();
+        is_excused = !sweep_.candidates[index].is_default && is_over_device_limit(error);
       }
     }
     if (error.empty()) {
       passed_++;
       return "";
     }
-    failed_ += compiled.error_is_excused ? 0 : 1;
-    error = (compiled.error_is_excused ? "skipped: " : "FAILED: ") + error;
+    failed_ += is_excused ? 0 : 1;
+    error = (is_excused ? "skipped: " : "FAILED: ") + error;
     std::fprintf(stderr, "%-32s %s\n", sweep_.candidates[index].name.c_str(), error.c_str());
     return error;
   }
@@ -231,6 +238,8 @@ int run(int argc, char **argv) {
     return 0;
   }
   choose_device(options);
+  // Every failure is thrown and reported here, so the runtime need not print it too.
+  sylvite_set_error_handler([](void *, const char *) {});
   const Target target = device_target();
   std::fprintf(stderr, "%s, sm_%d\n", device_name().c_str(), target.get_cuda_capability_lower_bound());
   benchmark::AddCustomContext("gpu", device_name());
