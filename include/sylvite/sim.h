@@ -29,7 +29,8 @@ enum sylvite_sim_counter {
 };
 
 /* The full message of this thread's most recent failed Driver API call, or "" if its last call succeeded.
- * cuGetErrorName, cuGetErrorString and cuCtxPopCurrent leave it as it is. Valid until this thread's next call. */
+ * It is valid until the thread's next call, except that cuGetErrorName, cuGetErrorString, cuCtxPopCurrent,
+ * cuThreadExchangeStreamCaptureMode and cuLinkDestroy leave it as it is when they succeed. */
 const char *sylvite_sim_last_error(void);
 
 /* Messages also go to standard error, unless this was last called with nonzero or SYLVITE_SIM_QUIET is 1. */

@@ -111,6 +111,7 @@ TEST_F(Arithmetic, Floats) {
       {"sub.rm.f32 %x, %a, %b", minus_zero, one, one},
       {"add.f32 %x, %a, %b", 2, 1, 1},
       {"add.ftz.f32 %x, %a, %b", 0, 1, 1},
+      {"mul.rn.ftz.f32 %x, %a, %b", 0, 0x00ffffff, 0x3f000000}, // Tiny, though it rounds to a normal.
       {"add.sat.f32 %x, %a, %b", one, one, one},
       {"mul.rz.f32 %x, %a, %a", infinity - 1, 0x7f000000},
       {"mul.f32 %x, %a, %b", nan, infinity, 0},

@@ -223,6 +223,17 @@ TEST_F(HostileDriver, MemoryIsPoisonedBoundedAndNeverReused) {
   EXPECT_EQ(cuMemAlloc(&pointer, size_t{1} << 40), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
+TEST_F(Driver, AnAtomicWordMayHoldTheLastByteOfABuffer) {
+  CUdeviceptr pointer = 0;
+  uint8_t byte = 0;
+  check(cuMemAlloc(&pointer, 1));
+  check(cuMemsetD8(pointer, 4, 1));
+  check(launch(LoadedPtx(increment), pointer, nullptr));
+  check(cuMemcpyDtoH(&byte, pointer, 1));
+  EXPECT_EQ(byte, 5);
+  check(cuMemFree(pointer));
+}
+
 TEST_F(HostileDriver, ADestroyedContextTakesItsResourcesAlong) {
   const LoadedPtx elsewhere(increment);
   CUcontext context = nullptr;

@@ -83,7 +83,7 @@ struct TestKernel {
   std::string line_of(const std::string &part) const;
 };
 
-inline const std::string ptx_header = ".version 8.3\n.target sm_90a\n.address_size 64\n";
+inline const std::string ptx_header = ".version 8.4\n.target sm_90a\n.address_size 64\n";
 
 /// The values of a function at 0, 1, ... count - 1.
 template <class Function>

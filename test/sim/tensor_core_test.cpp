@@ -100,6 +100,15 @@ Words sum_fragment(const Product &p, int factor) {
   return words;
 }
 
+/// The first few words that differ.
+std::string differences(const Words &actual, const Words &expected) {
+  std::string list;
+  for (size_t i = 0; i < actual.size() && list.size() < 200; i++) {
+    list += actual[i] != expected[i] ? join("word ", i, " is ", actual[i], ", not ", expected[i], "; ") : "";
+  }
+  return list;
+}
+
 TEST_F(TensorCores, MmaInEveryShapeAndType) {
   for (const Product &p : std::vector<Product>{{f32, f16, f16, 16, 8, 16},
                                                {f32, f16, f16, 16, 8, 8},
@@ -153,7 +162,7 @@ struct SharedLayout {
   }
 };
 
-/// Sets the accumulator to the product, and then adds it again (or, if negated, twice its negative).
+/// Sets the accumulator to the product, and then adds it again.
 void expect_wgmma(const Product &p, SharedLayout a, SharedLayout b, bool a_in_registers = false, bool negated = false) {
   Words input(4096 + 4 * 128);
   for (uint32_t k = 0; k < p.k; k++) {
@@ -163,10 +172,10 @@ void expect_wgmma(const Product &p, SharedLayout a, SharedLayout b, bool a_in_re
     }
   }
   put_a_fragment(p, input, 4096);
-  auto wgmma = [&](int accumulates, int scale) {
+  auto wgmma = [&](int accumulates) {
     return join("wgmma.mma_async.sync.aligned.", p.name(), ".", p.types(), " ", registers(10, p.sum_registers()), ", ",
                 a_in_registers ? registers(4, 4) : "%d1", ", %d2, ", accumulates,
-                p.a.bytes > 1 ? join(", 1, ", scale) : "",
+                p.a.bytes > 1 ? join(", 1, ", negated ? -1 : 1) : "",
                 p.a.bytes == 2 && !a_in_registers ? join(", ", int{a.is_transposed}) : "",
                 p.a.bytes == 2 ? join(", ", int{b.is_transposed}) : "", ";\n");
   };
@@ -174,12 +183,13 @@ void expect_wgmma(const Product &p, SharedLayout a, SharedLayout b, bool a_in_re
   for (uint32_t offset = 0; offset < 16384; offset += 512) {
     kernel.body += join("ld.global.b32 %r0, [%my_in+", offset, "]; st.shared.b32 [%my_tile+", offset, "], %r0;\n");
   }
-  kernel.body += join("fence.proxy.async; bar.sync 0; cvt.u64.u32 %d0, %tile; shr.u64 %d0, %d0, 4;\n",
-                      "add.u64 %d1, %d0, ", a.descriptor(0), "U; add.u64 %d2, %d0, ", b.descriptor(8192), "U;\n",
-                      "wgmma.fence.sync.aligned;\n", wgmma(0, 1), negated ? wgmma(1, -1) + wgmma(1, -1) : wgmma(1, 1),
-                      "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n",
-                      store_registers(10, p.sum_registers(), 128));
-  EXPECT_TRUE(kernel.run() == sum_fragment(p, negated ? -1 : 2)) << wgmma(1, 1) << a.swizzle << " " << b.swizzle;
+  kernel.body +=
+      join("fence.proxy.async; bar.sync 0; cvt.u64.u32 %d0, %tile; shr.u64 %d0, %d0, 4;\n", "add.u64 %d1, %d0, ",
+           a.descriptor(0), "U; add.u64 %d2, %d0, ", b.descriptor(8192), "U;\n", "wgmma.fence.sync.aligned;\n",
+           wgmma(0), wgmma(1), "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;\n",
+           store_registers(10, p.sum_registers(), 128));
+  EXPECT_EQ(differences(kernel.run(), sum_fragment(p, negated ? -2 : 2)), "")
+      << wgmma(1) << a.swizzle << " " << b.swizzle;
 }
 
 TEST_F(TensorCores, WgmmaInEveryLayout) {
@@ -194,8 +204,14 @@ TEST_F(TensorCores, WgmmaInEveryLayout) {
 TEST_F(TensorCores, WgmmaWithAInRegisters) {
   expect_wgmma({f32, bf16, bf16, 64, 32, 16}, {}, {128, true}, true);
   expect_wgmma({f16, f16, f16, 64, 8, 16}, {}, {64, false}, true);
-  expect_wgmma({f32, tf32, tf32, 64, 8, 8}, {}, {32, false}, true, true);
+  expect_wgmma({f32, tf32, tf32, 64, 8, 8}, {}, {32, false}, true);
   expect_wgmma({s32, u8, s8, 64, 48, 32}, {}, {0, false}, true);
+}
+
+TEST_F(TensorCores, WgmmaNegates) {
+  expect_wgmma({f32, bf16, bf16, 64, 16, 16}, {128, false}, {128, false}, false, true);
+
+  expect_wgmma({f32, tf32, tf32, 64, 8, 8}, {}, {32, false}, true, true);
 }
 
 TEST_F(TensorCores, LoadsAndStoresMatrices) {

@@ -113,7 +113,7 @@ TEST_F(Tma, CopiesPlainBytes) {
       tabulate(256, [](uint32_t i) { return i < 8 ? i + 4 : untouched; }));
 }
 
-TestKernel box_store(const DeviceWords &tensor) {
+TestKernel box_store(const DeviceWords &tensor, cuuint64_t width = 28) {
   TestKernel kernel{R"(
     st.shared.b32 [%my_tile], %t;
     fence.proxy.async.shared::cta;
@@ -124,7 +124,7 @@ TestKernel box_store(const DeviceWords &tensor) {
     bar.sync 1;
     st.shared.b32 [%my_tile], 0;)",
                     256};
-  kernel.map = MapShape{{28, 6}, {128}, {32, 8}, 128}.of(tensor);
+  kernel.map = MapShape{{width, 6}, {128}, {32, 8}, 128}.of(tensor);
   return kernel;
 }
 
@@ -181,6 +181,7 @@ TEST_F(TmaHazards, OfAStore) {
   EXPECT_THAT(kernel.with("cp.async.bulk.wait_group.read 0;", "ret;").fault(),
               HasSubstr("the block exits while a TMA store still reads its shared memory"));
   EXPECT_THAT(kernel.with("{4, 2}", "{4, -1}").fault(), HasSubstr("negative coordinate"));
+  EXPECT_THAT(box_store(tensor, 27).fault(), HasSubstr("rows of 108 bytes, but the hardware clips exactly only"));
 }
 
 /// A producer warp fills a ring of two slots with ones, six times, and a warpgroup multiplies each slot by itself.

@@ -5,6 +5,7 @@ namespace sylvite::test {
 namespace {
 
 using Warps = Portable;
+using FairWarps = Simulated;
 
 /// Runs code that leaves each thread's result in %r0.
 Words results_of(const std::string &code, unsigned threads = 32) {
@@ -90,7 +91,8 @@ TEST_F(Warps, NamedBarriersHandOverBetweenWarps) {
   EXPECT_EQ(kernel.run(), tabulate(64, [](uint32_t t) { return t < 32 ? t + 32 : 0; }));
 }
 
-TEST_F(Warps, ALockInSharedMemoryOrdersItsHolders) {
+// On hardware, the lanes that spin can starve the one that holds the lock.
+TEST_F(FairWarps, ALockInSharedMemoryOrdersItsHolders) {
   EXPECT_THAT(results_of(R"(
     @%first st.shared.v2.b32 [%tile], {0, 0};
     bar.sync 0;

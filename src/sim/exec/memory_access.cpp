@@ -28,12 +28,16 @@ bool is_aligned(Value address, uint32_t alignment) {
 }
 
 void locate_global(Warp &warp, Mask lanes, const Lanes &addresses, const Request &request, Pointers &pointers) {
+  // An 8- or 16-bit atomic works on the whole word around it, which may reach past the end of its buffer.
+  const bool is_atomic_word =
+      request.size == 4 && (request.access == Access::Update || request.access == Access::StrongRead);
+  const uint32_t size = is_atomic_word ? 1 : request.size;
   while (lanes != 0) {
     const int first = first_lane(lanes);
-    const Allocation &allocation = check_global(warp, first, addresses[first], request.size, request.alignment);
+    const Allocation &allocation = check_global(warp, first, addresses[first], size, request.alignment);
     Mask inside = 0;
     for (const int lane : LanesOf(lanes)) {
-      if (allocation.contains(addresses[lane], request.size) && is_aligned(addresses[lane], request.alignment)) {
+      if (allocation.contains(addresses[lane], size) && is_aligned(addresses[lane], request.alignment)) {
         pointers[lane] = allocation.data + (addresses[lane] - allocation.address);
         inside |= lane_bit(lane);
       }

@@ -309,13 +309,11 @@ void SharedMemory::engine_write(int thread, uint32_t address, const Record &writ
   }
 }
 
-void SharedMemory::engine_read(int thread, uint32_t address, const Record &read, uint32_t size) {
-  for (uint32_t offset = 0; offset < size; offset += cell_bytes) {
-    const uint32_t index = (address + offset) / cell_bytes;
-    const auto bytes = static_cast<Bytes>((1 << std::min(size - offset, cell_bytes)) - 1);
-    check_writes(thread, index, bytes, read);
-    check_readers(thread, index, bytes, read, strong_stores);
-    check_written(thread, index, bytes, read);
+void SharedMemory::engine_read(int thread, uint32_t address, const Record &read) {
+  for (uint32_t index = address / cell_bytes; index < address / cell_bytes + cells_per_granule; index++) {
+    check_writes(thread, index, all_bytes, read);
+    check_readers(thread, index, all_bytes, read, strong_stores);
+    check_written(thread, index, all_bytes, read);
   }
   engine_reads_.resize(cells_.size() / cells_per_granule + 1);
   std::vector<Record> &reads = engine_reads_[address / cell_bytes / cells_per_granule];

@@ -48,9 +48,9 @@ public:
   void access(Threads threads, const Lanes &addresses, uint32_t size, Access access, const Instruction &instruction);
   /// Replaces the record of a cp.async in flight with that of its landing.
   void land(uint32_t address, uint32_t size, const Record &landing);
-  /// Checks and records an engine's access to 16 aligned bytes (or the first `size`), which `thread` started.
+  /// Checks and records an engine's access to 16 aligned bytes, which `thread` started.
   void engine_write(int thread, uint32_t address, const Record &write);
-  void engine_read(int thread, uint32_t address, const Record &read, uint32_t size);
+  void engine_read(int thread, uint32_t address, const Record &read);
   /// Called when the ordering settles, after which no earlier read can race.
   void forget_reads();
 

@@ -23,7 +23,7 @@ Lanes splat(Value value) {
 void ThreadCopies::land_stores(uint32_t last_group) {
   auto store = stores.begin();
   for (; store != stores.end() && store->group <= last_group; ++store) {
-    std::copy_n(store->data.begin(), store->size, store->to);
+    std::copy(store->data.begin(), store->data.end(), store->to);
   }
   stores.erase(stores.begin(), store);
 }

@@ -32,7 +32,6 @@ struct AsyncCopy {
 /// A piece of a TMA store that has not landed.
 struct BulkStore {
   uint32_t group;
-  uint32_t size;
   uint8_t *to;
   std::array<uint8_t, 16> data;
 };

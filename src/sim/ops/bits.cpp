@@ -40,6 +40,11 @@ Value shift_right(Type type, Value a, Value amount) {
   return amount >= 64 ? 0 : type.extend(a) >> amount;
 }
 
+/// The 32-bit forms of bfe and bfi look at the low byte of a position or length only.
+Value field_bound(const Instruction &instruction, Value bound) {
+  return instruction.type.bits == 32 ? bound % 256 : b32.truncate(bound);
+}
+
 Value extract_field(Type type, Value a, Value position, Value length) {
   const Value field = shift_right(type, a, position);
   if (length == 0 || length >= 64) {
@@ -145,14 +150,14 @@ Handler decode_bits(Decoder &decoder) {
     uniform_operands(decoder, "u32 u64 s32 s64", 1);
     decoder.sources(b32, 2);
     return lanewise([](const Instruction &i, Value a, Value position, Value length) {
-      return extract_field(i.type, a, position % 256, length % 256);
+      return extract_field(i.type, a, field_bound(i, position), field_bound(i, length));
     });
   }
   if (opcode == "bfi") {
     uniform_operands(decoder, "b32 b64", 2);
     decoder.sources(b32, 2);
-    return lanewise([](const Instruction &, Value field, Value base, Value position, Value length) {
-      const Value mask = position % 256 >= 64 ? 0 : low_mask(length % 256) << position % 64;
+    return lanewise([](const Instruction &i, Value field, Value base, Value position, Value length) {
+      const Value mask = field_bound(i, position) >= 64 ? 0 : low_mask(field_bound(i, length)) << position % 64;
       return (base & ~mask) | (field << position % 64 & mask);
     });
   }

@@ -100,6 +100,12 @@ Transfer plan_tensor(Warp &warp, const Instruction &instruction, int lane) {
   const uint32_t row_bytes = map.box[0] * element_bytes, pitch = std::max<uint32_t>(row_bytes, map.swizzle_bytes);
   const uint32_t shared = shared_address(warp, lane, instruction, SharedOperand, uint64_t{rows} * pitch, 128);
   const int64_t extent_bytes = (int64_t{map.last_index[0]} + 1) * element_bytes;
+  if (instruction.has(IsStore) && extent_bytes % piece_bytes != 0 && start[0] * element_bytes < extent_bytes &&
+      extent_bytes < start[0] * element_bytes + row_bytes) {
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "out-of-bounds access: ", warp.thread_name(lane),
+         " starts a TMA store over the end of rows of ", extent_bytes,
+         " bytes, but the hardware clips exactly only at a multiple of 16");
+  }
   for (uint32_t row = 0; row < rows; row++) {
     Value global = map.address;
     bool is_inside = true;
@@ -152,9 +158,9 @@ void store(Warp &warp, const Instruction &instruction, int lane, const Transfer 
   const Record read{&instruction, thread.last_store_group, thread.bulk_engine, Access::BulkRead};
   for (const Piece &piece : transfer.pieces) {
     if (piece.size != 0) {
-      block.shared.engine_read(warp.thread(lane), piece.shared, read, piece.size);
-      BulkStore &pending = thread.stores.emplace_back(BulkStore{read.time, piece.size, piece.global, {}});
-      std::memcpy(pending.data.data(), block.shared.data(piece.shared), piece.size);
+      block.shared.engine_read(warp.thread(lane), piece.shared, read);
+      BulkStore &pending = thread.stores.emplace_back(BulkStore{read.time, piece.global, {}});
+      std::memcpy(pending.data.data(), block.shared.data(piece.shared), piece_bytes);
     }
   }
 }

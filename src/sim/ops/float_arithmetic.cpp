@@ -73,6 +73,12 @@ Handler exact(Decoder &decoder, std::string_view types, int source_count, Operat
   decoder.take_flag("sat", Saturate);
   decoder.take_flag("relu", Relu);
   const Type type = read_operands(decoder, types, source_count);
+  if (type.bits == 16 && instruction.rounding != Rounding::Nearest) {
+    decoder.reject("16-bit arithmetic rounds to nearest only");
+  }
+  if (type == f64) { // The hardware accepts .ftz on an exact reciprocal, but keeps its denormals.
+    instruction.flags &= ~FlushDenormals;
+  }
   const bool is_plain = instruction.flags == 0 && instruction.rounding == Rounding::Nearest;
   if (is_plain && type == f32) {
     return lanewise([](const Instruction &, Value a, Value b, Value c) {

@@ -22,8 +22,16 @@ inline double clamp_float(const Instruction &instruction, double value) {
 }
 
 inline uint64_t write_float(const Instruction &instruction, Type type, double value) {
-  const uint64_t bits = encode_float(type.format(), clamp_float(instruction, value), instruction.rounding);
-  return instruction.has(FlushDenormals) ? type.format().flushed(bits) : bits;
+  const FloatFormat format = type.format();
+  value = clamp_float(instruction, value);
+  if (instruction.has(FlushDenormals)) {
+    // A result is flushed if it is tiny when rounded to full precision, which twice the value shows.
+    const uint64_t doubled = encode_float(format, 2 * value, instruction.rounding);
+    if ((doubled & format.infinity()) >> format.fraction_bits < 2) {
+      return doubled & format.sign();
+    }
+  }
+  return encode_float(format, value, instruction.rounding);
 }
 
 /// A NaN loses to a number, and -0 is less than +0.

@@ -68,7 +68,7 @@ void read_operand(Warp &warp, const Descriptor &descriptor, Type type, bool is_t
       const uint32_t address = is_transposed ? descriptor.address(line, (first + along) * size, true)
                                              : descriptor.address(first + line, along * size, false);
       check_shared(warp, 0, address, piece_bytes, piece_bytes);
-      warp.block.shared.engine_read(warp.thread(0), address, read, piece_bytes);
+      warp.block.shared.engine_read(warp.thread(0), address, read);
       std::array<uint32_t, 4> words{};
       std::memcpy(words.data(), warp.block.shared.data(address), piece_bytes);
       for (uint32_t i = 0; i < per_piece; i++) {
