@@ -21,6 +21,22 @@ bool may_be_end(const Expr &e) {
          !contains_op(e, Op::PromiseAtMost) && !contains_op(e, Op::Undefined) && !contains_op(e, Op::Call);
 }
 
+/// Appends inequalities of integers that are true wherever `condition` has the value `holds`.
+void append_inequalities(const Expr &condition, bool holds, std::vector<Expr> &found) {
+  constexpr size_t most_inequalities = 8;
+  if (found.size() >= most_inequalities) {
+    return;
+  }
+  if (condition.op() == Op::Not) {
+    append_inequalities(condition[0], !holds, found);
+  } else if (condition.op() == (holds ? Op::And : Op::Or)) {
+    append_inequalities(condition[0], holds, found);
+    append_inequalities(condition[1], holds, found);
+  } else if ((condition.op() == Op::Less || condition.op() == Op::LessEqual) && condition[0].type().is_int_or_uint()) {
+    found.push_back(holds ? condition : opposite_comparison(condition));
+  }
+}
+
 class Bounder {
 public:
   Bounder(Context &context, const ExprMap<Interval> &ranges) : context_(context), ranges_(ranges) {}
@@ -160,12 +176,8 @@ private:
   }
 
   void narrow_by(const Expr &condition, Bounder &inner) {
-    bool is_inequality = condition.op() == Op::Less || condition.op() == Op::LessEqual;
-    if (!is_inequality || !condition[0].type().is_int_or_uint()) {
-      return;
-    }
     if (is_index_type(condition[0].type())) {
-      narrow_atoms(short_form(condition[0]) - short_form(condition[1]) + (condition.op() == Op::Less ? 1 : 0), inner);
+      narrow_atoms(difference_of(condition), inner);
       return;
     }
     for (size_t side : {0, 1}) {
@@ -180,6 +192,15 @@ private:
     }
   }
 
+  /// The bounds on `value` that `form <= 0` states outright, as 2x + y < n does for 2x + y.
+  Interval stated_bounds(const Linear &value, const Linear &form) {
+    auto fixed = [&](const Linear &rest) {
+      Interval interval = rest.fits() ? bound_sum(rest) : Interval();
+      return interval.is_point() ? interval.min : Expr();
+    };
+    return {fixed(value + form), fixed(value - form)};
+  }
+
   Interval bound_arm(const Expr &arm, const Expr &condition) {
     if (nested_conditions_ >= most_nested_conditions ||
         std::max(arm->depth, condition->depth) > deepest_conditional_arm || (mask_of(arm) & mask_of(condition)) == 0) {
@@ -188,14 +209,19 @@ private:
     Bounder inner(context_, ranges_);
     inner.nested_conditions_ = nested_conditions_ + 1;
     inner.narrowed_ = narrowed_;
-    for (const Expr &conjunct : conjuncts(condition)) {
-      narrow_by(conjunct, inner);
-    }
-    if (inner.narrowed_.empty()) {
-      return bound(arm);
+    std::vector<Expr> inequalities;
+    append_inequalities(condition, true, inequalities);
+    for (const Expr &inequality : inequalities) {
+      narrow_by(inequality, inner);
     }
     inner.done_ = inner.narrowed_;
-    return inner.bound(arm);
+    Interval result = inner.narrowed_.empty() ? bound(arm) : inner.bound(arm);
+    for (const Expr &inequality : inequalities) {
+      if (is_index_type(arm.type()) && inequality[0].type() == arm.type()) {
+        result = overlap(context_, result, stated_bounds(short_form(arm), difference_of(inequality)));
+      }
+    }
+    return result;
   }
 
   Interval bound_choice(const Expr &e) {
@@ -229,7 +255,7 @@ private:
 } // namespace
 
 Interval bounds_of(Context &context, const Expr &e, const ExprMap<Interval> &ranges) {
-  return Bounder(context, ranges).bound(simplify(context, without_likely(e)));
+  return Bounder(context, ranges).bound(simplify_keeping_clamps(context, without_likely(e)));
 }
 
 } // namespace sylvite::ir

@@ -144,7 +144,7 @@ void learn_nonzero(Context &context, const Linear &form) {
 }
 
 void learn_comparison(Context &context, const Expr &comparison) {
-  Linear difference = short_form(comparison[0]) - short_form(comparison[1]);
+  Linear difference = difference_of(comparison);
   switch (comparison.op()) {
   case Op::Equal:
     learn_zero(context, difference);
@@ -153,7 +153,7 @@ void learn_comparison(Context &context, const Expr &comparison) {
     learn_nonzero(context, difference);
     break;
   default:
-    learn_at_most_zero(context, difference + (comparison.op() == Op::Less ? 1 : 0), derivation_depth);
+    learn_at_most_zero(context, difference, derivation_depth);
   }
 }
 

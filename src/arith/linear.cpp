@@ -242,6 +242,10 @@ Linear short_form(const Expr &e) {
   return sum.fits() ? std::move(sum) : single_term(e);
 }
 
+Linear difference_of(const Expr &comparison) {
+  return short_form(comparison[0]) - short_form(comparison[1]) + (comparison.op() == Op::Less ? 1 : 0);
+}
+
 Linear linear_form(const Expr &e) {
   Linear sum{e.type(), 0, {}};
   if (!append_terms(sum, e, 1)) {

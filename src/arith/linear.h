@@ -75,6 +75,9 @@ Linear linear_form(const Expr &e);
 /// The same in constant time: a long sum is one atom too.
 Linear short_form(const Expr &e);
 
+/// The short form that is at most 0 where a Less or a LessEqual of integers holds, or is 0 where an Equal does.
+Linear difference_of(const Expr &comparison);
+
 /// Appends the terms of `factor * e` to `sum`, unsorted. Returns false if `e` is a long sum.
 bool append_terms(Linear &sum, const Expr &e, int64_t factor);
 

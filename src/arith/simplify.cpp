@@ -76,7 +76,9 @@ Expr simplify_choice(Context &context, const Expr &e) {
     return with_operands(e, simplify_operands(context, e));
   }
   std::array<Expr, 2> arms{simplify(context, e[1]), simplify(context, e[2])};
-  if (!condition->has_effects && arms[0] != arms[1]) {
+  // A marked choice is a boundary condition, whose clamps later passes need for their bounds.
+  bool is_marked = contains_op(arms[0], Op::Likely) || contains_op(arms[1], Op::Likely);
+  if (!condition->has_effects && arms[0] != arms[1] && !is_marked) {
     refine(context, std::span(arms).first(1), condition, true, e.op() == Op::Select);
     refine(context, std::span(arms).last(1), condition, false, e.op() == Op::Select);
   }
@@ -305,6 +307,16 @@ Expr replaced(const Context &context, const Expr &e) {
 }
 
 } // namespace
+
+Expr simplify_keeping_clamps(Context &context, const Expr &e) {
+  if (!contains_op(e, Op::Select) && !contains_op(e, Op::Branch)) {
+    return simplify(context, e);
+  }
+  // A scope of its own keeps these results apart from the usual ones.
+  InnerScope scope(context);
+  Override nesting(context.nested_conditions, most_nested_conditions);
+  return simplify(context, e);
+}
 
 bool may_rearrange(Context &context, const Linear &form) {
   auto is_data = [](const Linear::Term &term) { return term.atom->reads_memory; };

@@ -9,6 +9,9 @@ namespace sylvite::ir {
 /// Takes any expression.
 Expr simplify(Context &context, const Expr &e);
 
+/// The same, but the arms of a Select or a Branch keep the clamps that its condition makes needless.
+Expr simplify_keeping_clamps(Context &context, const Expr &e);
+
 /// Whether terms may move in and out of a division, a comparison or a Min. That keeps the value only while no new
 /// partial sum overflows, which holds for coordinates but not for data that may use all of its type.
 bool may_rearrange(Context &context, const Linear &form);

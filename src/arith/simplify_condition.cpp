@@ -29,11 +29,6 @@ Expr write_comparison(Op op, const Linear &form) {
   return left.fits() && right.fits() ? binary(op, left.to_expr(), right.to_expr()) : Expr();
 }
 
-/// The form that is at most 0 where a Less or a LessEqual holds, or is 0 where an Equal does.
-Linear difference_of(const Expr &e) {
-  return short_form(e[0]) - short_form(e[1]) + (e.op() == Op::Less ? 1 : 0);
-}
-
 bool is_index_inequality(const Expr &e) {
   return (e.op() == Op::Less || e.op() == Op::LessEqual) && is_index_type(e[0].type());
 }

@@ -66,6 +66,21 @@ TEST_F(Bounds, SelectsAreRefinedByTheirConditions) {
   EXPECT_EQ(over(select(n < 0, x, x + 1), {0, 3}), ends(select(n < 0, 0, 1), select(n < 0, 3, 4)));
 }
 
+TEST_F(Bounds, BoundaryConditionsStayInsideTheImage) {
+  assume(n >= 1);
+  Expr last = m + n - 1;
+  for (const Expr &v : {y + x - 1, 2 * x, x / 2}) {
+    Expr wrapped = clamp((v - m) % n + m, m, last);
+    for (const Expr &inside : {likely(clamp(likely(v), m, last)), clamp(v, m, last), v}) {
+      Expr e = select(v < m || last < v, wrapped, inside);
+      for (const Expr &form : {e, simplify(e)}) {
+        auto [least, greatest] = over(form, {0, w - 1});
+        EXPECT_TRUE(proves(m <= least && greatest <= last)) << form << " is in " << least << ", " << greatest;
+      }
+    }
+  }
+}
+
 TEST_F(Bounds, PromisesActAsClamps) {
   Expr data = load(input(Int(32)), {likely(x)});
   Expr promised = make_node(Op::PromiseAtLeast, Int(32), {make_node(Op::PromiseAtMost, Int(32), {data, n}), m});

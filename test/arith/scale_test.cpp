@@ -79,6 +79,7 @@ TEST_F(Scale, ClampsThatUseTheLastTwice) {
 
 TEST_F(Scale, ManyUnrolledStatements) {
   std::vector<Stmt> stores;
+  stores.reserve(50000);
   for (int i = 0; i < 50000; i++) {
     stores.emplace_back(Store{load(image, {(y + i / 100) * s + x + i % 100}, x + i % 100 < 500), i});
   }

@@ -162,7 +162,7 @@ TEST_F(Simplify, MarksSurviveUntilTheyAreProved) {
 
 TEST_F(Simplify, EffectsStay) {
   Expr printed = make_node(Op::Print, Int(32), {x, x}, 1);
-  for (const Expr &e : {printed * 0, printed - printed, select(x < x, printed, 1), min(printed, printed + 1)}) {
+  for (const Expr &e : {printed * 0, printed + 1 - printed, select(x < x, printed, 1), min(printed, printed + 1)}) {
     EXPECT_TRUE(simplify(e)->has_effects) << e;
   }
   EXPECT_EQ(simplify(make_node(Op::Require, Int(32), {x <= x, y, string_constant("no")})), y);
@@ -171,7 +171,8 @@ TEST_F(Simplify, EffectsStay) {
 TEST_F(Simplify, FloatsKeepTheirBits) {
   Expr f = symbols.variable("f", Float(32));
   Expr g = symbols.variable("g", Float(32));
-  for (const Expr &e : {f + f32(0), f * f32(0), f - f, (f + g) - f, f / f32(3), f - f32(-0.0), !(f < g), equal(f, f)}) {
+  for (const Expr &e :
+       {f + f32(0), f * f32(0), binary(Op::Sub, f, f), (f + g) - f, f / f32(3), f - f32(-0.0), !(f < g), equal(f, f)}) {
     EXPECT_EQ(simplify(e), e);
   }
   EXPECT_EQ(simplify(f * f32(1)), f);
