@@ -109,7 +109,8 @@ private:
     }
     outermost_ = outer;
     Stmt result = block(std::move(copies));
-    return is_pinned ? Stmt(Let{limit, extent, result}) : result;
+    result = is_pinned ? Stmt(Let{limit, extent, result}) : result;
+    return outer == nullptr ? simplify(result, analyzer_) : result;
   }
 
   Symbols &symbols_;
@@ -124,8 +125,7 @@ private:
 } // namespace
 
 void unroll_loops(Module &module) {
-  Stmt unrolled = Unroller(module.program.symbols).unroll(module.body);
-  module.body = simplify(unrolled);
+  module.body = Unroller(module.program.symbols).unroll(module.body);
 }
 
 } // namespace sylvite::ir
