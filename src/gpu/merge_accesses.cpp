@@ -20,6 +20,17 @@ bool is_in_memory(const Array &array) {
          array.memory == MemoryType::GPUSharedAsync;
 }
 
+/// Storage that costs nothing to keep for longer: registers, or a stack array so small that it will become some.
+bool is_free_to_keep(const Allocate &allocate) {
+  constexpr int64_t most_stack_elements = 16;
+  int64_t elements = 1;
+  for (const Layout::Dimension &dimension : allocate.layout.dimensions) {
+    elements = std::min(elements * as_int(dimension.extent).value_or(most_stack_elements + 1), most_stack_elements + 1);
+  }
+  MemoryType memory = allocate.array->memory;
+  return memory == MemoryType::Register || (memory == MemoryType::Stack && elements <= most_stack_elements);
+}
+
 bool is_pure(const Expr &e) {
   return !e->reads_memory && !e->has_effects;
 }
@@ -310,11 +321,22 @@ private:
   ExprSet merged_loads_;
 };
 
-/// Cuts a kernel into straight-line code. Unrolled copies bind the same names side by side, so each binding gets a
-/// fresh name and lasts to the end of its piece: a merged load can then be used by any later step.
+/// Cuts a kernel into straight-line code. Unrolled copies bind the same names side by side, so each such binding
+/// gets a fresh name. Then every binding can last to the end of its piece, and any later step can use a merged load.
 class Straightener {
 public:
-  explicit Straightener(Symbols &symbols) : symbols_(symbols) {}
+  Straightener(const Stmt &kernel, Symbols &symbols) : symbols_(symbols) {
+    visit(kernel, [&](const Stmt &s) {
+      if (const auto *let = s.as<Let>()) {
+        bindings_[let->variable->entity->id]++;
+      } else if (const auto *loop = s.as<For>()) {
+        bindings_[loop->variable->entity->id]++;
+      } else if (const auto *allocate = s.as<Allocate>()) {
+        bindings_[allocate->array->id]++;
+      }
+      return true;
+    });
+  }
 
   Stmt merge_within(const Stmt &s) {
     Merger merger(symbols_);
@@ -331,20 +353,27 @@ private:
     if (s.kind() == StmtKind::Block || s.kind() == StmtKind::Produce) {
       for_each_child(s, [&](const Stmt &child) { add(child, merger); });
     } else if (const auto *let = s.as<Let>()) {
-      Expr fresh = symbols_.variable(let->variable->entity->name, let->variable.type());
+      const Entity &old = *let->variable->entity;
+      Expr fresh = bindings_[old.id] > 1 ? symbols_.variable(old.name, let->variable.type()) : let->variable;
       merger.add(Let{fresh, renamed(let->value), {}}, true);
-      add_renaming(let->variable->entity->id, fresh->entity, let->body, merger);
-    } else if (allocate != nullptr && allocate->array->memory == MemoryType::Register) {
-      const Array &array = *allocate->array;
-      ArrayRef fresh = symbols_.array(array.name, array.type, array.role, array.memory);
-      merger.add(with_renamed_children(Allocate{fresh, allocate->layout, {}}), true);
-      add_renaming(array.id, fresh, allocate->body, merger);
+      add_renaming(old.id, fresh->entity, let->body, merger);
+    } else if (allocate != nullptr && is_free_to_keep(*allocate)) {
+      const Array &old = *allocate->array;
+      Allocate fresh = *allocate;
+      fresh.array = bindings_[old.id] > 1 ? symbols_.array(old.name, old.type, old.role, old.memory) : fresh.array;
+      fresh.body = {};
+      merger.add(with_renamed_children(fresh), true);
+      add_renaming(old.id, fresh.array, allocate->body, merger);
     } else {
       merger.add(with_renamed_children(s), false);
     }
   }
 
   void add_renaming(uint64_t id, const EntityRef &fresh, const Stmt &body, Merger &merger) {
+    if (fresh->id == id) {
+      add(body, merger);
+      return;
+    }
     names_[id] = fresh;
     uint64_t outer_mask = std::exchange(mask_, mask_ | uint64_t{1} << id % 64);
     add(body, merger);
@@ -368,6 +397,8 @@ private:
   }
 
   Symbols &symbols_;
+  /// How often the kernel binds each id.
+  std::unordered_map<uint64_t, int> bindings_;
   /// By the id that each replaces. `mask_` is the entity mask of those ids.
   std::unordered_map<uint64_t, EntityRef> names_;
   uint64_t mask_ = 0;
@@ -377,7 +408,7 @@ private:
 
 void merge_accesses(Module &module) {
   module.body = map_launches(module.body, [&](Launch launch) {
-    launch.body = Straightener(module.program.symbols).merge_within(launch.body);
+    launch.body = Straightener(launch.body, module.program.symbols).merge_within(launch.body);
     return Stmt(std::move(launch));
   });
 }

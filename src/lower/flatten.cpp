@@ -36,33 +36,42 @@ public:
   }
 
   Stmt flatten(const Stmt &s) {
-    // Only within one statement, since what the Analyzer proves depends on the place.
-    ExprMap<Expr> done;
-    Stmt own =
-        map_children(s, [](const Stmt &child) { return child; }, [&](const Expr &e) { return flatten(e, done); });
+    Stmt own = map_children(s, [](const Stmt &child) { return child; }, [&](const Expr &e) { return flatten(e); });
+    auto children = [&] { return map_children(own, [&](const Stmt &child) { return flatten(child); }); };
     if (const auto *allocate = own.as<Allocate>()) {
       return flatten_allocate(*allocate);
     }
-    if (const auto *branch = own.as<If>()) {
+    // Only an equality, such as a specialization's, says anything about alignment or strides.
+    if (const auto *branch = own.as<If>(); branch != nullptr && (contains_op(branch->condition, Op::Equal) ||
+                                                                 contains_op(branch->condition, Op::NotEqual))) {
       return If{branch->condition, assuming(branch->condition, branch->then_case),
                 assuming(!branch->condition, branch->else_case)};
     }
+    if (s.kind() != StmtKind::Let && s.kind() != StmtKind::For && s.kind() != StmtKind::Launch) {
+      return children();
+    }
     bool was_in_kernel = std::exchange(in_kernel_, in_kernel_ || s.kind() == StmtKind::Launch);
-    Stmt result = map_children(own, [&](const Stmt &child) {
-      Analyzer::Scope scope = analyzer_.enter(own);
-      return flatten(child);
-    });
+    Analyzer::Scope scope = analyzer_.enter(own);
+    Stmt result = in_new_scope(children);
     in_kernel_ = was_in_kernel;
     return result;
   }
 
 private:
+  /// An access that was flattened is reused only where the same layouts and facts hold.
+  Stmt in_new_scope(Callback<Stmt()> work) {
+    ExprMap<Expr> outer = std::exchange(done_, {});
+    Stmt result = work();
+    done_ = std::move(outer);
+    return result;
+  }
+
   Stmt assuming(const Expr &condition, const Stmt &s) {
     if (!s.defined()) {
       return s;
     }
     Analyzer::Scope scope = analyzer_.assume(condition);
-    return flatten(s);
+    return in_new_scope([&] { return flatten(s); });
   }
 
   Stmt flatten_allocate(Allocate allocate) {
@@ -71,7 +80,7 @@ private:
       dimension.stride = as_index(dimension.stride);
     }
     layouts_[allocate.array->id] = allocate.layout;
-    allocate.body = flatten(allocate.body);
+    allocate.body = in_new_scope([&] { return flatten(allocate.body); });
     layouts_.erase(allocate.array->id);
     return block({size_check, std::move(allocate)});
   }
@@ -99,12 +108,12 @@ private:
     return is_true(fits) ? Stmt() : Assert{fits, sylvite_error_code_buffer_allocation_too_large, std::move(message)};
   }
 
-  Expr flatten(const Expr &e, ExprMap<Expr> &done) {
+  Expr flatten(const Expr &e) {
     auto has_access = [](const Expr &node) { return contains_op(node, Op::Load) || contains_op(node, Op::Address); };
     auto flatten_node = [&](const Expr &node) {
       return node.op() == Op::Load || node.op() == Op::Address ? flatten_access(node) : node;
     };
-    return has_access(e) ? rewrite(e, has_access, flatten_node, &done) : e;
+    return has_access(e) ? rewrite(e, has_access, flatten_node, &done_) : e;
   }
 
   Expr flatten_access(const Expr &access) {
@@ -170,7 +179,7 @@ private:
   bool in_kernel_ = false;
   Analyzer analyzer_;
   std::unordered_map<uint64_t, Layout> layouts_;
-  ExprMap<Expr> widened_;
+  ExprMap<Expr> done_, widened_;
 };
 
 } // namespace

@@ -34,14 +34,17 @@ public:
 
     Stmt own =
         map_children(s, [](const Stmt &child) { return child; }, [&](const Expr &e) { return substitute(e, values_); });
-    if (const auto *branch = own.as<If>()) {
+    auto children = [&] { return map_children(own, [&](const Stmt &child) { return unroll(child); }); };
+    // A condition matters here only if it may bound a loop.
+    if (const auto *branch = own.as<If>(); branch != nullptr && contains(own, StmtKind::For)) {
       return unroll_branch(*branch);
     }
+    if (s.kind() != StmtKind::Let && s.kind() != StmtKind::For && s.kind() != StmtKind::Launch) {
+      return children();
+    }
     bool was_in_kernel = std::exchange(in_kernel_, in_kernel_ || s.kind() == StmtKind::Launch);
-    Stmt result = map_children(own, [&](const Stmt &child) {
-      Analyzer::Scope scope = analyzer_.enter(own);
-      return unroll(child);
-    });
+    Analyzer::Scope scope = analyzer_.enter(own);
+    Stmt result = children();
     in_kernel_ = was_in_kernel;
     return result;
   }

@@ -246,10 +246,8 @@ public:
     if (const auto *loop = s.as<For>(); loop != nullptr && loop->kind == LoopKind::Vectorized) {
       return vectorize_loop(*loop);
     }
-    return map_children(s, [&](const Stmt &child) {
-      Analyzer::Scope scope = analyzer_.enter(s);
-      return vectorize(child);
-    });
+    Analyzer::Scope scope = analyzer_.enter(s);
+    return map_children(s, [&](const Stmt &child) { return vectorize(child); });
   }
 
 private:

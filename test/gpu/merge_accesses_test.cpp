@@ -99,14 +99,16 @@ TEST_F(MergeAccesses, UpdatesInPlaceMergeButAScanDoesNot) {
 }
 
 TEST_F(MergeAccesses, ReachesAcrossEachCopysOwnRegistersAndLets) {
-  ArrayRef sum = temporary("sum", MemoryType::Register);
-  Expr total = load(sum, {}), value = variable("value");
-  Stmt body = block({Store{total, value}, For{j, n, LoopKind::Serial, Store{total, total + value}},
-                     Store{load(out, {thread * 4 + i}), total}});
-  merge(unrolled(i, 4, Let{value, load(in, {thread * 4 + i}), Allocate{sum, dense({}), body}}));
-  EXPECT_EQ(loads_of(in), Widths{16});
-  EXPECT_EQ(stores_to(out), Widths{16});
-  expect_same_results({{n, 2}});
+  for (MemoryType memory : {MemoryType::Register, MemoryType::Stack}) {
+    ArrayRef sum = temporary("sum", memory);
+    Expr total = load(sum, {}), value = variable("value");
+    Stmt body = block({Store{total, value}, For{j, n, LoopKind::Serial, Store{total, total + value}},
+                       Store{load(out, {thread * 4 + i}), total}});
+    merge(unrolled(i, 4, Let{value, load(in, {thread * 4 + i}), Allocate{sum, dense({}), body}}));
+    EXPECT_EQ(loads_of(in), Widths{16});
+    EXPECT_EQ(stores_to(out), Widths{16});
+    expect_same_results({{n, 2}});
+  }
 }
 
 TEST_F(MergeAccesses, NothingCrossesSynchronization) {
