@@ -210,6 +210,44 @@ public:
   JITHandlers &jit_handlers() const { return pipeline().jit_handlers(); }
   void compile_jit(const Target &target = Target()) const { pipeline().compile_jit(target); }
   Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target()) const;
+  void compile_to_static_library(const std::string &prefix, const std::vector<Argument> &arguments,
+                                 const std::string &function_name = "",
+                                 const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to_static_library(prefix, arguments, function_name, target);
+  }
+  void compile_to_multitarget_static_library(const std::string &prefix, const std::vector<Argument> &arguments,
+                                             const std::vector<Target> &targets,
+                                             const std::string &function_name = "") const {
+    pipeline().compile_to_multitarget_static_library(prefix, arguments, targets, function_name);
+  }
+  void compile_to_file(const std::string &prefix, const std::vector<Argument> &arguments,
+                       const std::string &function_name = "",
+                       const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to_file(prefix, arguments, function_name, target);
+  }
+  void compile_to_object(const std::string &filename, const std::vector<Argument> &arguments,
+                         const std::string &function_name = "",
+                         const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to_object(filename, arguments, function_name, target);
+  }
+  void compile_to_object(const std::string &filename, const std::vector<Argument> &arguments,
+                         const Target &target) const {
+    compile_to_object(filename, arguments, "", target);
+  }
+  void compile_to_header(const std::string &filename, const std::vector<Argument> &arguments,
+                         const std::string &function_name = "",
+                         const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to_header(filename, arguments, function_name, target);
+  }
+  void compile_to_assembly(const std::string &filename, const std::vector<Argument> &arguments,
+                           const std::string &function_name = "",
+                           const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to_assembly(filename, arguments, function_name, target);
+  }
+  void compile_to_assembly(const std::string &filename, const std::vector<Argument> &arguments,
+                           const Target &target) const {
+    compile_to_assembly(filename, arguments, "", target);
+  }
   void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
                                StmtOutputFormat format = Text,
                                const Target &target = get_target_from_environment()) const {

@@ -95,6 +95,31 @@ public:
   void compile_jit(const Target &target = Target());
   /// Compiles a function that takes these arguments and then the outputs.
   Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target());
+
+  /// Writes `prefix.h` and `prefix.a`: a C function that takes these arguments and then the outputs, and needs only
+  /// the runtime. Without a name, it has that of the first output. See docs/generators.md.
+  void compile_to_static_library(const std::string &prefix, const std::vector<Argument> &arguments,
+                                 const std::string &function_name = "",
+                                 const Target &target = get_target_from_environment()) const;
+  /// The same with code for each target, of which a call runs the best that the machine can.
+  void compile_to_multitarget_static_library(const std::string &prefix, const std::vector<Argument> &arguments,
+                                             const std::vector<Target> &targets,
+                                             const std::string &function_name = "") const;
+  /// Writes `prefix.h` and `prefix.o`.
+  void compile_to_file(const std::string &prefix, const std::vector<Argument> &arguments,
+                       const std::string &function_name = "",
+                       const Target &target = get_target_from_environment()) const;
+  /// These write one file each.
+  void compile_to_object(const std::string &filename, const std::vector<Argument> &arguments,
+                         const std::string &function_name = "",
+                         const Target &target = get_target_from_environment()) const;
+  void compile_to_header(const std::string &filename, const std::vector<Argument> &arguments,
+                         const std::string &function_name = "",
+                         const Target &target = get_target_from_environment()) const;
+  void compile_to_assembly(const std::string &filename, const std::vector<Argument> &arguments,
+                           const std::string &function_name = "",
+                           const Target &target = get_target_from_environment()) const;
+
   /// Writes the loops that the schedule gives, after every pass.
   void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
                                StmtOutputFormat format = Text, const Target &target = get_target_from_environment());
