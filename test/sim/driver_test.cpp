@@ -85,7 +85,7 @@ TEST_F(Driver, ThreadsLaunchAtOnce) {
 TEST_F(Driver, CopiesRectangles) {
   const Words host = iota(12);
   const DeviceWords device(Words(6, 99));
-  CUDA_MEMCPY2D copy{};
+  CUDA_MEMCPY2D copy{}; // NOLINT(bugprone-invalid-enum-default-initialization)
   copy.srcMemoryType = CU_MEMORYTYPE_HOST;
   copy.srcHost = host.data();
   copy.srcPitch = 16;

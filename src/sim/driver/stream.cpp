@@ -2,6 +2,8 @@
 
 #include "sim/driver/driver.h"
 
+#include <algorithm>
+
 namespace sylvite::sim {
 
 namespace {
@@ -88,11 +90,11 @@ void finish_all_streams(Driver &state) {
 
 void finish_context(Driver &state, uint64_t context) {
   // The newest stream goes first, since a program that forgot a dependency expects the opposite.
-  for (auto entry = state.streams.objects.rbegin(); entry != state.streams.objects.rend(); ++entry) {
-    if (entry->second->context == context) {
-      entry->second->finish();
+  std::for_each(state.streams.objects.rbegin(), state.streams.objects.rend(), [&](const auto &entry) {
+    if (entry.second->context == context) {
+      entry.second->finish();
     }
-  }
+  });
 }
 
 void invalidate(Capture &capture, CUresult code, const char *what) {

@@ -18,8 +18,8 @@ bool is_word_character(char c) {
 
 template <class Number>
 bool read_number(std::string_view digits, Number &value, int base = 10) {
-  const char *end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, value, base);
+  const char *begin = digits.data(), *end = begin + digits.size();
+  const auto result = std::from_chars(begin, end, value, base);
   return result.ec == std::errc() && result.ptr == end;
 }
 

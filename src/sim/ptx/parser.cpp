@@ -69,16 +69,16 @@ private:
     const bool is_hex = prefix == 'x' || number.kind != Operand::Integer;
     digits.remove_prefix(is_hex || prefix == 'b' ? 2 : 0);
     digits.remove_suffix(digits.ends_with('U') ? 1 : 0);
-    const char *end = digits.data() + digits.size();
+    const char *begin = digits.data(), *end = begin + digits.size();
     std::from_chars_result result{};
     if (!is_hex && digits.find_first_of(".eE") != std::string_view::npos) {
       double value = 0;
-      result = std::from_chars(digits.data(), end, value);
+      result = std::from_chars(begin, end, value);
       number.kind = Operand::Double;
       number.value = bits_of(value);
     } else {
       const int base = is_hex ? 16 : prefix == 'b' ? 2 : digits.starts_with('0') ? 8 : 10;
-      result = std::from_chars(digits.data(), end, number.value, base);
+      result = std::from_chars(begin, end, number.value, base);
     }
     if (result.ec != std::errc() || result.ptr != end) {
       expected("a number");
