@@ -20,11 +20,14 @@ struct BufferContents {
   Runtime::Buffer<> data;
   std::string name;
   uint64_t id = 0;
+  MemoryType memory = MemoryType::Auto;
+  bool is_immutable = false;
 };
 
 /// Shares the memory of `data`. An empty name is replaced by a generated one.
 std::shared_ptr<BufferContents> make_buffer(const Runtime::BufferBase &data, const std::string &name);
 Expr read_buffer(const std::shared_ptr<BufferContents> &buffer, const std::vector<Expr> &coordinates);
+void store_buffer_in(BufferContents &buffer, MemoryType memory);
 [[noreturn]] void throw_undefined_buffer();
 /// Throws unless this is a GPU that Sylvite supports.
 void check_device(DeviceAPI device);
@@ -146,6 +149,17 @@ public:
   const std::string &name() const { return contents().name; }
   void set_name(const std::string &name) { contents().name = name; }
   Type type() const { return get()->type(); }
+
+  /// Where the kernels of a Func that reads this Buffer find it: Global or Constant.
+  Buffer &store_in(MemoryType memory) {
+    detail::store_buffer_in(contents(), memory);
+    return *this;
+  }
+  /// Promises such Funcs that it is not written once they have been compiled, so that it is copied only once.
+  Buffer &set_immutable(bool is_immutable = true) {
+    contents().is_immutable = is_immutable;
+    return *this;
+  }
 
   /// The Runtime::Buffer inside. All of those have one layout, and the type was checked on the way in.
   Data *get() { return reinterpret_cast<Data *>(&contents().data); }

@@ -70,8 +70,11 @@ public:
   const Target &target() const;
   /// Empty if nothing runs on the GPU.
   const std::string &ptx() const;
+  /// For its report and its device variables.
+  CompiledModule compiled_module() const;
 
 private:
+  friend class Linker;
   friend class Pipeline;
   explicit Callable(std::shared_ptr<const ir::CallableContents> contents) : contents_(std::move(contents)) {}
   const ir::CallableContents &contents() const;

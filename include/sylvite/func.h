@@ -209,6 +209,8 @@ public:
   std::vector<Argument> infer_arguments() const { return pipeline().infer_arguments(); }
   JITHandlers &jit_handlers() const { return pipeline().jit_handlers(); }
   void compile_jit(const Target &target = Target()) const { pipeline().compile_jit(target); }
+  void set_compile_options(const CompileOptions &options) const { pipeline().set_compile_options(options); }
+  CompiledModule compiled_module(const Target &target = Target()) const;
   Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target()) const;
   void compile_to_static_library(const std::string &prefix, const std::vector<Argument> &arguments,
                                  const std::string &function_name = "",

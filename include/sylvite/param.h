@@ -178,6 +178,7 @@ public:
   OutputImageParam &set_host_alignment(int bytes);
   int host_alignment() const;
   OutputImageParam &set_estimates(const Region &estimates);
+  /// Global, or for an input Constant, from which kernels then read it.
   OutputImageParam &store_in(MemoryType memory);
 
   operator Argument() const;
@@ -212,6 +213,11 @@ public:
   Func in() const;
   Func in(const Func &consumer) const;
   Func in(const std::vector<Func> &consumers) const;
+
+  /// Each call checks that the buffer spans no more than this, which is the room that it then gets in Constant.
+  ImageParam &set_max_size_in_bytes(int64_t bytes);
+  /// Promises that no buffer is written once it has been passed here, so that it is copied to the GPU only once.
+  ImageParam &set_immutable(bool is_immutable = true);
 
   ImageParam &add_trace_tag(const std::string &tag);
 

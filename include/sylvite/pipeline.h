@@ -14,6 +14,8 @@ struct PipelineContents;
 } // namespace ir
 
 class Callable;
+class CompiledModule;
+struct CompileOptions;
 
 enum StmtOutputFormat { Text, HTML };
 
@@ -71,6 +73,9 @@ public:
   /// Supplies the C functions that the pipeline calls. Others are looked up in the running program.
   void set_jit_externs(const std::map<std::string, JITExtern> &externs);
   const std::map<std::string, JITExtern> &get_jit_externs() const;
+  /// Constant placement, linked device code and the like, for every later compile of this pipeline.
+  void set_compile_options(const CompileOptions &options);
+  const CompileOptions &compile_options() const;
   /// Makes the next call compile again. Changing a definition or a schedule does that by itself.
   void invalidate_cache();
 
@@ -93,6 +98,8 @@ public:
 
   /// Compiles now, instead of at the first `realize`.
   void compile_jit(const Target &target = Target());
+  /// What `realize` runs for this target, which is compiled if need be: for its report and its device variables.
+  CompiledModule compiled_module(const Target &target = Target()) const;
   /// Compiles a function that takes these arguments and then the outputs.
   Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target());
 

@@ -137,6 +137,8 @@ public:
 
   /// Limits the kernel's registers so that this many blocks fit on one multiprocessor.
   Self &gpu_blocks_per_sm(int blocks);
+  /// Limits each of the kernel's threads to this many registers. What does not fit is spilled.
+  Self &gpu_max_registers(int registers);
 
   /// Hands the loops of a copy to the whole block: all of them, or the two given.
   Self &gpu_copy(CopyEngine engine = CopyEngine::Threads);

@@ -50,6 +50,7 @@ public:
     Launch launch{.name = stage_.name, .blocks = shape_.blocks, .threads = {}, .body = {}};
     launch.resource_summary = shape_.summary;
     launch.blocks_per_sm = stage_.blocks_per_sm;
+    launch.max_registers = stage_.max_registers;
     for (size_t axis = 0; axis < 3; axis++) {
       launch.threads[axis] = {symbols_.variable(concat("thread.", "xyz"[axis])), shape_.threads[axis]};
       thread_variables_.insert(launch.threads[axis].variable);

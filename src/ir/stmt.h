@@ -175,6 +175,8 @@ struct Produce {
   /// Who shares out the loops of a copy. Thread fusion fills it in.
   Team team = {};
   MatmulRequest matmul = {};
+  /// 0 unless the schedule set it.
+  int max_registers = 0;
 };
 
 /// Fails the call with `code` unless the condition holds. Only the host runs these.
@@ -224,6 +226,8 @@ struct Launch {
   /// The occupancy to compile for; 0 leaves it to the driver.
   int blocks_per_sm = 0;
   std::vector<TensorMap> tensor_maps = {};
+  /// Of a thread; 0 leaves it to the driver.
+  int max_registers = 0;
 };
 
 /// Waits for a group of threads, and orders their accesses to shared and global memory.

@@ -31,6 +31,14 @@ Expr read_buffer(const std::shared_ptr<BufferContents> &buffer, const std::vecto
                     0, std::make_shared<ir::EmbeddedBuffer>(handle)));
 }
 
+void store_buffer_in(BufferContents &buffer, MemoryType memory) {
+  if (memory != MemoryType::Auto && memory != MemoryType::Global && memory != MemoryType::Constant) {
+    ir::user_error("Storing the Buffer ", buffer.name, " in ", memory, " is unsupported: kernels find it in Global or ",
+                   "Constant. To stage a copy elsewhere, schedule a Func that reads it.");
+  }
+  buffer.memory = memory;
+}
+
 void throw_undefined_buffer() {
   throw RuntimeError("This Buffer is undefined: it was made without a size, and nothing has been assigned to it.");
 }

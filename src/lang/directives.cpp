@@ -351,6 +351,18 @@ Self &LoopDirectives<Self>::gpu_blocks_per_sm(int blocks) {
 }
 
 template <class Self>
+Self &LoopDirectives<Self>::gpu_max_registers(int registers) {
+  return edit(*this, "gpu_max_registers", [&](LoopEditor &loops) {
+    // The assembler raises a lower limit to this by itself.
+    constexpr int fewest = 24, most = 255;
+    if (registers < fewest || registers > most) {
+      loops.refuse("a thread can be limited to between ", fewest, " and ", most, " registers, not ", registers, ".");
+    }
+    loops.schedule().max_registers = registers;
+  });
+}
+
+template <class Self>
 Self &LoopDirectives<Self>::gpu_copy(CopyEngine engine) {
   return edit(*this, "gpu_copy", [&](LoopEditor &loops) { request_copy(loops, {}, engine, 0); });
 }

@@ -329,10 +329,30 @@ OutputImageParam &OutputImageParam::set_estimates(const Region &estimates) {
 }
 
 OutputImageParam &OutputImageParam::store_in(MemoryType memory) {
-  if (memory != MemoryType::Auto && memory != MemoryType::Global) {
+  if (memory == MemoryType::Constant && contents().binding->kind == Binding::Kind::Output) {
+    user_error(name(), " is an output, and kernels cannot write to Constant. Store it in Global.");
+  }
+  if (memory != MemoryType::Auto && memory != MemoryType::Global && memory != MemoryType::Constant) {
     user_error(name(), " is passed in global memory, so storing it in ", memory,
                " is unsupported. To stage a copy there, schedule its in().");
   }
+  contents().table.memory = memory;
+  contents().edits.note();
+  return *this;
+}
+
+ImageParam &ImageParam::set_max_size_in_bytes(int64_t bytes) {
+  if (bytes < 1) {
+    user_error("The maximum size of ", name(), " must be at least 1 byte, not ", bytes, ".");
+  }
+  contents().table.max_bytes = bytes;
+  contents().edits.note();
+  return *this;
+}
+
+ImageParam &ImageParam::set_immutable(bool is_immutable) {
+  contents().table.is_immutable = is_immutable;
+  contents().edits.note();
   return *this;
 }
 

@@ -28,6 +28,7 @@ struct ParameterContents : Entity {
   std::vector<Dimension> dimensions;
   Expr min_value, max_value;
   int alignment = 1;
+  TableRequest table;
   Edits edits;
 };
 

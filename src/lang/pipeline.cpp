@@ -4,6 +4,7 @@
 #include "lang/func_contents.h"
 #include "lang/messages.h"
 #include "lang/snapshot.h"
+#include "sylvite/compile_options.h"
 
 namespace sylvite {
 
@@ -97,6 +98,16 @@ void Pipeline::set_jit_externs(const std::map<std::string, JITExtern> &externs) 
 
 const std::map<std::string, JITExtern> &Pipeline::get_jit_externs() const {
   return contents().externs;
+}
+
+void Pipeline::set_compile_options(const CompileOptions &options) {
+  contents().options = std::make_shared<const CompileOptions>(options);
+  invalidate_cache();
+}
+
+const CompileOptions &Pipeline::compile_options() const {
+  static const CompileOptions defaults;
+  return contents().options ? *contents().options : defaults;
 }
 
 void Pipeline::invalidate_cache() {

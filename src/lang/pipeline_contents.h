@@ -20,6 +20,8 @@ struct PipelineContents {
   std::vector<Requirement> requirements;
   JITHandlers handlers;
   std::map<std::string, JITExtern> externs;
+  /// Null for the defaults.
+  std::shared_ptr<const CompileOptions> options;
   Edits edits;
 
   /// Guards `compiled`.

@@ -4,6 +4,12 @@
 
 #include "lang/schedule.h"
 
+struct sylvite_buffer_t;
+
+namespace sylvite {
+struct CompileOptions;
+} // namespace sylvite
+
 namespace sylvite::ir {
 
 struct ReductionVariable {
@@ -53,6 +59,16 @@ struct ScalarArgument {
   Expr min, max;
 };
 
+/// What the user has said about an input as a table.
+struct TableRequest {
+  MemoryType memory = MemoryType::Auto;
+  bool is_immutable = false;
+  /// 0 if no maximum is declared.
+  int64_t max_bytes = 0;
+
+  friend bool operator==(const TableRequest &, const TableRequest &) = default;
+};
+
 /// An ImageParam, a Buffer that a definition uses, or an output.
 struct BufferArgument {
   struct Dimension {
@@ -66,6 +82,9 @@ struct BufferArgument {
   std::vector<Dimension> shape;
   /// Of the first element, in bytes: the element's size, unless `set_host_alignment` promised more.
   int alignment = 1;
+  TableRequest table = {};
+  /// The buffer that every call passes, if there is one. It lives as long as the Snapshot.
+  const sylvite_buffer_t *known = nullptr;
 };
 
 /// From `add_requirement`.
@@ -83,6 +102,8 @@ struct Program {
   /// Inputs, then outputs in the pipeline's order.
   std::vector<BufferArgument> buffers;
   std::vector<Requirement> requirements;
+  /// Null for the defaults.
+  std::shared_ptr<const CompileOptions> options;
 };
 
 } // namespace sylvite::ir

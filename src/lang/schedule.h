@@ -49,6 +49,7 @@ struct StageSchedule {
   /// Whether `tile_matmul` may round float32 operands to tf32.
   bool allow_tf32 = false;
   int blocks_per_sm = 0;
+  int max_registers = 0;
 };
 
 /// A place in the loop nest.

@@ -28,6 +28,7 @@ public:
 
   void take(const PipelineContents &pipeline, const std::vector<Argument> *listed) {
     snapshot_.observers.emplace_back(pipeline.edits);
+    program_.options = pipeline.options;
     for (const FuncContents *output : pipeline.outputs) {
       check_defined(*output, "it is compiled or realized");
     }
@@ -228,7 +229,9 @@ bool has_shape(const Buffer<> &buffer, const std::vector<sylvite_dimension_t> &s
 bool Snapshot::is_current() const {
   return std::all_of(observers.begin(), observers.end(), [](const auto &observer) { return observer.unchanged(); }) &&
          std::all_of(embedded_shapes.begin(), embedded_shapes.end(),
-                     [](const auto &embedded) { return has_shape(embedded.first, embedded.second); });
+                     [](const auto &embedded) { return has_shape(embedded.first, embedded.second); }) &&
+         std::all_of(embedded_requests.begin(), embedded_requests.end(),
+                     [](const auto &embedded) { return table_request_of(embedded.first) == embedded.second; });
 }
 
 Snapshot snapshot(const Pipeline &pipeline, const std::vector<Argument> *arguments) {

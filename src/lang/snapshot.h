@@ -28,6 +28,8 @@ struct Snapshot {
   std::vector<Edits::Observer> observers;
   /// For each embedded Buffer, the shape that it had.
   std::vector<std::pair<Buffer<>, std::vector<sylvite_dimension_t>>> embedded_shapes;
+  /// And what had been asked of it.
+  std::vector<std::pair<Buffer<>, TableRequest>> embedded_requests;
 };
 
 /// Explicit `arguments` must include every Param and ImageParam in use, and may include others. Uses no recursion.

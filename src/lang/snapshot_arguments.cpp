@@ -18,6 +18,10 @@ Expr &field_of(BufferArgument::Dimension &dimension, Field field) {
 
 } // namespace
 
+TableRequest table_request_of(const Buffer<> &buffer) {
+  return {.memory = Access::contents(buffer)->memory, .is_immutable = Access::contents(buffer)->is_immutable};
+}
+
 SnapshotArguments::Entry &SnapshotArguments::add(const std::shared_ptr<Binding> &binding, const std::string &name) {
   Entry &entry = entries_.emplace_back();
   by_id_.emplace(binding->id, &entry);
@@ -35,6 +39,7 @@ SnapshotArguments::Entry &SnapshotArguments::add(const std::shared_ptr<Binding> 
   const Array::Role role = binding->kind == Kind::Output ? Array::Role::Output : Array::Role::Input;
   entry.buffer.array = symbols.array(unique, binding->type, role, MemoryType::Global);
   entry.buffer.alignment = entry.parameter ? entry.parameter->alignment : binding->type.bytes();
+  entry.buffer.table = entry.parameter ? entry.parameter->table : TableRequest();
   entry.buffer.passed.resize(binding->dimensions);
   entry.buffer.shape.resize(binding->dimensions);
   for (int d = 0; d < binding->dimensions; d++) {
@@ -88,6 +93,9 @@ SnapshotArguments::Entry &SnapshotArguments::entry_for(const EmbeddedBuffer &emb
   for (int d = 0; d < buffer.dimensions(); d++) {
     entry.buffer.shape[d] = {dimensions[d].min, dimensions[d].extent, dimensions[d].stride};
   }
+  entry.buffer.table = table_request_of(buffer);
+  entry.buffer.known = buffer.raw_buffer();
+  snapshot_.embedded_requests.emplace_back(buffer, entry.buffer.table);
   snapshot_.embedded_shapes.emplace_back(buffer, std::vector(dimensions, dimensions + buffer.dimensions()));
   return entry;
 }

@@ -21,6 +21,8 @@ private:
   std::unordered_map<std::string, int> counts_;
 };
 
+TableRequest table_request_of(const Buffer<> &buffer);
+
 class SnapshotArguments {
 public:
   explicit SnapshotArguments(Snapshot &snapshot) : snapshot_(snapshot) {}

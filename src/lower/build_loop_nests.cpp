@@ -282,6 +282,7 @@ private:
     place_guards(nest);
     Produce produce{name, storage_[index].arrays, build_loop(nest, 0, site)};
     produce.blocks_per_sm = stage.schedule.blocks_per_sm;
+    produce.max_registers = stage.schedule.max_registers;
     produce.is_update = stage_index > 0;
     return produce;
   }
