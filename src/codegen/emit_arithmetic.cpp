@@ -105,8 +105,9 @@ llvm::Value *Emitter::compute_division(const Expr &e) {
     result = builder_.CreateUDiv(a, divisor);
   }
   if (!is_quotient) {
-    // A divisor of 0 became 1, which leaves no remainder.
-    return builder_.CreateSub(a, builder_.CreateMul(result, divisor));
+    // A divisor of 0 became 1, which leaves no remainder. Frozen, a ring's slot stays one small number: LLVM would
+    // otherwise spread its two terms over a counter for each address that uses it.
+    return builder_.CreateFreeze(builder_.CreateSub(a, builder_.CreateMul(result, divisor)));
   }
   if (divisor_is_positive) {
     return result;

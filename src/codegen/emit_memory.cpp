@@ -178,6 +178,14 @@ llvm::Value *Emitter::address_of(const Expr &access) {
   return lane_pointer(access, 0);
 }
 
+void Emitter::prepare_address(const Expr &access) {
+  auto storage = storage_.find(access->entity->id);
+  bool is_addressable = storage != storage_.end() && storage->second.base;
+  if (!access[0]->reads_memory && !access[0]->has_effects && is_addressable) {
+    address_of(access);
+  }
+}
+
 llvm::Instruction *Emitter::tagged(llvm::Instruction *instruction, const Expr &access) {
   const auto &array = static_cast<const Array &>(*access->entity);
   const Storage &storage = storage_of(access);
@@ -203,6 +211,9 @@ llvm::Value *Emitter::compute_load(const Expr &e) {
   Expr predicate = uniform_predicate(e);
   if (!predicate.defined()) {
     return load_some_lanes(e);
+  }
+  if (!is_true(predicate)) {
+    prepare_address(e);
   }
   return emit_choice(
       value_of(predicate), [&] { return load_all_lanes(e); },
@@ -269,6 +280,9 @@ void Emitter::emit_store(const Store &store) {
   }
   Value *value = to_memory(value_of(store.value), store.value.type());
   if (Expr predicate = uniform_predicate(store.target); predicate.defined()) {
+    if (!is_true(predicate)) {
+      prepare_address(store.target);
+    }
     emit_if(value_of(predicate), [&] { store_all_lanes(store.target, value); });
   } else {
     store_some_lanes(store.target, value);

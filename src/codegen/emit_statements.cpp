@@ -110,6 +110,9 @@ void Emitter::emit_loop(Value *extent, Callback<void(Value *)> body, bool keep_r
 
 void Emitter::emit_conditional(const If &conditional) {
   Value *condition = value_of(conditional.condition);
+  if (const auto *store = conditional.then_case.as<Store>()) {
+    prepare_address(store->target);
+  }
   end_statement();
   auto side = [&](const Stmt &s) -> Value * {
     emit(s);

@@ -133,6 +133,8 @@ private:
   const Storage &storage_of(const Expr &access);
   Value *element_pointer(const Expr &access, const Expr &index);
   Value *lane_pointer(const Expr &access, int lane);
+  /// Emits an address ahead of its guard, so that a run of guarded accesses shares the arithmetic.
+  void prepare_address(const Expr &access);
   int loop_depth_of(const Expr &e);
   llvm::Instruction *tagged(llvm::Instruction *instruction, const Expr &access);
   Value *compute_load(const Expr &e);
