@@ -5,6 +5,7 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/IR/Constants.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
@@ -69,6 +70,24 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, const char *pa
   LLVMDisposePassBuilderOptions(options);
   if (error) {
     internal_error("LLVM refused its passes: ", llvm::toString(llvm::unwrap(error)));
+  }
+}
+
+/// The host's instruction selector and scheduler take time quadratic in a block's length, so long ones are cut up.
+void split_long_blocks(llvm::Function &function) {
+  constexpr size_t longest = 2048, piece = 256;
+  std::vector<llvm::Instruction *> cuts;
+  for (llvm::BasicBlock &block : function) {
+    size_t count = 0;
+    for (auto next = block.size() > longest ? block.getFirstNonPHIOrDbgOrAlloca() : block.end(); next != block.end(); ++next) {
+      if (++count % piece == 0) {
+        cuts.push_back(&*next);
+      }
+    }
+  }
+  // From the back, so that each instruction moves once. A block whose address is taken is never merged again.
+  for (llvm::Instruction *cut : llvm::reverse(cuts)) {
+    llvm::BlockAddress::get(cut->getParent()->splitBasicBlock(cut));
   }
 }
 
@@ -151,6 +170,9 @@ std::string Machine::compile(llvm::Module &module) const {
   LLVMContextRef context = llvm::wrap(&module.getContext());
   LLVMContextSetDiagnosticHandler(context, keep_error, &error);
   optimize(module, *machine_, is_gpu ? kernel_passes : host_passes);
+  if (!is_gpu) {
+    llvm::for_each(module, split_long_blocks);
+  }
 
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
