@@ -8,6 +8,7 @@
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
@@ -73,13 +74,23 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, const char *pa
   }
 }
 
+/// Turns off two of NVPTX's own passes. They take a third of a compile to look for what addresses have in common,
+/// which the emitter has already factored out.
+struct SkipAddressRewriting : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
+    return name != "slsr" && name != "nary-reassociate";
+  }
+};
+
 /// The host's instruction selector and scheduler take time quadratic in a block's length, so long ones are cut up.
 void split_long_blocks(llvm::Function &function) {
   constexpr size_t longest = 2048, piece = 256;
   std::vector<llvm::Instruction *> cuts;
   for (llvm::BasicBlock &block : function) {
     size_t count = 0;
-    for (auto next = block.size() > longest ? block.getFirstNonPHIOrDbgOrAlloca() : block.end(); next != block.end(); ++next) {
+    for (auto next = block.size() > longest ? block.getFirstNonPHIOrDbgOrAlloca() : block.end(); next != block.end();
+         ++next) {
       if (++count % piece == 0) {
         cuts.push_back(&*next);
       }
@@ -179,6 +190,8 @@ std::string Machine::compile(llvm::Module &module) const {
   llvm::legacy::PassManager passes;
   auto kind = is_gpu ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
   internal_check(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot emit code");
+  static SkipAddressRewriting gate;
+  module.getContext().setOptPassGate(gate);
   passes.run(module);
   LLVMContextSetDiagnosticHandler(context, nullptr, nullptr);
   internal_check(error.empty(), "LLVM failed: ", error);
