@@ -182,7 +182,14 @@ std::string Machine::compile(llvm::Module &module) const {
   LLVMContextSetDiagnosticHandler(context, keep_error, &error);
   optimize(module, *machine_, is_gpu ? kernel_passes : host_passes);
   if (!is_gpu) {
-    llvm::for_each(module, split_long_blocks);
+    // The usual register allocator is quadratic too, and straight-line code this long waits on the decoder anyway.
+    constexpr size_t longest_optimized = 16384;
+    for (llvm::Function &function : module) {
+      if (llvm::any_of(function, [](const llvm::BasicBlock &block) { return block.size() > longest_optimized; })) {
+        machine_->setOptLevel(llvm::CodeGenOptLevel::None);
+      }
+      split_long_blocks(function);
+    }
   }
 
   llvm::SmallString<0> output;
