@@ -75,6 +75,21 @@ TEST(HostCode, ALoadIsNotReusedAcrossAStore) {
   EXPECT_EQ(result(1), 27);
 }
 
+TEST(HostCode, RunsVeryLongStraightLineCode) {
+  for (int count : {1000, 6000}) {
+    Buffer<int> result(count);
+    HandBuilt test;
+    ArrayRef in = test.input(counting(count)), out = test.output(result);
+    std::vector<Stmt> stores;
+    stores.reserve(count);
+    for (int i = 0; i < count; i++) {
+      stores.push_back(store(out, i, load(in, {count - 1 - i}) + (2 * i - count + 1)));
+    }
+    ASSERT_EQ(test.run(Produce{"out", {out}, block(stores)}), 0);
+    EXPECT_TRUE(contents(result) == contents(counting(count)));
+  }
+}
+
 TEST(HostCode, AChainOfTemporariesHoldsTwoAtATime) {
   Buffer<int> result(32);
   HandBuilt test;
