@@ -291,6 +291,10 @@ private:
   Expr usual_choice(const Expr &e, ExprMap<Expr> &done) {
     auto side = [&](size_t i) { return usual(e[i].op() == Op::Likely ? e[i][0] : e[i], done); };
     Expr condition = usual(e[0], done);
+    // A Select has the effects of both sides, whichever it takes.
+    if (e.op() == Op::Select && e->has_effects) {
+      return with_operands(e, {condition, side(1), side(2)});
+    }
     if (is_true(condition)) {
       return side(1);
     }

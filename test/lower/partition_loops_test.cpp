@@ -109,6 +109,12 @@ TEST_F(PartitionLoops, FollowsTheMarkedSideOfASelect) {
   }
 }
 
+TEST_F(PartitionLoops, KeepsTheEffectsOfTheSideNotTaken) {
+  Expr print = make_node(Op::Print, Int(32), {x, x}, 1);
+  partition(serial(x, width, Store{load(out, {x, 0}), select(likely(x < height), 1, print)}));
+  EXPECT_EQ(expect_same_results({{width, 5}, {height, 3}}).printed.size(), 5U);
+}
+
 TEST_F(PartitionLoops, BranchesWhereItCannotSplitTheRange) {
   partition(For{x, width, LoopKind::Parallel, stencil(x, 1)});
   EXPECT_EQ(plain_stores(9, 3), 7);

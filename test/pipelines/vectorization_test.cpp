@@ -88,6 +88,53 @@ TEST(Vectorization, LookupsStridesAndNestedVectors) {
   });
 }
 
+TEST(Vectorization, ARegisterBlockedProductWithEitherIndexType) {
+  Buffer<float> a(11, 7), b(21, 11);
+  a.for_each_element([&](int k, int j) { a(k, j) = static_cast<float>(pattern(k + 11 * j)); });
+  b.for_each_element([&](int i, int k) { b(i, k) = static_cast<float>(pattern(3 * i + k)); });
+  Var x("x"), y("y"), xi("xi"), yi("yi");
+  RDom r(0, 11);
+  Func product("product"), out("out");
+  product(x, y) += a(r, y) * b(x, r);
+  out(x, y) = product(x, y);
+  out.tile(x, y, xi, yi, 16, 4, TailStrategy::GuardWithIf).vectorize(xi, 8).unroll(yi);
+  product.compute_at(out, x).store_in(MemoryType::Register).vectorize(x, 8, TailStrategy::GuardWithIf).unroll(x);
+  product.unroll(y).update().reorder(x, y, r).vectorize(x, 8, TailStrategy::GuardWithIf).unroll(x).unroll(y);
+  for (const Target &target : {get_host_target(), get_host_target().with_feature(Target::LargeBuffers)}) {
+    Buffer<float> result = out.realize({21, 7}, target);
+    result.for_each_element([&](int i, int j) {
+      float expected = 0;
+      for (int k = 0; k < 11; k++) {
+        expected += a(k, j) * b(i, k);
+      }
+      ASSERT_EQ(result(i, j), expected) << i << ", " << j;
+    });
+  }
+}
+
+TEST(Vectorization, ATupleOfNarrowTypesUnderAPredicate) {
+  Buffer<int> in = numbers(30);
+  Var x("x");
+  RDom r(0, 3);
+  r.where(in(x + r) % 2 == 0);
+  Func evens("evens");
+  evens(x) = {cast<uint8_t>(250), cast<bool>(false)};
+  evens(x) = {evens(x)[0] + cast<uint8_t>(in(x + r)), !evens(x)[1]};
+  evens.update().vectorize(x, 16, TailStrategy::GuardWithIf);
+  Realization results = evens.realize({27});
+  Buffer<uint8_t> sums = results[0];
+  Buffer<bool> is_odd_count = results[1];
+  for (int i = 0; i < 27; i++) {
+    int total = 250, count = 0;
+    for (int value : {pattern(i), pattern(i + 1), pattern(i + 2)}) {
+      total += value % 2 == 0 ? value : 0;
+      count += value % 2 == 0 ? 1 : 0;
+    }
+    ASSERT_EQ(sums(i), total % 256) << i;
+    ASSERT_EQ(is_odd_count(i), count % 2 == 1) << i;
+  }
+}
+
 TEST(Vectorization, AtomicReductionsCountEveryLane) {
   Buffer<int> in = numbers(1003);
   Var x("x");
