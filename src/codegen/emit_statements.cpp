@@ -92,6 +92,8 @@ void Emitter::emit_loop(Value *extent, Callback<void(Value *)> body, bool keep_r
     builder_.SetInsertPoint(head);
     llvm::PHINode *index = builder_.CreatePHI(type, 2);
     index->addIncoming(zero, before);
+    // A later loop may bind the same variable, and must not find this one's values.
+    Scope scope(*this);
     body(index);
     Value *next = builder_.CreateAdd(index, llvm::ConstantInt::get(type, 1), "", true, true);
     index->addIncoming(next, builder_.GetInsertBlock());
