@@ -99,6 +99,24 @@ TEST_F(Realize, PrefersTheContextsHandlersToThePipelines) {
   EXPECT_THAT(recorder.text, AllOf(testing::StartsWith("0 seen\n1 seen\n"), HasSubstr("too far: 2")));
 }
 
+TEST_F(Realize, PrintsFromTheGPUToStdout) {
+  f(x) = print_when(x == 3, x, "is 100%d of", cast<float>(x) / 2, -x);
+  f.gpu_tile(x, xi, 32);
+  testing::internal::CaptureStdout();
+  Buffer<int> result = f.realize({8}, gpu);
+  result.device_sync();
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "3 is 100%d of 1.500000 -3\n");
+  EXPECT_EQ(result(3), 3);
+}
+
+TEST_F(Realize, CallsASuppliedCFunctionOnEachLane) {
+  f(x) = call_extern(Int(32), "twice", {x});
+  f.vectorize(x, 4);
+  Pipeline pipeline(f);
+  pipeline.set_jit_externs({{"twice", +[](int value) { return 2 * value; }}});
+  EXPECT_EQ(Buffer<int>(pipeline.realize({8}, cpu))(7), 14);
+}
+
 TEST_F(Realize, InfersTheRegionOfAnUnboundInput) {
   f(x) = in(2 * x - 1) + in(2 * x + 3);
   f.infer_input_bounds({10}, cpu);

@@ -3,6 +3,7 @@
 #include "sim/error.h"
 #include "sim/exec/special_registers.h"
 #include "sim/ops/decoder.h"
+#include "sim/ops/print.h"
 
 #include <algorithm>
 #include <charconv>
@@ -297,6 +298,24 @@ void KernelBuilder::bind_arguments(const std::vector<Variable> &formals, const O
   }
 }
 
+void KernelBuilder::build_vprintf(const Statement &statement) {
+  const std::vector<Operand> &operands = statement.operands;
+  if (operands.size() != 3 || operands[0].items.size() != 1 || operands[2].items.size() != 2) {
+    unit().reject(statement.line, "vprintf has one result and two parameters");
+  }
+  Instruction instruction = start_instruction(statement);
+  instruction.run = run_vprintf;
+  size_t index = 0;
+  for (const Operand *actual : {&operands[0].items[0], &operands[2].items[0], &operands[2].items[1]}) {
+    const Binding binding = resolve(actual->name, statement.line);
+    if (binding.space != Space::Parameter) {
+      unit().reject(statement.line, "the simulator passes arguments and results in .param variables only");
+    }
+    instruction.addresses[index++].base = binding.slot;
+  }
+  emit(std::move(instruction), false);
+}
+
 void KernelBuilder::build_call(const Statement &statement) {
   const std::vector<Operand> &operands = statement.operands;
   const size_t at = !operands.empty() && operands[0].kind == Operand::List ? 1 : 0;
@@ -304,6 +323,10 @@ void KernelBuilder::build_call(const Statement &statement) {
     unit().reject(statement.line, "the simulator runs direct calls only");
   }
   const Module::Symbol *callee = module_.find(unit(), operands[at].name);
+  if (!callee && operands[at].name == "vprintf") {
+    build_vprintf(statement);
+    return;
+  }
   if (!callee || !callee->function || callee->function->is_entry) {
     unit().reject(statement.line, text("unresolved function ", quote(operands[at].name)));
   }

@@ -56,6 +56,7 @@ private:
   uint32_t emit_jump(Instruction instruction);
   void build_instruction(const Statement &statement);
   void build_branch(const Statement &statement);
+  void build_vprintf(const Statement &statement);
   void build_call(const Statement &statement);
   void bind_arguments(const std::vector<Variable> &formals, const Operand *actuals, int line, Scope &into);
 
