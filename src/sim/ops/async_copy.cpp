@@ -110,7 +110,7 @@ Handler decode_copy(Decoder &decoder) {
   }
   instruction.variant = size;
   if (decoder.operands_left() > (has_policy ? 1 : 0)) {
-    instruction.flags |= decoder.next_is_predicate() ? IgnoresByPredicate : 0;
+    instruction.set_if(decoder.next_is_predicate(), IgnoresByPredicate);
     decoder.source(instruction.has(IgnoresByPredicate) ? predicate_type : b32);
   } else {
     decoder.constant_source(size);

@@ -92,7 +92,7 @@ void excuse_first_guess(Decoder &decoder) {
   for (size_t back = 1; back <= std::min(reach, code.size()); back++) {
     Instruction &earlier = code[code.size() - back];
     if (earlier.site != 0 && earlier.addresses[0] == decoder.instruction.addresses[0]) {
-      earlier.flags |= earlier.result_count == earlier.operands.size() ? Strong : 0;
+      earlier.set_if(earlier.result_count == earlier.operands.size(), Strong);
       return;
     }
   }

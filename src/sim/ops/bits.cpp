@@ -81,7 +81,7 @@ Value limited(const Instruction &instruction, Value amount) {
 }
 
 Handler decode_with_limited_amount(Decoder &decoder) {
-  decoder.instruction.flags |= decoder.require_any({"wrap", "clamp"}) == 1 ? Saturate : 0;
+  decoder.instruction.set_if(decoder.require_any({"wrap", "clamp"}) == 1, Saturate);
   if (decoder.opcode == "bmsk") {
     uniform_operands(decoder, "b32", 2);
     return lanewise([](const Instruction &i, Value a, Value b) { return low_mask(limited(i, b)) << limited(i, a); });

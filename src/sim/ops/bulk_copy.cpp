@@ -209,7 +209,8 @@ Handler decode_copy(Decoder &decoder) {
     decoder.take("tile");
   }
   const bool stores = decoder.require_any({"mbarrier::complete_tx::bytes", "bulk_group"}) == 1;
-  instruction.flags |= (is_tensor ? IsTensor : 0) | (stores ? IsStore : 0);
+  instruction.set_if(is_tensor, IsTensor);
+  instruction.set_if(stores, IsStore);
   const Space to = decoder.take_space(), from = decoder.take_space();
   if ((stores ? from : to) != Space::Shared || (stores ? to : from) != Space::Global) {
     decoder.reject("a load into shared memory completes on an mbarrier, and a store to global memory in a bulk group");

@@ -100,7 +100,7 @@ Handler decode_convert(Decoder &decoder) {
   const int integral = decoder.take_any({"rni", "rzi", "rmi", "rpi"});
   const int rounding = integral >= 0 ? integral : decoder.take_any({"rn", "rz", "rm", "rp", "rna"});
   instruction.rounding = static_cast<Rounding>(std::max(rounding, 0));
-  instruction.flags |= integral >= 0 ? ToIntegral : 0;
+  instruction.set_if(integral >= 0, ToIntegral);
   decoder.take_flag("ftz", FlushDenormals);
   decoder.take_flag("sat", Saturate);
   decoder.take_flag("relu", Relu);

@@ -209,7 +209,7 @@ void Decoder::add_source(const Operand &operand, Type type) {
   if ((operand.negated && !may_negate) || (operand.value != 0 && binding.space == Space::Register)) {
     reject(text(quote(operand.name), " must stand alone"));
   }
-  instruction.flags |= operand.negated ? NegatedPredicate : 0;
+  instruction.set_if(operand.negated, NegatedPredicate);
   instruction.operands.push_back(operand.value != 0 ? builder_.displaced(binding.slot, operand.value) : binding.slot);
 }
 

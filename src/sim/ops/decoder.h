@@ -23,7 +23,7 @@ public:
   bool has_float_type() const;
   bool take(std::string_view modifier);
   void require(std::string_view modifier);
-  void take_flag(std::string_view modifier, uint32_t flag) { instruction.flags |= take(modifier) ? flag : 0; }
+  void take_flag(std::string_view modifier, uint32_t flag) { instruction.set_if(take(modifier), flag); }
   /// The position in `names` of the one that was taken, or -1.
   int take_any(Names names);
   int require_any(Names names);

@@ -125,7 +125,7 @@ Handler decode_approximation(Decoder &decoder) {
     decoder.require("approx");
     instruction.variant = &approximation - approximations;
     const Type type = read_operands(decoder, approximation.types, decoder.opcode == "div" ? 2 : 1);
-    instruction.flags |= type == f64 && instruction.has(FlushDenormals) ? HighWordOnly : 0;
+    instruction.set_if(type == f64 && instruction.has(FlushDenormals), HighWordOnly);
     return lanewise([](const Instruction &i, Value a, Value b) {
       const Value kept = i.has(HighWordOnly) ? ~Value{0} << 32 : ~Value{0};
       const Function function = approximations[i.variant].function;
@@ -136,7 +136,7 @@ Handler decode_approximation(Decoder &decoder) {
 }
 
 Handler decode_min_or_max(Decoder &decoder) {
-  decoder.instruction.flags |= decoder.opcode == "max" ? Maximum : 0;
+  decoder.instruction.set_if(decoder.opcode == "max", Maximum);
   decoder.take_flag("NaN", PropagatesNan);
   if (read_operands(decoder, all_floats, 2) == f32 && (decoder.instruction.flags & ~Maximum) == 0) {
     return lanewise([](const Instruction &i, Value a, Value b) {

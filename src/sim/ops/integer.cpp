@@ -61,7 +61,7 @@ Handler decode_with_carry(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   const std::string_view base = decoder.opcode.substr(0, 3);
   instruction.variant = base == "add" ? Add : base == "sub" ? Subtract : MultiplyAdd;
-  instruction.flags |= decoder.opcode.ends_with('c') ? CarryIn : 0;
+  instruction.set_if(decoder.opcode.ends_with('c'), CarryIn);
   decoder.take_flag("cc", CarryOut);
   if (instruction.variant == MultiplyAdd && decoder.require_any({"lo", "hi"}) == 1) {
     instruction.flags |= High;

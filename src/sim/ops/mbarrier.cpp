@@ -102,7 +102,7 @@ Step wait(Warp &warp, const Instruction &instruction, Mask active) {
 }
 
 Handler decode_arrive(Decoder &decoder, bool has_ordering) {
-  decoder.instruction.flags |= has_ordering ? 0 : Release;
+  decoder.instruction.set_if(!has_ordering, Release);
   decoder.take_flag("expect_tx", ExpectsBytes);
   decoder.result(b64);
   decoder.address(0);
@@ -117,7 +117,8 @@ Handler decode_arrive(Decoder &decoder, bool has_ordering) {
 
 Handler decode_wait(Decoder &decoder, bool has_ordering, bool may_suspend) {
   decoder.require_target(may_suspend ? 90 : 80);
-  decoder.instruction.flags |= Collective | (has_ordering ? 0 : Acquire);
+  decoder.instruction.flags |= Collective;
+  decoder.instruction.set_if(!has_ordering, Acquire);
   decoder.take_flag("parity", ByParity);
   decoder.result(predicate_type);
   decoder.address(0);
@@ -152,7 +153,7 @@ Handler decode_mbarrier(Decoder &decoder) {
     return invalidate;
   }
   decoder.source(b32);
-  decoder.instruction.flags |= operation == Expect ? ExpectsBytes : 0;
+  decoder.instruction.set_if(operation == Expect, ExpectsBytes);
   return operation == Initialize ? initialize : count_bytes;
 }
 

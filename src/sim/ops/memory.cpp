@@ -63,7 +63,7 @@ Handler decode_load_or_store(Decoder &decoder) {
   const bool stores = decoder.opcode == "st";
   decoder.take("weak");
   decoder.take_flag("volatile", Strong);
-  instruction.flags |= decoder.take_ordering() ? Strong : 0;
+  instruction.set_if(decoder.take_ordering(), Strong);
   instruction.space = decoder.take_space();
   if (!stores && instruction.space == Space::Global) {
     decoder.take("nc");

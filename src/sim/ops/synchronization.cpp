@@ -45,7 +45,7 @@ Handler decode_barrier(Decoder &decoder) {
     decoder.reject("the simulator has no clusters");
   }
   decoder.take("cta");
-  instruction.flags |= decoder.opcode == "bar" || decoder.take("aligned") ? Aligned : 0;
+  instruction.set_if(decoder.opcode == "bar" || decoder.take("aligned"), Aligned);
   instruction.variant = decoder.require_any({"sync", "arrive", "red"});
   const bool reduces = static_cast<BarrierAction>(instruction.variant) == BarrierAction::Count;
   if (reduces) {

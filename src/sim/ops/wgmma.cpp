@@ -203,7 +203,7 @@ Handler decode_multiply(Decoder &decoder) {
   instruction.flags |= Wgmma;
   const size_t results = decoder.result_vector(b32);
   const bool has_fragment = decoder.peek() && decoder.peek()->kind == Operand::Vector;
-  instruction.flags |= has_fragment ? AInRegisters : 0;
+  instruction.set_if(has_fragment, AInRegisters);
   if (results != fragment_registers(rows_per_warp, n, instruction.type) ||
       decoder.source_vector(has_fragment ? b32 : b64) != (has_fragment ? 4 : 1)) {
     decoder.reject("a fragment has the wrong number of registers");

@@ -83,6 +83,7 @@ struct Instruction {
   const Unit *unit = nullptr;
 
   bool has(uint32_t flag) const { return (flags & flag) != 0; }
+  void set_if(bool condition, uint32_t flag) { flags |= condition ? flag : 0; }
   std::string location() const { return unit->location(line); }
 };
 
