@@ -45,7 +45,7 @@ private:
   template <class T>
   T read(Space space, Value address) {
     T value;
-    std::memcpy(&value, bytes(space, address, sizeof value, Access::Read), sizeof value);
+    std::memcpy(static_cast<void *>(&value), bytes(space, address, sizeof value, Access::Read), sizeof value);
     return value;
   }
 
