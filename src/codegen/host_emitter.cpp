@@ -5,6 +5,7 @@
 
 #include "codegen/expansions.h"
 #include "ir/build.h"
+#include "runtime/entry_points.h"
 
 namespace sylvite::ir {
 
@@ -109,6 +110,31 @@ void HostEmitter::emit_launch_checks(const Launch &launch, const std::vector<Arr
   run(rest, find_check_uses(rest).arrays);
 }
 
+llvm::Value *HostEmitter::encode_tensor_map(const TensorMap &map) {
+  const Array &array = *map.base.array();
+  std::vector<uint32_t> box(map.box.begin(), map.box.end());
+  box.resize(std::size(sylvite_rt_tensor_tile{}.box));
+  llvm::Constant *tile = llvm::ConstantStruct::getAnon(
+      {host_.text(module_, array.name), builder_.getInt32(array.type.bytes()), builder_.getInt32(map.box.size()),
+       builder_.getInt32(map.swizzle_bytes), llvm::ConstantDataArray::get(builder_.getContext(), box)});
+  llvm::Type *wide = builder_.getInt64Ty();
+  auto list = [&](const std::vector<Expr> &values) {
+    Value *memory = entry_alloca(llvm::ArrayType::get(wide, values.size()));
+    for (size_t d = 0; d < values.size(); d++) {
+      builder_.CreateStore(value_of(cast(Int(64), values[d])), builder_.CreateConstGEP1_64(wide, memory, d));
+    }
+    return memory;
+  };
+  Value *start = builder_.CreateAdd(builder_.CreateBitOrPointerCast(homes_.at(array.id).device_address, wide),
+                                    value_of(cast(Int(64), map.base[0]) * array.type.bytes()));
+  llvm::AllocaInst *encoded = entry_alloca(llvm::ArrayType::get(builder_.getInt8Ty(), tensor_map_bytes));
+  encoded->setAlignment(llvm::Align(tensor_map_alignment));
+  Value *extents = list(map.extents);
+  call_runtime("sylvite_rt_encode_tensor_map",
+               {encoded, constant_table(module_, tile->getType(), {tile}), start, extents, list(map.strides)});
+  return encoded;
+}
+
 void HostEmitter::emit_launch(const Stmt &s) {
   const Launch &launch = *s.as<Launch>();
   internal_check(host_.kernels, "there is a kernel, but no CUDA in the target");
@@ -130,6 +156,9 @@ void HostEmitter::emit_launch(const Stmt &s) {
   std::array<Value *, 3> first_block{}, grid{};
   for (int axis : parameters.split_axes) {
     first_block[axis] = pass(builder_.getInt32(0));
+  }
+  for (const TensorMap &map : launch.tensor_maps) {
+    slots.push_back(encode_tensor_map(map));
   }
   llvm::Type *pointer = builder_.getPtrTy();
   Value *table = entry_alloca(llvm::ArrayType::get(pointer, std::max<size_t>(slots.size(), 1)));

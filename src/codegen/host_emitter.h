@@ -64,6 +64,7 @@ private:
   void emit_special(const Stmt &s) override;
   void emit_launch(const Stmt &s);
   void emit_launch_checks(const Launch &launch, const std::vector<ArrayUse> &uses);
+  Value *encode_tensor_map(const TensorMap &map);
   void emit_parallel(const Stmt &s);
   void fail_unless(const Expr &condition, int code, const std::vector<Expr> &message, size_t first_part = 0);
   bool must_stay_rolled(const For &) override { return false; }

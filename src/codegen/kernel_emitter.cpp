@@ -27,6 +27,7 @@ llvm::Function &KernelEmitter::declare(KernelModule &kernels, const KernelParame
                                             : types.getIntNTy(8 * type.bytes()));
   }
   signature.insert(signature.end(), parameters.split_axes.size(), types.getInt32Ty());
+  signature.insert(signature.end(), parameters.tensor_maps, types.getPtrTy());
   llvm::Function *function =
       llvm::Function::Create(llvm::FunctionType::get(types.getVoidTy(), signature, false),
                              llvm::Function::ExternalLinkage, kernels.kernels_.back().entry, *kernels.module_);
@@ -44,7 +45,14 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   const Launch &launch = *s.as<Launch>();
   set_launch_bounds(launch);
   bind_parameters();
+  bind_tensor_maps(launch);
   bind_ids(launch);
+  visit(launch.body, [&](const Stmt &inner) {
+    if (const auto *instruction = inner.as<Instruction>(); instruction && instruction->queue == AsyncQueue::Matrix) {
+      background_sums_.insert(instruction->operands[0].value->entity->id);
+    }
+    return true;
+  });
   Analyzer::Scope known = context_.analyzer.enter(s);
   emit(launch.body);
   builder_.CreateRetVoid();
@@ -81,6 +89,20 @@ void KernelEmitter::bind_parameters() {
   for (const Expr &value : parameters_.values) {
     Type type = value.type();
     bind(value, from_memory(builder_.CreateBitOrPointerCast(function_.getArg(index++), memory_type_of(type)), type));
+  }
+}
+
+void KernelEmitter::bind_tensor_maps(const Launch &launch) {
+  llvm::LLVMContext &context = builder_.getContext();
+  size_t index = function_.arg_size() - launch.tensor_maps.size();
+  for (const TensorMap &map : launch.tensor_maps) {
+    llvm::Argument *parameter = function_.getArg(index++);
+    parameter->addAttr(
+        llvm::Attribute::getWithByValType(context, llvm::ArrayType::get(builder_.getInt8Ty(), tensor_map_bytes)));
+    parameter->addAttr(llvm::Attribute::getWithAlignment(context, llvm::Align(tensor_map_alignment)));
+    // Without this, taking its address would copy it to local memory, where TMA cannot read it.
+    parameter->addAttr(llvm::Attribute::get(context, "nvvm.grid_constant"));
+    bind(map.variable, parameter);
   }
 }
 
@@ -171,7 +193,8 @@ void KernelEmitter::emit_allocate(const Allocate &allocate) {
 bool KernelEmitter::must_stay_rolled(const For &loop) {
   bool is_plain_inner_loop = true;
   visit(loop.body, [&](const Stmt &s) {
-    is_plain_inner_loop = is_plain_inner_loop && !s.as<For>() && !s.as<Barrier>() && !s.as<Wait>();
+    is_plain_inner_loop =
+        is_plain_inner_loop && !s.as<For>() && !s.as<Barrier>() && !s.as<Wait>() && !s.as<Instruction>();
     return is_plain_inner_loop;
   });
   return !is_plain_inner_loop;

@@ -1,6 +1,8 @@
 // Turns one Launch into an NVPTX kernel.
 #pragma once
 
+#include <set>
+
 #include "codegen/kernel_module.h"
 
 namespace sylvite::ir {
@@ -18,6 +20,7 @@ private:
   // kernel_emitter.cpp: parameters, ids and memory.
   static llvm::Function &declare(KernelModule &kernels, const KernelParameters &parameters);
   void bind_parameters();
+  void bind_tensor_maps(const Launch &launch);
   void bind_ids(const Launch &launch);
   Value *read_id(llvm::Intrinsic::ID id, const Expr &extent, int64_t limit);
   void set_launch_bounds(const Launch &launch);
@@ -30,6 +33,9 @@ private:
   void emit_special(const Stmt &s) override;
   void emit_barrier(const Barrier &barrier);
   void emit_async_copy(const AsyncCopy &copy);
+  void emit_commit(const Commit &commit);
+  void emit_wait(const Wait &wait);
+  void emit_instruction(const Instruction &instruction);
   Value *compute_special(const Expr &e) override;
   Value *compute_float_function(const Expr &e) override;
   void emit_print(const Expr &print);
@@ -43,6 +49,8 @@ private:
   KernelModule &kernels_;
   const KernelParameters &parameters_;
   int64_t local_bytes_ = 0;
+  /// The ids of the Register Arrays that wgmma updates in the background.
+  std::set<uint64_t> background_sums_;
 };
 
 } // namespace sylvite::ir

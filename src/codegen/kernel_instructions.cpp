@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
@@ -36,14 +37,93 @@ void KernelEmitter::emit_special(const Stmt &s) {
     emit_barrier(*barrier);
   } else if (const auto *copy = s.as<AsyncCopy>()) {
     emit_async_copy(*copy);
-  } else if (s.as<Commit>()) {
-    require_capability(80, "asynchronous copies");
-    builder_.CreateIntrinsic(id::nvvm_cp_async_commit_group, {});
+  } else if (const auto *commit = s.as<Commit>()) {
+    emit_commit(*commit);
   } else if (const auto *wait = s.as<Wait>()) {
-    require_capability(80, "asynchronous copies");
-    builder_.CreateIntrinsic(id::nvvm_cp_async_wait_group, {builder_.getInt32(wait->pending)});
+    emit_wait(*wait);
+  } else if (const auto *instruction = s.as<Instruction>()) {
+    emit_instruction(*instruction);
   } else if (!s.as<RingStep>()) {
     internal_error("the kernel of ", stage(), " holds a statement that a GPU cannot run:\n", s);
+  }
+}
+
+void KernelEmitter::emit_commit(const Commit &commit) {
+  if (commit.queue == AsyncQueue::Copy) {
+    require_capability(80, "asynchronous copies");
+    builder_.CreateIntrinsic(id::nvvm_cp_async_commit_group, {});
+  } else {
+    emit_instruction(
+        {commit.queue == AsyncQueue::Matrix ? "wgmma.commit_group.sync.aligned;" : "cp.async.bulk.commit_group;", {}});
+  }
+}
+
+void KernelEmitter::emit_wait(const Wait &wait) {
+  if (wait.queue == AsyncQueue::Copy) {
+    require_capability(80, "asynchronous copies");
+    builder_.CreateIntrinsic(id::nvvm_cp_async_wait_group, {builder_.getInt32(wait.pending)});
+    return;
+  }
+  bool is_matrix = wait.queue == AsyncQueue::Matrix;
+  emit_instruction(
+      {concat(is_matrix ? "wgmma.wait_group.sync.aligned " : "cp.async.bulk.wait_group.read ", wait.pending, ';'), {}});
+  if (!is_matrix || wait.pending > 0) {
+    return;
+  }
+  // LLVM takes the sums to be ready as soon as wgmma is issued, and would move their readers above the wait.
+  for (uint64_t array : background_sums_) {
+    auto storage = storage_.find(array);
+    for (size_t i = 0; storage != storage_.end() && i < storage->second.elements.size(); i++) {
+      llvm::AllocaInst *sum = storage->second.elements[i];
+      llvm::Type *type = sum->getAllocatedType();
+      auto *pin = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "",
+                                       type->isFloatTy() ? "=f,0" : "=r,0", true);
+      builder_.CreateStore(builder_.CreateCall(pin, {builder_.CreateLoad(type, sum)}), sum);
+    }
+  }
+}
+
+void KernelEmitter::emit_instruction(const Instruction &instruction) {
+  using Role = Instruction::Role;
+  if (instruction.needs_hopper) {
+    require_hopper("wgmma or TMA");
+  }
+  auto register_class = [&](llvm::Type *type) {
+    return type->isFloatTy() ? "f" : module_.getDataLayout().getTypeSizeInBits(type) == 64 ? "l" : "r";
+  };
+  std::vector<std::string> constraints;
+  std::vector<llvm::AllocaInst *> results;
+  std::vector<llvm::Type *> result_types;
+  std::vector<Value *> arguments;
+  for (const auto &[value, role] : instruction.operands) {
+    if (value.op() == Op::Load && (role == Role::Written || role == Role::Updated)) {
+      results.push_back(storage_.at(value->entity->id).elements.at(*as_int(value[0])));
+      result_types.push_back(results.back()->getAllocatedType());
+      constraints.push_back(concat('=', register_class(result_types.back())));
+    } else {
+      arguments.push_back(value.op() == Op::Address ? address_of(value) : value_of(value));
+      constraints.emplace_back(register_class(arguments.back()->getType()));
+    }
+  }
+  for (size_t i = 0; i < results.size(); i++) {
+    if (instruction.operands[i].role == Role::Updated) {
+      arguments.push_back(builder_.CreateLoad(result_types[i], results[i]));
+      constraints.push_back(std::to_string(i));
+    }
+  }
+  constraints.emplace_back("~{memory}");
+  std::vector<llvm::Type *> argument_types(arguments.size());
+  llvm::transform(arguments, argument_types.begin(), [](Value *argument) { return argument->getType(); });
+  llvm::Type *result = results.empty()       ? builder_.getVoidTy()
+                       : results.size() == 1 ? result_types[0]
+                                             : llvm::StructType::get(builder_.getContext(), result_types);
+  llvm::CallInst *call =
+      builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, argument_types, false), instruction.text,
+                                               join(constraints, ","), true),
+                          arguments);
+  call->setConvergent();
+  for (unsigned i = 0; i < results.size(); i++) {
+    builder_.CreateStore(results.size() == 1 ? call : builder_.CreateExtractValue(call, i), results[i]);
   }
 }
 

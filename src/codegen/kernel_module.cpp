@@ -28,6 +28,10 @@ KernelParameters parameters_of(const Launch &launch, Analyzer &analyzer) {
   for (size_t i = 0; i < parameters.split_axes.size(); i++) {
     add(4);
   }
+  parameters.tensor_maps = launch.tensor_maps.size();
+  bytes = launch.tensor_maps.empty()
+              ? bytes
+              : llvm::alignTo(bytes, tensor_map_alignment) + tensor_map_bytes * parameters.tensor_maps;
   if (constexpr size_t limit = 4096; bytes > limit) {
     user_error(
         "The kernel of ", launch.name, " takes ", bytes, " bytes of parameters (", parameters.arrays.size(),

@@ -10,6 +10,7 @@ namespace sylvite::ir {
 
 /// The most blocks that one launch may have along y and z.
 inline constexpr int grid_height_limit = 65535;
+inline constexpr int tensor_map_bytes = 128, tensor_map_alignment = 64;
 
 /// A kernel's parameters, in order.
 struct KernelParameters {
@@ -19,6 +20,8 @@ struct KernelParameters {
   std::vector<Expr> values;
   /// The axes on which the grid may take several launches. For each, an int32: the number of the first block.
   std::vector<int> split_axes;
+  /// Last come this many tensor maps, by value.
+  size_t tensor_maps = 0;
 };
 
 class KernelModule {

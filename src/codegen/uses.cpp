@@ -36,6 +36,9 @@ public:
         }
       }
     }
+    for (const TensorMap &map : launch.tensor_maps) {
+      bound_.insert(map.variable);
+    }
     on_device_ = true;
     walk(launch.body);
     on_device_ = false;
@@ -77,6 +80,15 @@ private:
       walk(launch.threads[axis].extent);
     }
     walk(launch.shared_bytes);
+    for (const TensorMap &map : launch.tensor_maps) {
+      in_checks_ = true;
+      note_access(map.base, {.reads = !map.is_written, .writes = map.is_written});
+      in_checks_ = false;
+      for (size_t d = 0; d < map.extents.size(); d++) {
+        walk(map.extents[d]);
+        walk(map.strides[d]);
+      }
+    }
     walk_kernel(launch);
     walk_checks(launch.checks);
   }

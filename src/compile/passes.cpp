@@ -4,15 +4,20 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "gpu/bind_mbarriers.h"
 #include "gpu/elide_barriers.h"
 #include "gpu/fuse_thread_loops.h"
 #include "gpu/insert_async_waits.h"
+#include "gpu/insert_proxy_fences.h"
 #include "gpu/lower_copies.h"
+#include "gpu/lower_tensor_copies.h"
+#include "gpu/lower_tile_matmuls.h"
 #include "gpu/merge_accesses.h"
 #include "gpu/pack_shared.h"
 #include "gpu/pipeline_rings.h"
 #include "gpu/scalarize_registers.h"
 #include "gpu/spread_copies.h"
+#include "gpu/swizzle.h"
 #include "lower/bound_indices.h"
 #include "lower/build_loop_nests.h"
 #include "lower/check_arguments.h"
@@ -40,14 +45,19 @@ constexpr Pass passes[] = {
     {"build_loop_nests", build_loop_nests},
     {"size_storage", size_storage},
     // From GPU loops to synchronized kernels. These need loops and coordinates.
+    {"lower_tile_matmuls", lower_tile_matmuls},
     {"fuse_thread_loops", fuse_thread_loops},
     {"spread_copies", spread_copies},
+    {"lower_tensor_copies", lower_tensor_copies},
     {"lower_copies", lower_copies},
     {"pipeline_rings", pipeline_rings},
     {"pack_shared", pack_shared},
     {"insert_async_waits", insert_async_waits},
+    {"insert_proxy_fences", insert_proxy_fences},
     {"elide_barriers", elide_barriers},
     {"resolve_ring_slots", resolve_ring_slots},
+    {"bind_mbarriers", bind_mbarriers},
+    {"apply_swizzles", apply_swizzles},
     // From loops to straight-line code over addresses.
     {"check_arguments", check_arguments},
     {"partition_loops", partition_loops},

@@ -16,9 +16,31 @@ ArraySet arrays_accessed(const Stmt &s, bool writes) {
   return arrays;
 }
 
+void for_each_operand_access(const Instruction &instruction, Callback<void(const Access &)> on_access) {
+  using Kind = Instruction::Kind;
+  Access::Order order = instruction.kind == Kind::TileLoad      ? Access::Order::ByMbarrier
+                        : instruction.kind == Kind::ReleaseSlot ? Access::Order::WithinThread
+                                                                : Access::Order::ByBarriers;
+  for (const auto &[value, role] : instruction.operands) {
+    for (const Expr &part : role == Instruction::Role::Value ? std::vector{value} : value->operands) {
+      for (const Expr &read : find_all(part, Op::Load)) {
+        on_access({read});
+      }
+    }
+    if (role != Instruction::Role::Value) {
+      on_access(
+          {value, role != Instruction::Role::Read, false, instruction.queue, value.op() == Op::Load ? 1 : 0, order});
+    }
+  }
+}
+
 } // namespace
 
 void for_each_own_access(const Stmt &s, Callback<void(const Access &)> on_access) {
+  if (const auto *instruction = s.as<Instruction>()) {
+    for_each_operand_access(*instruction, on_access);
+    return;
+  }
   const auto *store = s.as<Store>();
   auto on_expr = [&](const Expr &e) {
     for (const Expr &read : find_all(e, Op::Load)) {

@@ -20,6 +20,11 @@ public:
     // What collides even with every barrier there is within one thread's own storage, or is allowed to race.
     SyncPlan plan;
     timeline_.run(plan, [&](const Timeline::Collision &collision) {
+      for (int index : {collision.earlier.effect, collision.effect}) {
+        const Effect &effect = timeline_.effect(index);
+        internal_check(effect.accesses[0].access.elements != 0, "no barrier orders the accesses to ",
+                       effect.array->name);
+      }
       crosses_threads_[{collision.earlier.effect, collision.effect}] = false;
       return true;
     });

@@ -32,7 +32,13 @@ bool has_synchronization(const Stmt &s) {
 
 class Timeline::Builder {
 public:
-  Builder(Timeline &timeline, const Launch &launch) : timeline_(timeline), written_(arrays_written(launch.body)) {}
+  Builder(Timeline &timeline, const Launch &launch) : timeline_(timeline), written_(arrays_written(launch.body)) {
+    for_each_access(launch.body, [&](const Access &access) {
+      if (access.queue && access.place.array()->memory == MemoryType::Register) {
+        sums_in_flight_.insert(access.place->entity->id);
+      }
+    });
+  }
 
   Event build(const Stmt &s) {
     Event event{s, next_number_++, !has_synchronization(s)};
@@ -58,7 +64,7 @@ private:
     if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
       Expr bytes = analyzer_.simplify(element_count(allocate->layout) * allocate->array->type.bytes());
       timeline_.storage_[allocate->array->id] = {allocate->offset, as_int(bytes), allocate->ring_slots,
-                                                 allocate->is_per_warpgroup};
+                                                 allocate->is_per_warpgroup, allocate->is_async};
     }
     if (const auto *allocate = s.as<Allocate>()) {
       layouts_[allocate->array->id] = allocate->layout;
@@ -84,7 +90,10 @@ private:
   void add_own_accesses(const Stmt &s, Event &event) {
     for_each_own_access(s, [&](const Access &access) {
       ArrayRef array = access.place.array();
-      if (!written_.contains(array->id) || !(is_shared(array->memory) || array->memory == MemoryType::Global)) {
+      bool is_in_memory = is_shared(array->memory) || array->memory == MemoryType::Global;
+      // An async() load is another program's, which mbarriers alone keep in step with this one.
+      bool is_producers = access.order == Access::Order::ByMbarrier && timeline_.storage_.at(array->id).is_async;
+      if (!(is_in_memory ? written_ : sums_in_flight_).contains(array->id) || is_producers) {
         return;
       }
       std::span<const Expr> indices = indices_of(access.place);
@@ -96,11 +105,12 @@ private:
       auto same = std::ranges::find_if(event.effects, [&](int index) {
         const Effect &effect = effects[index];
         return effect.array->id == array->id && effect.writes == access.writes &&
-               effect.is_atomic == access.is_atomic && effect.queue == access.queue && effect.slot == slot;
+               effect.is_atomic == access.is_atomic && effect.queue == access.queue && effect.slot == slot &&
+               effect.order == access.order;
       });
       if (same == event.effects.end()) {
         same = event.effects.insert(same, static_cast<int>(effects.size()));
-        effects.push_back({array, access.writes, access.is_atomic, access.queue, slot});
+        effects.push_back({array, access.writes, access.is_atomic, access.queue, access.order, slot});
       }
       effects[*same].accesses.push_back(placed(access));
     });
@@ -122,7 +132,7 @@ private:
   }
 
   Timeline &timeline_;
-  ArraySet written_;
+  ArraySet written_, sums_in_flight_;
   Analyzer analyzer_;
   std::map<uint64_t, Layout> layouts_;
   std::vector<Launch::Axis> loops_;
@@ -225,13 +235,15 @@ private:
     }
   }
 
-  static void pass_barrier(const Barrier &barrier, int number, State &state) {
+  void pass_barrier(const Barrier &barrier, int number, State &state) const {
     update(state, [&](Pending &p) {
-      if (p.in_flight) {
+      auto storage = timeline_.storage_.find(effect_of(p).array->id);
+      bool is_per_warpgroup = storage != timeline_.storage_.end() && storage->second.is_per_warpgroup;
+      if (!p.in_flight) {
+        p.is_ordered_in_group = true;
+      } else if (barrier.threads == 0 || is_per_warpgroup) {
         p.barrier = number;
         p.age_at_barrier = p.age;
-      } else {
-        p.is_ordered_in_group = true;
       }
       return p.in_flight || barrier.threads != 0;
     });
@@ -240,7 +252,7 @@ private:
   void wait(const Wait &wait, State &state) const {
     update(state, [&](Pending &p) {
       if (p.in_flight && effect_of(p).queue == wait.queue && p.age >= wait.pending) {
-        p = {p.effect, p.slot, false};
+        p = {p.effect, p.slot, false, -1, p.barrier, p.age_at_barrier};
       }
       return true;
     });
@@ -256,7 +268,9 @@ private:
     }
     for (int index : event.effects) {
       const Effect &effect = timeline_.effects_[index];
-      state.insert({index, effect.slot, effect.queue.has_value()});
+      if (effect.order == Access::Order::ByBarriers && (effect.queue || !effect.is_within_thread())) {
+        state.insert({index, effect.slot, effect.queue.has_value()});
+      }
     }
   }
 
@@ -264,6 +278,10 @@ private:
     const Effect &first = effect_of(earlier);
     const Effect &second = timeline_.effects_[index];
     if ((!first.writes && !second.writes) || (earlier.effect == index && first.is_atomic)) {
+      return false;
+    }
+    // The tensor cores take a thread's sums through one product after another in order.
+    if (second.is_within_thread() && (!earlier.in_flight || first.queue == second.queue)) {
       return false;
     }
     auto a = timeline_.storage_.find(first.array->id);

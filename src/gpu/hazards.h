@@ -14,9 +14,15 @@ struct Effect {
   ArrayRef array;
   bool writes, is_atomic;
   std::optional<AsyncQueue> queue;
+  Access::Order order;
   /// In a ring, how many slots ahead of the current step.
   std::optional<int> slot;
   std::vector<PlacedAccess> accesses = {};
+
+  /// Whether it can collide only with the same thread's work.
+  bool is_within_thread() const {
+    return order == Access::Order::WithinThread || array->memory == MemoryType::Register;
+  }
 };
 
 /// An Effect that nothing has ordered yet.
@@ -28,7 +34,7 @@ struct Pending {
   bool in_flight;
   /// How many groups were committed after its own; -1 before its own is.
   int age = -1;
-  /// The last Barrier that it passed while in flight, if any, and its age there.
+  /// The last Barrier that it passed while in flight and that all who share its Array meet at, and its age there.
   int barrier = -1, age_at_barrier = -1;
   /// Whether a barrier has ordered it within its own warpgroup.
   bool is_ordered_in_group = false;
@@ -81,7 +87,7 @@ private:
     Expr offset;
     std::optional<int64_t> bytes;
     int ring_slots = 0;
-    bool is_per_warpgroup = false;
+    bool is_per_warpgroup = false, is_async = false;
   };
   class Builder;
   class Runner;

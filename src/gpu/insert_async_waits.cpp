@@ -15,7 +15,7 @@ Stmt commit_stages(const Stmt &s, ArraySet &rings) {
   }
   const auto *produce = s.as<Produce>();
   if (produce != nullptr && produce->arrays[0]->memory == MemoryType::GPUSharedAsync && !produce->copy.requested &&
-      !rings.contains(produce->arrays[0]->id)) {
+      !rings.contains(produce->arrays[0]->id) && contains(s, StmtKind::AsyncCopy)) {
     return block({s, Commit{}});
   }
   return map_children(s, [&](const Stmt &child) { return commit_stages(child, rings); });
@@ -29,17 +29,19 @@ Stmt insert_waits(const Launch &launch) {
     has_grown = false;
     timeline.run(plan, [&](const Timeline::Collision &collision) {
       const Pending &copy = collision.earlier;
-      if (!copy.in_flight) {
+      // A wait that comes after the barrier is too late for the other threads.
+      bool has_barrier = copy.age_at_barrier >= 0 && !timeline.effect(collision.effect).is_within_thread();
+      if (!copy.in_flight && !has_barrier) {
         return true;
       }
       const Effect &effect = timeline.effect(copy.effect);
-      if (copy.age < 0) {
+      if (copy.in_flight && copy.age < 0) {
         user_error(effect.array->name, " is stored in ", effect.array->memory, ", but one of its stages writes a ",
                    "point more than once, and asynchronous copies land in any order. Store it in GPUShared.");
       }
-      bool has_barrier = copy.age_at_barrier >= 0;
-      plan.waits[has_barrier ? copy.barrier : collision.event][*effect.queue] =
-          has_barrier ? copy.age_at_barrier : copy.age;
+      // Registers are read only with nothing in flight, since the code generator must pin them all after the wait.
+      int pending = effect.array->memory == MemoryType::Register ? 0 : has_barrier ? copy.age_at_barrier : copy.age;
+      plan.waits[has_barrier ? copy.barrier : collision.event][*effect.queue] = pending;
       has_grown = true;
       return false;
     });

@@ -70,6 +70,9 @@ private:
     if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
       allocations_[allocate->array->id] = {allocate->array->id, allocate->array->name, size_of(*allocate),
                                            std::max(allocate->layout.alignment, least_alignment), enclosing_.size()};
+      if (allocate->is_async) {
+        allocations_[allocate->array->id].lifetime = {0, std::numeric_limits<int>::max()};
+      }
     }
     for_each_own_access(s, [&](const Access &access) {
       if (auto found = allocations_.find(access.place->entity->id); found != allocations_.end()) {

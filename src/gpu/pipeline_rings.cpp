@@ -53,6 +53,7 @@ struct Ring {
   int slots;
   /// How many statements enclose its Allocate.
   size_t depth;
+  bool is_async;
   bool has_loop = false;
 };
 
@@ -80,7 +81,7 @@ public:
         user_error(allocate->array->name, " has a ring_buffer in a GPU kernel, but it is stored in ",
                    allocate->array->memory, ". Store it in GPUShared or GPUSharedAsync.");
       }
-      rings_[allocate->array->id] = {allocate->array, allocate->ring_slots, enclosing_.size()};
+      rings_[allocate->array->id] = {allocate->array, allocate->ring_slots, enclosing_.size(), allocate->is_async};
     }
     enclosing_.push_back(s);
     Stmt result = map_children(s, [&](const Stmt &child) { return rewrite_stmt(child); });
@@ -89,7 +90,7 @@ public:
     }
     enclosing_.pop_back();
     if (const auto *loop = s.as<For>()) {
-      result = block({prologue_of(*loop), result});
+      result = block({prologue_of(*loop), result, block(std::exchange(epilogues_[loop->variable], {}))});
     }
     if (is_ring) {
       Allocate ring = *result.as<Allocate>();
@@ -135,6 +136,7 @@ private:
   Stmt pipeline(const Block &body) {
     std::vector<Stmt> stmts = body.stmts;
     std::map<size_t, std::vector<Fill>> fills;
+    std::vector<Stmt> late;
     RingStep advance;
     std::vector<Expr> current_slots;
     for (size_t i = 0; i < stmts.size(); i++) {
@@ -156,8 +158,14 @@ private:
       }
       size_t reader = first_use(body.stmts, i + 1, produce->arrays);
       bool is_updated = reader < stmts.size() && arrays_written(body.stmts[reader]).contains(produce->arrays[0]->id);
-      if (reader < stmts.size() && !is_updated && can_run_ahead(*produce, steps)) {
-        add_to_fill(fills[reader], steps, slots, *produce);
+      // The tensor cores go on reading a slot while the next step starts. It is free only once that step's products are
+      // under way, and refilling it any sooner would leave them idle.
+      bool is_read_late = is_read_by(AsyncQueue::Matrix, body, *produce->arrays[0]);
+      bool lets_stores_trail = is_read_by(AsyncQueue::TileStore, body, *produce->arrays[0]);
+      if (found->second.is_async) {
+        late.push_back(is_read_late ? defer_release(stmts, found->second, steps) : Stmt());
+      } else if (reader < stmts.size() && !is_updated && !lets_stores_trail && can_run_ahead(*produce, steps)) {
+        add_to_fill(fills[is_read_late ? stmts.size() : reader], steps, slots, *produce);
         stmts[i] = {};
       }
     }
@@ -165,6 +173,7 @@ private:
       return body;
     }
     std::vector<Stmt> result;
+    stmts.emplace_back();
     for (size_t i = 0; i < stmts.size(); i++) {
       for (const Fill &fill : fills[i]) {
         result.push_back(issue(fill, fill.steps.current(), fill.slots - 1, false));
@@ -175,8 +184,34 @@ private:
       }
       result.push_back(stmts[i]);
     }
+    result.push_back(block(std::move(late)));
     result.emplace_back(std::move(advance));
     return block(std::move(result));
+  }
+
+  static bool is_read_by(AsyncQueue queue, const Block &body, const Array &array) {
+    bool found = false;
+    for_each_access(body, [&](const Access &access) {
+      found = found || (access.queue == queue && access.place->entity->id == array.id);
+    });
+    return found;
+  }
+
+  /// Takes the ring's release out of `stmts`. Returns one for the step before, and adds the last step's after the loop.
+  Stmt defer_release(std::vector<Stmt> &stmts, const Ring &ring, const Steps &steps) {
+    Stmt release = std::exchange(*std::ranges::find_if(stmts,
+                                                       [&](const Stmt &s) {
+                                                         const auto *mark = s.as<Instruction>();
+                                                         return mark != nullptr &&
+                                                                mark->kind == Instruction::Kind::ReleaseSlot &&
+                                                                mark->operands[0].value.array() == ring.array;
+                                                       }),
+                                 {});
+    const For &loop = *steps.loops.back();
+    Stmt previous =
+        If{loop.variable > 0, select_copy(release, ring.array, ring_slot(steps.current(), ring.slots - 1, ring.slots))};
+    epilogues_[loop.variable].push_back(substitute(previous, {{loop.variable, loop.extent}}));
+    return previous;
   }
 
   static size_t first_use(const std::vector<Stmt> &stmts, size_t from, const std::vector<ArrayRef> &arrays) {
@@ -205,6 +240,8 @@ private:
   /// of groups in flight is always the same.
   static Stmt issue(const Fill &fill, const Expr &step, int distance, bool is_prologue) {
     Stmt stages = block(fill.stages);
+    // A prologue runs once, so a second version of it for the interior would only make the kernel longer.
+    stages = is_prologue ? map_exprs(stages, [](const Expr &e) { return without(e, Op::Likely); }) : stages;
     stages = is_prologue ? fill.steps.at(stages, distance) : fill.steps.ahead(stages, distance);
     for (const ArrayRef &array : fill.arrays) {
       stages = select_copy(stages, array, ring_slot(step, distance, fill.slots));
@@ -231,6 +268,8 @@ private:
   std::map<uint64_t, Ring> rings_;
   /// By the variable of the ring's outermost loop.
   ExprMap<std::vector<Fill>> prologues_;
+  /// By the variable of its innermost loop.
+  ExprMap<std::vector<Stmt>> epilogues_;
 };
 
 Stmt without_ring_steps(const Stmt &s) {

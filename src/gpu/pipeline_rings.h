@@ -1,7 +1,8 @@
 // Builds the software pipeline for each `ring_buffer` in a kernel. A ring of n slots is filled n-1 steps ahead of its
 // readers, from a prologue on, and runs on across all the loops inside its Allocate. The fill goes right after the
 // barrier before its first reader, so that this one barrier both publishes a slot and frees the last one.
-// A Func that needs the results of its own step cannot run ahead, and only takes the slots in turn.
+// A Func that needs the results of its own step cannot run ahead, and only takes the slots in turn. So does one that
+// TMA stores read, which lets them trail.
 #pragma once
 
 #include "lower/module.h"

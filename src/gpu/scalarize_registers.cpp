@@ -148,6 +148,9 @@ public:
       Expr value = rewrite_expr(store->value);
       return Store{place(store->target, true, rewrite_expr(predicate_of(store->target))), value};
     }
+    if (const auto *instruction = s.as<Instruction>()) {
+      return rewrite_instruction(*instruction);
+    }
     const auto *produce = s.as<Produce>();
     std::string outer = produce != nullptr ? std::exchange(stage_, produce->name) : std::string();
     Stmt result = map_children(
@@ -174,6 +177,16 @@ private:
     Stmt result = rewrite_stmt(s);
     guard_ = outer;
     return result;
+  }
+
+  Stmt rewrite_instruction(Instruction instruction) {
+    for (auto &[value, role] : instruction.operands) {
+      bool is_result =
+          value.op() == Op::Load && (role == Instruction::Role::Written || role == Instruction::Role::Updated);
+      Expr read = is_result && role == Instruction::Role::Written ? Expr() : rewrite_expr(value);
+      value = is_result ? place(value, true, {}) : read;
+    }
+    return instruction;
   }
 
   Stmt rewrite_allocate(Allocate allocate) {

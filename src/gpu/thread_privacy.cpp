@@ -81,7 +81,7 @@ ThreadPrivacy::ThreadPrivacy(const Launch &launch) : threads_(launch.threads) {
 bool ThreadPrivacy::are_private(const PlacedAccess &a, const PlacedAccess &b) const {
   std::optional<Domain> first = domain_of(a, threads_);
   std::optional<Domain> second = domain_of(b, threads_);
-  if (!first || !second) {
+  if (!first || !second || a.access.elements == 0 || b.access.elements == 0) {
     return false;
   }
   // What is fixed in the block must be the same in both. A dimension that cannot be compared is left out, which can

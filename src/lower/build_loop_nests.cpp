@@ -21,8 +21,8 @@ struct Nest {
   const Stage &stage;
   Placement placement;
   StageLoops loops;
-  /// The first of the loops that `gpu_copy` takes over.
-  size_t first_spread;
+  /// The first of the loops that `gpu_copy` or `tile_matmul` takes over.
+  size_t first_requested;
   /// Each tail guard, by the number of loops outside it.
   std::vector<std::vector<Expr>> guards = {};
 };
@@ -159,6 +159,7 @@ private:
       storage.arrays.push_back(program_.symbols.array(array->name, array->type, array->role, array->memory));
       owners_[storage.arrays.back()->id] = index;
       allocates.push_back({.array = storage.arrays.back(), .layout = {}, .body = {}});
+      allocates.back().is_async = function.schedule.async && site.kernel_entry != nullptr;
       allocates.back().ring_slots = function.schedule.ring_slots > 1 ? function.schedule.ring_slots : 0;
     }
   }
@@ -245,9 +246,14 @@ private:
     return site.kernel_entry != nullptr ? Placement::InKernel : has_blocks ? Placement::Kernel : Placement::Host;
   }
 
-  /// The loops that `gpu_copy` takes over must be the innermost, and plain.
-  size_t first_spread_loop(int function, const std::string &name, const StageSchedule &schedule) const {
-    const std::vector<std::string> &named = schedule.copy_loops;
+  /// The loops that `gpu_copy` or `tile_matmul` takes over must be the innermost, and plain.
+  size_t first_requested_loop(int function, const std::string &name, const StageSchedule &schedule) const {
+    bool is_matmul = !schedule.matmul_loops.empty();
+    const char *directive = is_matmul ? "tile_matmul" : "gpu_copy";
+    const std::vector<std::string> &named = is_matmul ? schedule.matmul_loops : schedule.copy_loops;
+    if (is_matmul && schedule.copy.requested) {
+      user_error(name, " has both tile_matmul and gpu_copy. Remove one of the two.");
+    }
     size_t count = named.size();
     if (schedule.copy.requested && named.empty()) {
       while (count + 1 < schedule.loops.size() && !is_gpu_loop(schedule.loops[count].kind)) {
@@ -257,12 +263,14 @@ private:
     for (size_t i = 0; i < count; i++) {
       const Loop &loop = schedule.loops[i];
       if (!named.empty() && std::ranges::find(named, loop.name) == named.end()) {
-        user_error("The loops that ", name, " gives to gpu_copy must be its innermost, but ", loop.name,
+        user_error("The loops that ", name, " gives to ", directive, " must be its innermost, but ", loop.name,
                    " is inside them. Reorder it outwards.");
       }
-      if (loop.kind != LoopKind::Serial || loop.is_reduction || used_loops_.contains({function, loop.name})) {
-        user_error("gpu_copy shares out the loop ", loop.name, " of ", name, ", so that must be a plain loop over ",
-                   "a pure Var, with nothing computed or stored at it. Remove one of the two directives.");
+      if (loop.kind != LoopKind::Serial || (loop.is_reduction && !is_matmul) ||
+          used_loops_.contains({function, loop.name})) {
+        user_error(directive, " shares out the loop ", loop.name, " of ", name, ", so that must be a plain loop",
+                   is_matmul ? "" : " over a pure Var",
+                   ", with nothing computed or stored at it. Remove one of the two directives.");
       }
     }
     return schedule.loops.size() - count;
@@ -278,9 +286,9 @@ private:
               stage,
               placement,
               {function, stage_index, stage, region, placement, program_.symbols, analyzer_},
-              first_spread_loop(index, name, stage.schedule)};
+              first_requested_loop(index, name, stage.schedule)};
     place_guards(nest);
-    Produce produce{name, storage_[index].arrays, build_loop(nest, 0, site)};
+    Produce produce{name, storage_[index].arrays, guarded(nest.loops.has_points(), build_loop(nest, 0, site))};
     produce.blocks_per_sm = stage.schedule.blocks_per_sm;
     produce.max_registers = stage.schedule.max_registers;
     produce.is_update = stage_index > 0;
@@ -313,11 +321,18 @@ private:
   Stmt build_loop(Nest &nest, size_t position, const Site &outer) {
     const auto &loops = nest.loops.loops();
     Stmt body = position == loops.size() ? build_stores(nest, outer) : build_loop_itself(nest, position, outer);
-    if (nest.stage.schedule.copy.requested && position == nest.first_spread) {
-      body = Produce{stage_name(program_.functions[nest.function], nest.stage_index), storage_[nest.function].arrays,
-                     body, nest.stage.schedule.copy};
+    const StageSchedule &schedule = nest.stage.schedule;
+    if (position != nest.first_requested || (!schedule.copy.requested && schedule.matmul_loops.empty())) {
+      return body;
     }
-    return body;
+    Produce request{stage_name(program_.functions[nest.function], nest.stage_index), storage_[nest.function].arrays,
+                    body, schedule.copy};
+    request.matmul.allows_tf32 = schedule.allow_tf32;
+    for (const std::string &name : schedule.matmul_loops) {
+      request.matmul.loops.push_back(
+          std::ranges::find(loops, name, [](const auto &each) { return each.loop.name; })->variable);
+    }
+    return request;
   }
 
   Stmt build_loop_itself(Nest &nest, size_t position, const Site &outer) {

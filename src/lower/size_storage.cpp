@@ -28,6 +28,7 @@ constexpr int64_t largest_stack_bytes = 16 * 1024;
 constexpr int64_t largest_rounded_shared_bytes = 32 * 1024;
 /// The widest access of a GPU thread.
 constexpr int copy_bytes = 16;
+constexpr int tma_alignment = 128;
 
 /// Where an Allocate stands.
 struct Position {
@@ -49,6 +50,10 @@ struct Sized {
 class StorageSizer {
 public:
   explicit StorageSizer(Module &module) : module_(module), footprints_(find_footprints(module)) {
+    visit(module.body, [&](const Stmt &s) {
+      uses_tma_ = uses_tma_ || (s.kind() == StmtKind::Produce && s.as<Produce>()->copy.engine == CopyEngine::TMA);
+      return !uses_tma_;
+    });
     for (const BufferArgument &buffer : module.program.buffers) {
       auto footprint = footprints_.find(buffer.array->id);
       module.touched.push_back(footprint == footprints_.end() ? std::nullopt : std::optional(footprint->second.box));
@@ -230,6 +235,10 @@ private:
       bool is_small = bytes >= 0 && bytes <= largest_stack_bytes && !footprint.is_used_in_kernel;
       return asked != MemoryType::Auto ? asked : is_small ? MemoryType::Stack : MemoryType::Global;
     }
+    auto is_matmul = [](const Stage &stage) { return !stage.schedule.matmul_loops.empty(); };
+    if (asked == MemoryType::Auto && std::ranges::any_of(function.stages, is_matmul)) {
+      return MemoryType::Register;
+    }
     if (position.is_cooperative) {
       // A thread's stack is as private as its registers, so the same ownership rule must hold.
       return asked == MemoryType::Auto ? MemoryType::GPUShared : is_local ? MemoryType::Register : asked;
@@ -241,6 +250,7 @@ private:
   Layout lay_out(const Function &function, const Array &array, const std::vector<Expr> &extents) {
     Layout layout;
     layout.alignment = array.memory == MemoryType::Global ? 64 : array.memory == MemoryType::Register ? 1 : copy_bytes;
+    layout.alignment = is_shared(array.memory) && uses_tma_ ? tma_alignment : layout.alignment;
     layout.dimensions.resize(extents.size());
     Expr stride = 1;
     for (int d : function.schedule.storage_order) {
@@ -265,6 +275,7 @@ private:
   std::vector<Stmt> enclosing_;
   std::optional<size_t> kernel_depth_;
   ExprMap<Expr> rewritten_;
+  bool uses_tma_ = false;
 };
 
 } // namespace

@@ -53,8 +53,10 @@ void StageLoops::apply(const Split &split) {
   if (split.kind == Split::Kind::Fuse) {
     size_t inner = take_piece(split.inner);
     size_t outer = take_piece(split.outer);
-    // Two empty ranges must not multiply to a full one.
-    Expr extent = analyzer_.simplify(max(pieces_[inner].extent, 0) * max(pieces_[outer].extent, 0));
+    for (size_t piece : {inner, outer}) {
+      has_points_ = analyzer_.simplify(has_points_ && pieces_[piece].extent > 0);
+    }
+    Expr extent = analyzer_.simplify(pieces_[inner].extent * pieces_[outer].extent);
     bool is_reduction = pieces_[inner].is_reduction || pieces_[outer].is_reduction;
     size_t whole = add_piece({split.whole, extent, is_reduction, pieces_[outer].ends_with_region});
     steps_.push_back({split.kind, whole, outer, inner});

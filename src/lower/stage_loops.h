@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arith/analyzer.h"
+#include "ir/build.h"
 #include "ir/support.h"
 #include "lang/program.h"
 
@@ -32,6 +33,8 @@ public:
   const std::vector<ScheduledLoop> &loops() const { return loops_; }
   /// The stage's variables in terms of the loops. They carry promises that hold only under the guards.
   const ExprMap<Expr> &values() const { return values_; }
+  /// The loops must not run unless this holds: two empty ranges, fused, would multiply to a full one.
+  const Expr &has_points() const { return has_points_; }
   /// A point is computed only if all of these hold.
   const std::vector<Expr> &guards() const { return guards_; }
 
@@ -84,6 +87,7 @@ private:
   std::vector<ScheduledLoop> loops_;
   ExprMap<Expr> values_;
   std::vector<Expr> guards_;
+  Expr has_points_ = boolean(true);
 };
 
 } // namespace sylvite::ir
