@@ -34,14 +34,16 @@ public:
         continue;
       }
       Linear equation = linear_form(stored);
-      const Linear other = linear_form(access[d]);
-      const bool same_terms = equation.terms == other.terms;
-      equation.constant -= other.constant;
-      if (same_terms && keep_rvars(equation)) {
-        if (has_no_solution(equation)) {
+      Linear other = linear_form(access[d]);
+      if (take_invariants(equation) == take_invariants(other)) {
+        equation.constant -= other.constant;
+        if (never_equal(equation, other)) {
           return rvars_;
         }
-        equations.push_back(equation);
+        const auto is_rvar = [&](const Linear::Term &term) { return rvars_.contains(term.atom); };
+        if (equation.terms == other.terms && std::all_of(other.terms.begin(), other.terms.end(), is_rvar)) {
+          equations.push_back(equation);
+        }
       }
       if (stored != access[d] && are_disjoint(stored, access[d])) {
         return rvars_;
@@ -70,23 +72,27 @@ private:
            std::none_of(reads.begin(), reads.end(), [&](const Expr &read) { return callee_of(read) == &func_; });
   }
 
-  /// Drops the terms that are the same in both iterations. False if one that is left is not a plain RVar.
-  bool keep_rvars(Linear &equation) const {
-    std::erase_if(equation.terms, [&](const Linear::Term &term) { return !uses_any(term.atom, rvars_); });
-    return std::all_of(equation.terms.begin(), equation.terms.end(),
-                       [&](const Linear::Term &term) { return rvars_.contains(term.atom); });
+  /// Removes and returns the terms that are the same in both iterations.
+  std::vector<Linear::Term> take_invariants(Linear &index) const {
+    const auto varies = [&](const Linear::Term &term) { return uses_any(term.atom, rvars_); };
+    const auto first = std::stable_partition(index.terms.begin(), index.terms.end(), varies);
+    std::vector<Linear::Term> invariants(first, index.terms.end());
+    index.terms.erase(first, index.terms.end());
+    return invariants;
   }
 
-  // From here on, an equation's atoms stand for the differences between the RVars of the two iterations.
-
-  static bool has_no_solution(const Linear &equation) {
+  /// Whether the terms of both sides together cannot make up the constant of the first, as even steps miss odd points.
+  static bool never_equal(const Linear &first, const Linear &second) {
     int64_t divisor = 0;
-    for (const Linear::Term &term : equation.terms) {
-      divisor = std::gcd(divisor, term.coefficient);
+    for (const Linear *side : {&first, &second}) {
+      for (const Linear::Term &term : side->terms) {
+        divisor = std::gcd(divisor, term.coefficient);
+      }
     }
-    return divisor == 0 ? equation.constant != 0 : equation.constant % divisor != 0;
+    return divisor == 0 ? first.constant != 0 : first.constant % divisor != 0;
   }
 
+  /// The atoms of the equation stand for the differences between the RVars of the two iterations.
   /// An RVar whose step is longer than the span of all the others is a digit of its own, so it cannot differ.
   void solve(const Linear &equation, ExprSet &equal) const {
     for (const auto &[candidate, step] : equation.terms) {

@@ -7,7 +7,7 @@
 
 /// Expects a statement to throw an error of this class whose message contains the text.
 #define EXPECT_FAILS(ErrorClass, statement, text)                                                                      \
-  EXPECT_THAT([&] { statement; }, ::testing::ThrowsMessage<ErrorClass>(::testing::HasSubstr(text)))
+  EXPECT_THAT([&] { static_cast<void>(statement); }, ::testing::ThrowsMessage<ErrorClass>(::testing::HasSubstr(text)))
 #define EXPECT_REFUSED(statement, text) EXPECT_FAILS(::sylvite::CompileError, statement, text)
 
 namespace sylvite::test {
