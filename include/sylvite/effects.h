@@ -41,6 +41,19 @@ Expr undef() {
   return undef(type_of<T>());
 }
 
+/// An update that uses these stands for one update for each place in the lists, which must be of one length. All are
+/// computed before any is stored, so `f(scatter(0, 1)) = f(gather(1, 0))` is a swap. The two names mean the same.
+Expr scatter(const std::vector<Expr> &values);
+Expr gather(const std::vector<Expr> &values);
+template <detail::ExprLike... Rest>
+Expr scatter(const Expr &first, const Rest &...rest) {
+  return scatter(detail::to_exprs(first, rest...));
+}
+template <detail::ExprLike... Rest>
+Expr gather(const Expr &first, const Rest &...rest) {
+  return gather(detail::to_exprs(first, rest...));
+}
+
 /// Whether calls of a C function with equal arguments may be merged, moved or dropped.
 enum class Purity { Impure, Pure };
 

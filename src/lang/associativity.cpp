@@ -4,6 +4,7 @@
 
 #include "ir/traverse.h"
 #include "lang/races.h"
+#include "lang/scatter.h"
 #include "sylvite/fixed_point.h"
 
 namespace sylvite::ir {
@@ -35,19 +36,6 @@ bool is_commutative(Op op) {
          op == Op::BitAnd || op == Op::BitOr || op == Op::BitXor;
 }
 
-/// A choice between the old key and a new one, as in argmin.
-struct Contest {
-  size_t key = 0;
-  Expr challenger;
-  bool least_wins = false;
-  bool challenger_wins_ties = false;
-
-  Expr is_won_by(const Expr &candidate, const Expr &holder) const {
-    const Op op = challenger_wins_ties ? Op::LessEqual : Op::Less;
-    return least_wins ? binary(op, candidate, holder) : binary(op, holder, candidate);
-  }
-};
-
 class Prover {
 public:
   Prover(const FuncContents &func, const Definition &definition) : definition_(definition) {
@@ -78,6 +66,7 @@ public:
         return std::nullopt;
       }
     }
+    fold_.contest = sole_contest();
     fold_.combine = [combiners = combiners_](const Values &total, const Values &partial) {
       Values combined;
       for (const Combiner &combiner : combiners) {
@@ -217,6 +206,21 @@ private:
                   });
   }
 
+  std::optional<Contest> sole_contest() const {
+    std::optional<Contest> sole;
+    for (size_t i = 0; i < values_.size() && !sole; i++) {
+      if (const auto found = as_contest(i); found && found->first.key != i && key_follows(found->first)) {
+        sole = found->first;
+      }
+    }
+    for (size_t i = 0; i < values_.size() && sole; i++) {
+      if (const auto found = as_contest(i); i != sole->key && !(found && found->first == *sole)) {
+        sole.reset();
+      }
+    }
+    return sole;
+  }
+
   /// The new factor of a product with `old`; undefined if there is none.
   Expr factor_beside(const Expr &product, const Expr &old) const {
     for (size_t side = 0; product.op() == Op::Mul && side < 2; side++) {
@@ -263,7 +267,7 @@ std::optional<Fold> find_fold(const FuncContents &func, const Definition &defini
   addressing.args = definition.args;
   addressing.predicate = definition.predicate;
   const std::vector<Expr> reads = self_reads(func, definition);
-  if (!self_reads(func, addressing).empty() ||
+  if (is_scatter(func, definition) || !self_reads(func, addressing).empty() ||
       std::any_of(reads.begin(), reads.end(), [&](const Expr &read) { return read->operands != definition.args; })) {
     return std::nullopt;
   }

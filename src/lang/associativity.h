@@ -7,6 +7,21 @@
 
 namespace sylvite::ir {
 
+/// A choice between the old key and a new one, as in argmin.
+struct Contest {
+  size_t key = 0;
+  Expr challenger;
+  bool least_wins = false;
+  bool challenger_wins_ties = false;
+
+  bool operator==(const Contest &) const = default;
+
+  Expr is_won_by(const Expr &candidate, const Expr &holder) const {
+    const Op op = challenger_wins_ties ? Op::LessEqual : Op::Less;
+    return least_wins ? binary(op, candidate, holder) : binary(op, holder, candidate);
+  }
+};
+
 /// An update that folds a value into one point. Run alone from `identities`, each group of iterations gives a partial
 /// result, and `combine` folds that into the total.
 struct Fold {
@@ -15,6 +30,8 @@ struct Fold {
   bool is_commutative = true;
   /// False if combining the identities could change the total, so that a group with no iterations must be left out.
   bool identities_are_neutral = true;
+  /// Set if one contest decides every element.
+  std::optional<Contest> contest;
 };
 
 /// Empty unless the update is proved associative. Float rounding aside, the proof is exact: ties count.

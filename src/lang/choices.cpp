@@ -1,6 +1,4 @@
 // select, mux and clamp, and the marks that guide the compiler without changing a value.
-#include <algorithm>
-
 #include "ir/traverse.h"
 #include "lang/coercion.h"
 #include "sylvite/func.h"
@@ -81,15 +79,7 @@ Tuple select(const Tuple &conditions, const Tuple &if_true, const Tuple &if_fals
 }
 
 Expr mux(const Expr &index, const std::vector<Expr> &values) {
-  // Integer constants take the type of the other values, wherever in the list those are.
-  const auto typed = std::find_if(values.begin(), values.end(), [](const Expr &value) {
-    return unwrap(value, "mux").op() != Op::Constant || !value.type().is_int();
-  });
-  std::vector<Expr> matched = values;
-  for (size_t i = 0; typed != values.end() && i < values.size(); i++) {
-    matched[i] = wrap(ir::match_constants(values[i], *typed, "mux").first);
-  }
-  return choose(index, matched);
+  return choose(index, wrap(ir::match_constants(values, "mux")));
 }
 
 Expr mux(const Expr &index, const std::initializer_list<Expr> &values) {

@@ -88,6 +88,15 @@ std::pair<Expr, Expr> match_constants(const sylvite::Expr &a, const sylvite::Exp
   return {left, right};
 }
 
+std::vector<Expr> match_constants(const std::vector<sylvite::Expr> &values, std::string_view user) {
+  std::vector<Expr> matched = unwrap(values, user);
+  const auto typed = std::find_if_not(matched.begin(), matched.end(), is_signed_constant);
+  for (size_t i = 0; i < matched.size(); i++) {
+    matched[i] = match_constants(values[i], typed != matched.end() ? wrap(*typed) : values.back(), user).first;
+  }
+  return matched;
+}
+
 Expr lossless_cast(Type type, const Expr &e) {
   if (type.can_represent(e.type())) {
     return convert(type, e);

@@ -16,6 +16,7 @@ std::pair<Expr, Expr> match_types(const sylvite::Expr &a, const sylvite::Expr &b
 
 /// Converts only a signed integer constant, and refuses any other mismatch.
 std::pair<Expr, Expr> match_constants(const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user);
+std::vector<Expr> match_constants(const std::vector<sylvite::Expr> &values, std::string_view user);
 
 /// Undefined unless every value that `e` can have is also a value of the type.
 Expr lossless_cast(Type type, const Expr &e);

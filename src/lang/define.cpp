@@ -5,6 +5,7 @@
 #include "ir/traverse.h"
 #include "lang/func_contents.h"
 #include "lang/random.h"
+#include "lang/scatter.h"
 
 namespace sylvite::ir {
 
@@ -154,6 +155,7 @@ Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr>
   }
   definition.args = std::move(args);
   definition.values = std::move(values);
+  expand_scatter(func, definition);
 
   Uses uses;
   uses.domain = domain;
@@ -167,6 +169,10 @@ Definition &define(FuncContents &func, std::vector<Expr> args, std::vector<Expr>
     definition.reduction = uses.domain->variables;
     definition.predicate = uses.domain->predicate;
     uses.add(definition.predicate, stage);
+    if (has_scatter(definition.predicate)) {
+      user_error("The predicate of the RDom ", uses.domain->name,
+                 " uses scatter or gather, which only an update's coordinates and values can.");
+    }
   }
   check_pure_variables(func, is_pure ? definition.args : func.variables, definition, uses);
   definition.schedule.loops = default_loops(func, definition);

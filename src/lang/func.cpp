@@ -1,7 +1,7 @@
 // What a Func says about itself, and the directives that place and shape its storage.
 #include <algorithm>
 
-#include "lang/func_contents.h"
+#include "lang/scatter.h"
 
 namespace sylvite {
 
@@ -157,6 +157,9 @@ std::vector<Expr> Func::update_args(int index) const {
 
 Tuple Func::update_values(int index) const {
   Definition &definition = update_of(*contents_, index);
+  if (is_scatter(*contents_, definition)) {
+    user_error(stage_name(*contents_, definition), " scatters to several points, so it has no one value.");
+  }
   return Tuple(handles_to(*contents_, definition, definition.values));
 }
 

@@ -4,6 +4,7 @@
 
 #include "lang/associativity.h"
 #include "lang/races.h"
+#include "lang/scatter.h"
 
 namespace sylvite::ir {
 
@@ -319,6 +320,9 @@ void LoopEditor::check_blending() const {
 }
 
 void LoopEditor::commit() {
+  if (schedule_.atomic && is_scatter(func_, definition_)) {
+    refuse("an update that scatters to several points cannot be one atomic step. Write an update for each point.");
+  }
   check_concurrency();
   check_blending();
   definition_.schedule = std::move(schedule_);

@@ -23,13 +23,15 @@ struct Specialization;
 /// holds. It reads Funcs, its own included, and inputs by Loads, whose indices are coordinates.
 struct Stage {
   /// Dimension d is pure if args[d] is the Function's variables[d].
+  /// An update with `scatter` stores to further points, in order, once all is computed. Each adds to `values` a Load
+  /// of that point, and then its own values.
   std::vector<Expr> args, values;
   /// Innermost first.
   std::vector<ReductionVariable> reduction;
   /// Always defined.
   Expr predicate;
   StageSchedule schedule;
-  /// The first whose condition holds runs in place of this stage.
+  /// The first whose condition holds runs in place of this stage. After `rfactor` it may have other values and RVars.
   std::vector<Specialization> specializations;
 };
 

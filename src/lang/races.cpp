@@ -1,11 +1,13 @@
 #include "lang/races.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "arith/analyzer.h"
 #include "arith/linear.h"
 #include "ir/traverse.h"
+#include "lang/scatter.h"
 
 namespace sylvite::ir {
 
@@ -17,7 +19,7 @@ constexpr int64_t largest_span = int64_t{1} << 40;
 /// Compares the store of one iteration with an access of another. Their pure Vars are equal, or they could not meet.
 class RaceFinder {
 public:
-  RaceFinder(const FuncContents &func, const Definition &definition) : func_(func), definition_(definition) {
+  RaceFinder(const FuncContents &func, const Definition &definition) : func_(func) {
     for (const auto &[variable, min, extent] : definition.reduction) {
       rvars_.insert(variable);
       ranges_.emplace(variable, Interval{min, min + extent - 1});
@@ -25,11 +27,11 @@ public:
     }
   }
 
-  /// The RVars that must be equal in the two iterations if the store and this access meet.
-  ExprSet equal_if_they_meet(const std::vector<Expr> &access) {
+  /// The RVars that must be equal in the two iterations if a store and an access meet.
+  ExprSet equal_if_they_meet(const std::vector<Expr> &store, const std::vector<Expr> &access) {
     std::vector<Linear> equations;
     for (size_t d = 0; d < access.size(); d++) {
-      const Expr &stored = definition_.args[d];
+      const Expr &stored = store[d];
       if (!is_stable(stored) || !is_stable(access[d])) {
         continue;
       }
@@ -75,9 +77,9 @@ private:
   /// Removes and returns the terms that are the same in both iterations.
   std::vector<Linear::Term> take_invariants(Linear &index) const {
     const auto varies = [&](const Linear::Term &term) { return uses_any(term.atom, rvars_); };
-    const auto first = std::stable_partition(index.terms.begin(), index.terms.end(), varies);
-    std::vector<Linear::Term> invariants(first, index.terms.end());
-    index.terms.erase(first, index.terms.end());
+    std::vector<Linear::Term> invariants = index.terms;
+    std::erase_if(invariants, varies);
+    std::erase_if(index.terms, std::not_fn(varies));
     return invariants;
   }
 
@@ -128,7 +130,6 @@ private:
   }
 
   const FuncContents &func_;
-  const Definition &definition_;
   ExprSet rvars_;
   ExprMap<Interval> ranges_;
   ExprMap<std::optional<int64_t>> extents_;
@@ -154,18 +155,20 @@ const std::set<std::string> &ordered_rvars(const FuncContents &func, const Defin
   }
   std::set<std::string> ordered;
   RaceFinder finder(func, definition);
-  const auto compare_store_with = [&](const std::vector<Expr> &access) {
-    const ExprSet equal = finder.equal_if_they_meet(access);
-    for (const ReductionVariable &rvar : definition.reduction) {
-      if (!equal.contains(rvar.variable)) {
-        ordered.insert(rvar.variable->entity->name);
-      }
-    }
-  };
-  compare_store_with(definition.args);
+  std::vector<std::vector<Expr>> accesses{definition.args};
   for (const Expr &read : self_reads(func, definition)) {
-    if (ordered.size() < definition.reduction.size() && read->operands != definition.args) {
-      compare_store_with(read->operands);
+    if (read->operands != definition.args) {
+      accesses.push_back(read->operands);
+    }
+  }
+  for (const std::vector<Expr> &store : stored_points(func, definition)) {
+    for (size_t i = 0; i < accesses.size() && ordered.size() < definition.reduction.size(); i++) {
+      const ExprSet equal = finder.equal_if_they_meet(store, accesses[i]);
+      for (const ReductionVariable &rvar : definition.reduction) {
+        if (!equal.contains(rvar.variable)) {
+          ordered.insert(rvar.variable->entity->name);
+        }
+      }
     }
   }
   return definition.ordered.emplace(std::move(ordered));

@@ -22,6 +22,11 @@ public:
       editor_.refuse("its loops have been handed to gpu_copy or tile_matmul. Call rfactor first, and schedule the Func "
                      "that it returns.");
     }
+    const bool has_versions = &original_ != &func_.definitions[original_.index] || !original_.specializations.empty();
+    if (has_versions && original_.args != func_.variables) {
+      editor_.refuse("the specializations of an update must store to the same points, and this would change them. Call "
+                     "rfactor before specialize.");
+    }
     for (const auto &[rvar, var] : preserved) {
       add_dimension(rvar, var);
     }
@@ -60,20 +65,59 @@ private:
     preserved_.push_back(rvar.name());
   }
 
-  /// Without commutativity, each partial result must cover consecutive iterations.
-  void check_order() const {
+  /// Without commutativity, each partial result must cover consecutive iterations, or know its position.
+  void check_order() {
     if (fold_.is_commutative || original_.is_vouched_for || original_.schedule.allow_race_conditions) {
       return;
     }
     const std::vector<std::string> ordered = ordered_loops(func_, original_, original_.schedule);
     for (size_t i = 0; i + 1 < ordered.size(); i++) {
       if (var_for_.contains(ordered[i]) && !var_for_.contains(ordered[i + 1])) {
-        editor_.refuse("keeping ", ordered[i], " but not ", ordered[i + 1],
-                       ", which is outside it, could change the result, because this update is not commutative: "
-                       "of two ties, another would win. Keep the outermost RVars, or call allow_race_conditions() "
-                       "first if ties do not matter.");
+        if (fold_.contest) {
+          record_positions();
+          return;
+        }
+        editor_.refuse(
+            "keeping ", ordered[i], " but not ", ordered[i + 1],
+            ", which is outside it, could change the result, because this update is not commutative. "
+            "Keep the outermost RVars, or call allow_race_conditions() first if their order does not matter.");
       }
     }
+  }
+
+  /// Gives each partial result of a contest more elements: the RVars at which it was won, innermost first.
+  void record_positions() {
+    const Contest &contest = *fold_.contest;
+    const Expr is_won = contest.is_won_by(contest.challenger, call_func(&func_, func_, original_.args, contest.key));
+    for (const ReductionVariable &rvar : original_.reduction) {
+      positions_.push_back(update_.values.size());
+      const Expr old = make_node(Op::Reference, Int(32), original_.args, positions_.back(), func_.relative);
+      update_.values.push_back(select(is_won, rvar.variable, old));
+      fold_.identities.emplace_back(0);
+    }
+  }
+
+  /// A Func that says whether another partial result beats this one, by its key or else by its position.
+  std::shared_ptr<FuncContents> define_losers(const FuncContents &partial) const {
+    const Contest &contest = *fold_.contest;
+    const std::vector<Expr> point = extended(func_.variables, true);
+    const auto own = [&](size_t i) { return call_func(nullptr, partial, point, i); };
+    const auto rival = [&](size_t i) { return call_func(nullptr, partial, extended(func_.variables, false), i); };
+    Expr wins = boolean(false);
+    for (const size_t i : positions_) {
+      wins =
+          (contest.challenger_wins_ties ? own(i) < rival(i) : rival(i) < own(i)) || (equal(own(i), rival(i)) && wins);
+    }
+    const size_t key = contest.key;
+    wins =
+        (contest.least_wins ? rival(key) < own(key) : own(key) < rival(key)) || (equal(own(key), rival(key)) && wins);
+
+    std::shared_ptr<FuncContents> losers = make_func(partial.name + "_loses");
+    define(*losers, point, {boolean(false)});
+    const Expr exists = fold_.identities_are_neutral ? boolean(true) : rival(partial.types.size() - 1);
+    define(*losers, point, {call_func(nullptr, *losers, point, 0) || (exists && wins)},
+           make_domain(losers->name, rvars(true), boolean(true)));
+    return losers;
   }
 
   /// The new Vars, and the dimensions that become pure in the merge, need loops with names of their own.
@@ -238,6 +282,10 @@ private:
     original_.args = func_.variables;
     original_.values = fold_.combine(totals, parts);
     original_.predicate = fold_.identities_are_neutral ? boolean(true) : parts.back();
+    if (!positions_.empty()) {
+      original_.predicate =
+          original_.predicate && !call_func(&func_, *define_losers(partial), extended(func_.variables, false), 0);
+    }
     original_.schedule.splits = pure_splits_;
     original_.schedule.loops = std::move(loops);
     original_.schedule.allow_race_conditions = false;
@@ -257,6 +305,8 @@ private:
   std::map<std::string, Expr> var_for_;
   std::map<std::string, ReductionVariable> ranges_;
   std::vector<Split> pure_splits_;
+  /// The elements that `record_positions` added.
+  std::vector<size_t> positions_;
 };
 
 } // namespace

@@ -169,14 +169,15 @@ private:
     return arguments_.convert_node(with_operands(image_read, node->operands));
   }
 
-  /// `converted` has the variables in scope. Specializations share those of their RVars that they have in common.
+  /// `converted` has the pure variables. Versions of a stage share an RVar if it has the same range in them.
   Stage convert_stage(const FuncContents &func, const Definition &definition, ExprMap<Expr> converted) {
+    const ExprMap<Expr> pure_variables = converted;
     Stage stage;
     for (const auto &[variable, min, extent] : definition.reduction) {
-      if (!converted.contains(variable)) {
-        converted.emplace(variable, program_.symbols.variable(variable->entity->name));
-      }
-      stage.reduction.push_back({converted.at(variable), arguments_.convert(min), arguments_.convert(extent)});
+      Expr &symbol = rvars_[{variable->fingerprint, min->fingerprint, extent->fingerprint}];
+      symbol = symbol.defined() ? symbol : program_.symbols.variable(variable->entity->name);
+      converted.emplace(variable, symbol);
+      stage.reduction.push_back({symbol, arguments_.convert(min), arguments_.convert(extent)});
     }
     stage.args = definition.args;
     stage.values = definition.values;
@@ -192,7 +193,7 @@ private:
     }
     for (const auto &[condition, specialized, failure] : definition.specializations) {
       stage.specializations.push_back(
-          {arguments_.convert(condition), convert_stage(func, specialized, converted), failure});
+          {arguments_.convert(condition), convert_stage(func, specialized, pure_variables), failure});
     }
     return stage;
   }
@@ -204,6 +205,7 @@ private:
       variables.emplace(variable, function.variables.back());
     }
     for (const Definition &definition : func.definitions) {
+      rvars_.clear();
       function.stages.push_back(convert_stage(func, definition, variables));
     }
     function.schedule = convert_schedule(func, function.is_output);
@@ -215,6 +217,8 @@ private:
   /// One for each of Program::functions.
   std::vector<FuncContents *> funcs_;
   std::unordered_map<uint64_t, int> index_of_;
+  /// Those of the current stage, by name, min and extent.
+  std::map<std::array<Fingerprint, 3>, Expr> rvars_;
 };
 
 bool has_shape(const Buffer<> &buffer, const std::vector<sylvite_dimension_t> &shape) {

@@ -54,9 +54,12 @@ private:
       for (const ReductionVariable &r : stage.reduction) {
         ranges[r.variable] = {r.min, r.min + r.extent - 1};
       }
-      const Expr &value = stage.values[element.index];
-      Interval range = contains_op(value, Op::Undefined) ? Interval{} : analyzer_.bounds(clamp_loads(value), ranges);
-      all = all ? analyzer_.hull(*all, range) : range;
+      // A scatter has a value for each of its points.
+      for (size_t i = element.index; i < stage.values.size(); i += function.arrays.size() + 1) {
+        const Expr &value = stage.values[i];
+        Interval range = contains_op(value, Op::Undefined) ? Interval{} : analyzer_.bounds(clamp_loads(value), ranges);
+        all = all ? analyzer_.hull(*all, range) : range;
+      }
     }
     for (const ArrayRef &array : function.arrays) {
       ranges_.erase(array->id);

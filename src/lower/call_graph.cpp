@@ -11,6 +11,11 @@ void for_each_definition_expr(const Stage &stage, Callback<void(const Expr &)> o
     }
   }
   on_expr(stage.predicate);
+  for (const Specialization &specialization : stage.specializations) {
+    if (!specialization.failure) {
+      for_each_definition_expr(specialization.stage, on_expr);
+    }
+  }
 }
 
 void map_definition(Stage &stage, Callback<Expr(const Expr &)> on_expr) {

@@ -4,14 +4,26 @@
 
 namespace sylvite::ir {
 
+namespace {
+
+/// Lets each RVar that has no range yet cover its domain. After rfactor, a specialization has RVars of its own.
+void add_reduction_ranges(const Stage &stage, ExprMap<Interval> &ranges) {
+  for (const ReductionVariable &r : stage.reduction) {
+    ranges.try_emplace(r.variable, Interval{r.min, r.min + r.extent - 1});
+  }
+  for (const Specialization &specialization : stage.specializations) {
+    add_reduction_ranges(specialization.stage, ranges);
+  }
+}
+
+} // namespace
+
 ExprMap<Interval> stage_ranges(const Function &function, const Stage &stage, const Box &region) {
   ExprMap<Interval> ranges;
   for (size_t d = 0; d < region.size(); d++) {
     ranges[function.variables[d]] = region[d];
   }
-  for (const ReductionVariable &r : stage.reduction) {
-    ranges[r.variable] = {r.min, r.min + r.extent - 1};
-  }
+  add_reduction_ranges(stage, ranges);
   return ranges;
 }
 
@@ -26,7 +38,8 @@ void RegionFinder::require(int function, const Box &region) {
   }
 }
 
-void RegionFinder::require_reads(int function, int stage, const ExprMap<Interval> &ranges) {
+void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> ranges) {
+  add_reduction_ranges(program_.functions[function].stages[stage], ranges);
   for (const CallGraph::Read &read : graph_.reads(function, stage)) {
     if (read.function != function && !place_.is_available(read.function)) {
       require(read.function, box_of(read.load, function, stage, ranges));

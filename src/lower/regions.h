@@ -41,7 +41,7 @@ public:
   /// Asks for a region of a Function.
   void require(int function, const Box &region);
   /// Asks for all that a stage reads, but for its own Function, as its variables move over `ranges`.
-  void require_reads(int function, int stage, const ExprMap<Interval> &ranges);
+  void require_reads(int function, int stage, ExprMap<Interval> ranges);
   /// Follows the requests through to the first producers. The names in `lets` stay known for as long as `scopes` lives.
   Regions finish(std::vector<Analyzer::Scope> &scopes);
 

@@ -61,38 +61,45 @@ Stmt make_stores(const std::vector<ArrayRef> &arrays, const std::vector<Expr> &c
   };
   // One element's store must not change what the next one computes. Atomic elements are independent of each other.
   auto pinned = [&](const Expr &e) {
-    if (arrays.size() == 1 || atomic || !(e->has_effects || reads_own(e))) {
+    if (values.size() == 1 || atomic || !(e->has_effects || reads_own(e))) {
       return e;
     }
     return lets.emplace_back(symbols.variable(arrays[0]->name + ".next", e.type()), e).first;
   };
 
   ExprMap<PartialValue> done;
-  std::vector<Expr> point;
-  Expr point_is_defined = boolean(true);
-  for (const Expr &coordinate : coordinates) {
-    PartialValue part = split_undefined(coordinate, done);
-    if (!part.value.defined()) {
-      return {};
-    }
-    point.push_back(part.value);
-    point_is_defined = point_is_defined && part.is_defined;
-  }
-  // Bounds inference must still see the coordinates, so a pinned one is read through its Let.
-  std::vector<Expr> targets;
-  targets.reserve(point.size());
-  for (const Expr &coordinate : point) {
-    targets.push_back(reads_own(coordinate) ? pinned(coordinate) : coordinate);
-  }
   std::vector<Stmt> stores;
-  for (size_t i = 0; i < arrays.size(); i++) {
-    PartialValue part = split_undefined(values[i], done);
-    if (part.value.defined()) {
-      Expr condition = pinned(point_is_defined && part.is_defined);
-      stores.push_back(guarded(condition, Store{load(arrays[i], targets), pinned(part.value), atomic}));
-    } else {
-      stores.emplace_back(Evaluate{address(arrays[i], point)});
+  auto store_point = [&](std::span<const Expr> at, size_t first_value) {
+    std::vector<Expr> point;
+    Expr point_is_defined = boolean(true);
+    for (const Expr &coordinate : at) {
+      PartialValue part = split_undefined(coordinate, done);
+      if (!part.value.defined()) {
+        return;
+      }
+      point.push_back(part.value);
+      point_is_defined = point_is_defined && part.is_defined;
     }
+    // Bounds inference must still see the coordinates, so a pinned one is read through its Let.
+    std::vector<Expr> targets;
+    targets.reserve(point.size());
+    for (const Expr &coordinate : point) {
+      targets.push_back(reads_own(coordinate) ? pinned(coordinate) : coordinate);
+    }
+    for (size_t i = 0; i < arrays.size(); i++) {
+      PartialValue part = split_undefined(values[first_value + i], done);
+      if (part.value.defined()) {
+        Expr condition = pinned(point_is_defined && part.is_defined);
+        stores.push_back(guarded(condition, Store{load(arrays[i], targets), pinned(part.value), atomic}));
+      } else {
+        stores.emplace_back(Evaluate{address(arrays[i], point)});
+      }
+    }
+  };
+  store_point(coordinates, 0);
+  // The further points of a scatter.
+  for (size_t i = arrays.size(); i < values.size(); i += arrays.size() + 1) {
+    store_point(indices_of(values[i]), i + 1);
   }
   Stmt body = block(std::move(stores));
   for (size_t i = lets.size(); i-- > 0;) {

@@ -99,7 +99,7 @@ TEST_F(Arguments, ABlockIsAsLargeAsItsLargestStage) {
   h.compute_at(g, x).gpu_threads(y);
   expect_image(g, 19, 6, [](int i, int j) { return 2 * i + 2 + 1200 * j; }, gpu);
   const std::string ptx = g.compile_to_ptx(gpu);
-  EXPECT_THAT(ptx, HasSubstr("ntid 10, 4"));
+  EXPECT_THAT(ptx, HasSubstr("ntid 40"));
   EXPECT_THAT(ptx, HasSubstr("st.shared"));
 }
 

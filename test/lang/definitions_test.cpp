@@ -110,6 +110,28 @@ TEST_F(Definitions, UndefLeavesAPointAsItIs) {
   EXPECT_THAT(elements(data), ElementsAre(50, 6, 70, 8));
 }
 
+TEST_F(Definitions, AScatterComputesAllItsValuesFirst) {
+  const Buffer<int> data = buffer_of<int>({5, 3, 4, 1, 2});
+  const RDom r(0, 4, 0, 4);
+  f(x, y) = data(x) * (y + 1);
+  f(scatter(r.x, r.x + 1), y) = gather(min(f(r.x, y), f(r.x + 1, y)), max(f(r.x, y), f(r.x + 1, y)));
+  f(scatter(0, 4, 4), y) = f(gather(4, 1, 0), y);
+  f.update(0).vectorize(y, 2);
+  EXPECT_THAT(values_of(f, {5, 2}), ElementsAre(5, 2, 3, 4, 1, 10, 4, 6, 8, 2));
+  EXPECT_REFUSED(f.update(0).parallel(r.x), "may race");
+  EXPECT_REFUSED(f.update(0).atomic(), "cannot be one atomic step");
+  EXPECT_REFUSED(f(scatter(0, 1), 0) = gather(1, 2, 3), "lists of 2 and of 3");
+  EXPECT_REFUSED(g(x) = gather(1, 2), "only an update can");
+
+  const RDom pairs(0, 2);
+  g(x) = {x, 0};
+  g(scatter(2 * pairs, 2 * pairs + 1)) = {g(2 * pairs + gather(1, 0))[0], gather(2, 4)};
+  g.update().parallel(pairs);
+  h(x) = data(g(x)[1]) * 10 + g(x)[0];
+  g.compute_root();
+  EXPECT_THAT(values_of(h, {4}), ElementsAre(41, 20, 43, 22));
+}
+
 TEST_F(Definitions, ThePartsOfAnUpdateCanBeReused) {
   f(x) = x;
   {

@@ -88,6 +88,18 @@ TEST_F(Rfactor, KeepsTheFirstOfEqualMinima) {
   expect_unchanged_by([&](Stage update) { update.split(r.y, ro, ri, 2).rfactor(ro, u).compute_root(); });
 }
 
+TEST_F(Rfactor, KeepsTiesThoughItKeepsAnInnerRVar) {
+  r.where(r.x != 12);
+  for (const bool last_wins : {false, true}) {
+    f = Func("f");
+    const Expr key = (value + x) % 5;
+    f(x) = {0, 0, 0};
+    f(x) = select(last_wins ? key >= f(x)[2] : key > f(x)[2], Tuple(r.x, r.y, key), Tuple(f(x)));
+    expect_unchanged_by([&](Stage update) { update.split(r.x, ro, ri, 5).rfactor({{ri, u}, {ro, y}}).compute_root(); },
+                        5);
+  }
+}
+
 TEST_F(Rfactor, KeepsTheLastOfEqualMaximaThoughAGroupIsEmpty) {
   r.where(r.y < 4);
   const Expr key = cast<uint8_t>(max(value - 3, 0));
@@ -105,8 +117,13 @@ TEST_F(Rfactor, KeepsAComplexProduct) {
 }
 
 TEST_F(Rfactor, AppliesToOneSpecialization) {
-  f(x) += value;
-  expect_unchanged_by([&](Stage update) { update.specialize(hidden(true)).rfactor(r.x, u).compute_root(); });
+  f(x) += value + x;
+  expect_unchanged_by(
+      [&](Stage update) {
+        update.specialize(hidden(false)).rfactor(r.y, u).compute_root();
+        update.specialize(hidden(true)).split(r.x, r.x, ri, 2).rfactor(r.x, u).compute_at(f, x);
+      },
+      3);
 }
 
 TEST_F(Rfactor, RefusesWhatItCannotKeep) {
