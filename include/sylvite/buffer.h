@@ -80,6 +80,10 @@ public:
   explicit Buffer(int first, Rest &&...rest) : Buffer(static_type(), first, std::forward<Rest>(rest)...) {}
   template <class... Rest>
   explicit Buffer(Type type, int first, Rest &&...rest) : Buffer(type, sizes_in(first, rest...), name_in(rest...)) {}
+  /// Keeps `Buffer({3, 4})` from being ambiguous.
+  template <class Size>
+    requires std::is_same_v<Size, int>
+  explicit Buffer(std::initializer_list<Size> sizes) : Buffer(std::vector<int>(sizes)) {}
   explicit Buffer(const std::vector<int> &sizes, const std::string &name = "") : Buffer(Data(sizes), name) {}
   explicit Buffer(Type type, const std::vector<int> &sizes, const std::string &name = "")
       : Buffer(Data(type, sizes), name) {}

@@ -111,5 +111,6 @@ private:
 };
 
 std::ostream &operator<<(std::ostream &stream, const Tuple &tuple);
+std::ostream &operator<<(std::ostream &stream, const FuncRef &call);
 
 } // namespace sylvite

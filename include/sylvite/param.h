@@ -82,8 +82,10 @@ public:
 
   Param() : Param("") {}
   explicit Param(const std::string &name) : ParamBase(type_of<T>(), name) {}
-  template <size_t Length>
-  explicit Param(const char (&name)[Length]) : Param(std::string(name)) {}
+  /// A template, so that 0 is not taken for a name, nor a name for a bool.
+  template <class Char>
+    requires std::is_same_v<Char, char>
+  explicit Param(const Char *name) : Param(std::string(name)) {}
   explicit Param(Type type, const std::string &name = "")
     requires(!has_static_type)
       : ParamBase(type, name) {}

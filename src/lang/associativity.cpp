@@ -98,8 +98,7 @@ private:
       if (node.op() == Op::Select) {
         matches = matches && is_new(node[0]) && !is_new(node[1]) && !is_new(node[2]);
       } else if (node.op() == Op::Cast) {
-        // Integer sums and products wrap alike at any width that is at least the Func's.
-        matches = matches && wraps_like(node.type(), olds_[i].type()) && wraps_like(node[0].type(), olds_[i].type());
+        matches = matches && keeps(node.type(), olds_[i].type()) && keeps(node[0].type(), olds_[i].type());
         has_casts = true;
       } else {
         const Op op = node.op() == Op::Sub && is_new(node[1]) ? Op::Add : node.op();
@@ -117,8 +116,9 @@ private:
            });
   }
 
-  static bool wraps_like(Type wide, Type type) {
-    return wide.is_int_or_uint() && type.is_int_or_uint() && !type.is_bool() && wide.bits() >= type.bits();
+  /// Whether a sum or a product of a `type` may be computed in `wide`: integers wrap alike, and floats only round.
+  static bool keeps(Type wide, Type type) {
+    return wide.is_float() == type.is_float() && !type.is_bool() && wide.bits() >= type.bits();
   }
 
   /// The last iteration wins, which is any of them if they all store the same.

@@ -48,7 +48,8 @@ bool Expr::same_as(const Expr &other) const {
 }
 
 std::ostream &operator<<(std::ostream &stream, const Expr &e) {
-  return e.defined() ? stream << unwrap(e) : stream << "(undefined)";
+  ir::run_on_large_stack([&] { stream << unwrap(e); });
+  return stream;
 }
 
 Tuple::Tuple(std::vector<Expr> exprs) : exprs_(std::move(exprs)) {

@@ -30,6 +30,9 @@ ir::Expr owning(const ir::Expr &e) {
 /// The RDom that the definition was made with, or one like it if that is gone.
 std::shared_ptr<ir::Domain> domain_of(const FuncContents &func, Definition &definition) {
   std::shared_ptr<ir::Domain> domain = definition.domain.lock();
+  if (!domain && definition.index == 0) {
+    return ir::make_domain(func.name, {}, ir::boolean(true));
+  }
   if (!domain) {
     domain = make_domain(stage_name(func, definition), definition.reduction, owning(definition.predicate));
     domain->is_used = true;

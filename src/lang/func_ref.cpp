@@ -160,6 +160,10 @@ Stage FuncRef::operator/=(const Tuple &values) {
   return accumulate(*this, operator/, values, 1);
 }
 
+std::ostream &operator<<(std::ostream &stream, const FuncRef &call) {
+  return stream << Access::func(call)->name << "(" << ir::join(Access::coordinates(call)) << ")";
+}
+
 size_t FuncRef::size() const {
   check_defined(*func_, "it is read");
   return func_->types.size();

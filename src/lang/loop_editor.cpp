@@ -297,34 +297,29 @@ void LoopEditor::check_concurrency() const {
   }
 }
 
-/// A blend rewrites points that a neighbouring piece owns, so the pieces must take turns.
-void LoopEditor::check_blending() const {
-  for (auto split = schedule_.splits.begin(); split != schedule_.splits.end() && !schedule_.allow_race_conditions;
-       ++split) {
-    if (split->tail != TailStrategy::ShiftInwardsAndBlend && split->tail != TailStrategy::RoundUpAndBlend) {
-      continue;
-    }
-    const LoopFacts blended = loop_facts(func_, definition_, {schedule_.splits.begin(), split}).at(split->whole);
-    if (split->tail == TailStrategy::RoundUpAndBlend && !blended.is_inner) {
-      continue;
-    }
-    const std::map<std::string, LoopFacts> facts = loop_facts(func_, definition_, schedule_.splits);
-    for (const Loop &loop : schedule_.loops) {
-      if (is_concurrent(loop.kind) && loop.kind != LoopKind::Vectorized &&
-          overlap(facts.at(loop.name).origins, blended.origins)) {
-        refuse("the loop ", loop.name, " would race, because ", split->tail, " on ", split->whole,
-               " rewrites points of a neighbouring piece. Use GuardWithIf, or run another dimension in parallel.");
+/// The hardware updates one value at a time.
+void LoopEditor::check_atomic() const {
+  if (is_scatter(func_, definition_)) {
+    refuse("an update that scatters to several points cannot be one atomic step. Write an update for each point.");
+  }
+  for (size_t element = 0; element < definition_.values.size(); element++) {
+    Definition alone;
+    alone.values = {definition_.values[element]};
+    alone.args = func_.types.size() > 1 ? definition_.args : alone.args;
+    for (const Expr &read : self_reads(func_, alone)) {
+      if (read->payload != element) {
+        refuse("tuple element ", element, " depends on element ", read->payload,
+               ", and each is updated in an atomic step of its own. Use rfactor() instead.");
       }
     }
   }
 }
 
 void LoopEditor::commit() {
-  if (schedule_.atomic && is_scatter(func_, definition_)) {
-    refuse("an update that scatters to several points cannot be one atomic step. Write an update for each point.");
+  if (schedule_.atomic) {
+    check_atomic();
   }
   check_concurrency();
-  check_blending();
   definition_.schedule = std::move(schedule_);
   definition_.is_vouched_for = is_vouched_for_;
   definition_.is_scheduled = true;

@@ -61,7 +61,7 @@ private:
   void check_tail(const Loop &whole, const Expr &factor, TailStrategy tail) const;
   void check_order_kept(const std::vector<std::string> &before, const std::vector<std::string> &after) const;
   void check_concurrency() const;
-  void check_blending() const;
+  void check_atomic() const;
   bool commutes() const;
 
   FuncContents &func_;

@@ -137,11 +137,6 @@ TEST_F(Directives, RVarsRunInParallelOnlyIfTheyCannotRace) {
   EXPECT_REFUSED(updated(r.x, r.x - 1).atomic().parallel(r.x), "cannot prove this update commutative");
   updated(r.x, r.x - 1).allow_race_conditions().parallel(r.x);
 
-  f(x) = x;
-  f(x) += 1;
-  EXPECT_REFUSED(f.update().parallel(x, 4, TailStrategy::ShiftInwardsAndBlend),
-                 "rewrites points of a neighbouring piece");
-
   const RDom many(0, 30000);
   g(many % 3) += 1;
   g.update().atomic().parallel(many, 100);

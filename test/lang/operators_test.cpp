@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <sstream>
 
 #include "lang/lang_test.h"
 
@@ -268,6 +269,11 @@ TEST_F(Operators, BitsAreExtractedAndJoined) {
   EXPECT_THAT(values_of<uint32_t>(
                   {concat_bits({hidden<uint16_t>(1), hidden<uint16_t>(2)}), reinterpret<uint32_t>(hidden(1.f))}),
               ElementsAre(0x20001, 0x3f800000));
+}
+
+TEST_F(Operators, ExprsPrintAsTheyAreWritten) {
+  f(x) = x;
+  EXPECT_EQ((std::ostringstream() << f(x + 1) << "; " << Tuple(min(x, y), f(y))).str(), "f(x + 1); (min(x, y), f(y))");
 }
 
 } // namespace

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "ir/build.h"
+#include "ir/support.h"
 #include "lang/lang_test.h"
 
 namespace sylvite::test {
@@ -166,6 +167,7 @@ TEST_F(Snapshots, LongProgramsNeedLittleStack) {
     for (int i = 0; i < 20000; i++) {
       total += stage(v + i) * r.x;
     }
+    EXPECT_GT(ir::concat(total).size(), 20000);
     out(v) = strict_float(total);
     out.update().reorder(r.y, r.x);
     EXPECT_EQ(ir::snapshot(out).program.functions.size(), 5002);
