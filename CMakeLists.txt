@@ -20,6 +20,15 @@ target_compile_options(sylvite_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
 target_include_directories(sylvite_runtime SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
 target_link_libraries(sylvite_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+# The same, for a program that wants no shared library of ours.
+add_library(sylvite_runtime_static STATIC $<TARGET_OBJECTS:sylvite_runtime>)
+add_library(sylvite::runtime_static ALIAS sylvite_runtime_static)
+set_target_properties(sylvite_runtime_static PROPERTIES OUTPUT_NAME sylvite_runtime LINKER_LANGUAGE CXX)
+target_include_directories(sylvite_runtime_static INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(sylvite_runtime_static INTERFACE cxx_std_20)
+target_link_libraries(sylvite_runtime_static INTERFACE stdc++ m pthread ${CMAKE_DL_LIBS})
+
 # The simulator stands in for the CUDA driver. It is too slow to use unoptimized, and it must round as the PTX says.
 sylvite_glob(sim_sources src/sim)
 sylvite_shared_library(sylvite_sim ${sim_sources})
@@ -43,6 +52,27 @@ set_source_files_properties(${codegen_sources} ${compile_sources} PROPERTIES
   COMPILE_OPTIONS "-isystem;${SYLVITE_LLVM_INCLUDE_DIR}")
 set_source_files_properties(${codegen_sources} PROPERTIES
   COMPILE_DEFINITIONS "SYLVITE_LIBDEVICE_PATH=\"${SYLVITE_LIBDEVICE}\"")
+
+# The main() of a generator program. Its -r copies the static runtime.
+add_library(sylvite_generator STATIC src/generator_main/main.cpp)
+add_library(sylvite::generator ALIAS sylvite_generator)
+target_link_libraries(sylvite_generator PUBLIC sylvite)
+add_dependencies(sylvite_generator sylvite_runtime_static)
+
+# Halide's headers, alone and with the libraries. A program that calls only generated code does not load the compiler.
+add_library(sylvite_compat_headers INTERFACE)
+add_library(sylvite::compat_headers ALIAS sylvite_compat_headers)
+target_include_directories(sylvite_compat_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/sylvite/compat>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/sylvite/compat>)
+target_compile_features(sylvite_compat_headers INTERFACE cxx_std_20)
+add_library(sylvite_compat INTERFACE)
+add_library(sylvite::compat ALIAS sylvite_compat)
+target_link_libraries(sylvite_compat INTERFACE sylvite_compat_headers sylvite)
+target_link_options(sylvite_compat INTERFACE LINKER:--as-needed)
+
+include(cmake/sylvite-generators.cmake)
+include(cmake/sylvite-halide-targets.cmake)
 
 if(SYLVITE_BUILD_APPS)
   add_subdirectory(apps)

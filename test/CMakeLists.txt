@@ -46,10 +46,12 @@ sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runt
 sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM compiler_folders CMakeLists.txt apps package runtime sim support)
+list(REMOVE_ITEM compiler_folders CMakeLists.txt apps generator package runtime sim support)
 sylvite_test_program(sylvite_test FOLDERS ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
+
+add_subdirectory(generator)
 
 if(SYLVITE_BUILD_APPS)
   sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_test_main)
@@ -68,6 +70,7 @@ endif()
 foreach(mode IN LISTS package_modes)
   add_test(NAME package.${mode} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_package.sh ${mode} ${PROJECT_BINARY_DIR}
     -G ${CMAKE_GENERATOR} --no-warn-unused-cli -DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}
+    -DCMAKE_BUILD_TYPE=${CMAKE_BUILD_TYPE} "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}"
     -DSYLVITE_CUDA_INCLUDE_DIR=${SYLVITE_CUDA_INCLUDE_DIR} -DSYLVITE_LIBDEVICE=${SYLVITE_LIBDEVICE}
     -DSYLVITE_LLVM_CONFIG=${SYLVITE_LLVM_CONFIG})
   set_tests_properties(package.${mode} PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")

@@ -10,6 +10,7 @@
 #include "sylvite/evaluate.h"
 #include "sylvite/fixed_point.h"
 #include "sylvite/func.h"
+#include "sylvite/generator.h"
 #include "sylvite/inline_reductions.h"
 #include "sylvite/linker.h"
 #include "sylvite/math_functions.h"

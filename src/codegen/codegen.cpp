@@ -57,9 +57,12 @@ Code generate_code(const Module &module, const CodeOptions &options) {
   if (kernels) {
     code.ptx = kernels->compile_to_ptx();
     code.kernels = kernels->kernels();
+    code.is_for_one_generation = kernels->is_exact();
     context.runtime_module->setInitializer(describe_kernels(*host_module, context, code.ptx));
   }
-  if (options.make_object) {
+  if (options.make_bitcode) {
+    code.bitcode = machine.as_bitcode(*host_module);
+  } else if (options.make_object) {
     code.object = machine.compile(*host_module);
   }
   return code;

@@ -13,6 +13,8 @@ struct CodeOptions {
   std::string entry_symbol = "sylvite_pipeline";
   /// Without it, only the PTX is made.
   bool make_object = true;
+  /// Makes bitcode in place of the object, for linking with other code.
+  bool make_bitcode = false;
 };
 
 struct KernelInfo {
@@ -31,6 +33,10 @@ struct Code {
   std::vector<KernelInfo> kernels;
   /// A position-independent object file, with the PTX in it.
   std::string object;
+  /// The same before it is optimized.
+  std::string bitcode;
+  /// Whether later GPUs cannot run the PTX, as with sm_90a.
+  bool is_for_one_generation = false;
   /// The object's EntryPoint, and its `sylvite_rt_module` if there are kernels.
   std::string entry_symbol, module_symbol;
 };

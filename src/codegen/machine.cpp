@@ -5,6 +5,7 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -166,7 +167,23 @@ std::unique_ptr<llvm::Module> Machine::new_module(llvm::LLVMContext &context) co
   return module;
 }
 
-std::string Machine::compile(llvm::Module &module) const {
+std::string Machine::features() const {
+  return machine_->getTargetFeatureString().str();
+}
+
+std::string Machine::as_bitcode(llvm::Module &module) const {
+  for (llvm::Function &function : module) {
+    if (!function.isDeclaration()) {
+      function.addFnAttr("target-features", features());
+    }
+  }
+  std::string bitcode;
+  llvm::raw_string_ostream stream(bitcode);
+  llvm::WriteBitcodeToFile(module, stream);
+  return bitcode;
+}
+
+std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
   std::string error;
   llvm::raw_string_ostream error_stream(error);
   if (llvm::verifyModule(module, &error_stream)) {
@@ -195,7 +212,7 @@ std::string Machine::compile(llvm::Module &module) const {
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
   llvm::legacy::PassManager passes;
-  auto kind = is_gpu ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  auto kind = is_gpu || as_assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
   internal_check(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot emit code");
   static SkipAddressRewriting gate;
   module.getContext().setOptPassGate(gate);

@@ -33,7 +33,11 @@ public:
   const Capabilities &capabilities() const { return capabilities_; }
   std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext &context) const;
   /// Optimizes the module, and returns it as an object file for the host or as PTX for a GPU.
-  std::string compile(llvm::Module &module) const;
+  std::string compile(llvm::Module &module, bool as_assembly = false) const;
+  /// The module with this processor's features marked on its functions, so that any Machine of its kind can compile it.
+  std::string as_bitcode(llvm::Module &module) const;
+  /// Such as "+sse2,+avx2".
+  std::string features() const;
 
 private:
   Machine(const std::string &triple, const std::string &processor, const std::string &features);

@@ -67,7 +67,7 @@ private:
       Function &function = program_.functions[index_of_.at(output->id)];
       function.is_output = true;
       function.name = names(output->name);
-      function.arrays = arguments_.add_output(function.name, output->output_buffers);
+      function.arrays = arguments_.add_output(output->output_buffers);
     }
     program_.name = outputs[0]->name;
     for (size_t i = 0; i < funcs_.size(); i++) {

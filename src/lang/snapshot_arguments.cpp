@@ -50,12 +50,11 @@ SnapshotArguments::Entry &SnapshotArguments::add(const std::shared_ptr<Binding> 
   return entry;
 }
 
-std::vector<ArrayRef> SnapshotArguments::add_output(const std::string &name,
-                                                    const std::vector<std::shared_ptr<ParameterContents>> &elements) {
+std::vector<ArrayRef> SnapshotArguments::add_output(const std::vector<std::shared_ptr<ParameterContents>> &elements) {
   std::vector<Entry *> siblings;
   siblings.reserve(elements.size());
-  for (size_t i = 0; i < elements.size(); i++) {
-    siblings.push_back(&add(elements[i]->binding, elements.size() == 1 ? name : concat(name, ".", i)));
+  for (const auto &element : elements) {
+    siblings.push_back(&add(element->binding, element->binding->name));
   }
   std::vector<ArrayRef> arrays;
   for (Entry *entry : siblings) {

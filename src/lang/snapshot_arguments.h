@@ -28,8 +28,7 @@ public:
   explicit SnapshotArguments(Snapshot &snapshot) : snapshot_(snapshot) {}
 
   /// Adds the buffers of one output Func, and returns their Arrays. Call it for each output before anything else.
-  std::vector<ArrayRef> add_output(const std::string &name,
-                                   const std::vector<std::shared_ptr<ParameterContents>> &elements);
+  std::vector<ArrayRef> add_output(const std::vector<std::shared_ptr<ParameterContents>> &elements);
 
   /// What stands in the Program for a node whose operands are already converted. It converts the variables of
   /// parameters, reads of images and the numbers of effects, and returns any other node as it is.

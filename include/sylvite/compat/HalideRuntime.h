@@ -1,0 +1,171 @@
+/* Halide's names for Sylvite's C interface. See docs/moving-from-halide.md. */
+#pragma once
+
+#include "sylvite/runtime/generated.h"
+
+#include <string.h>
+
+#define HALIDE_VERSION_MAJOR 21
+#define HALIDE_VERSION_MINOR 0
+#define HALIDE_VERSION_PATCH 0
+
+#define HALIDE_ALWAYS_INLINE inline __attribute__((always_inline))
+#define HALIDE_NEVER_INLINE __attribute__((noinline))
+#define HALIDE_EXPORT_SYMBOL __attribute__((visibility("default")))
+#define HALIDE_MUST_USE_RESULT __attribute__((warn_unused_result))
+#define HALIDE_ATTRIBUTE_ALIGN(bytes) __attribute__((aligned(bytes)))
+
+/* These are macros so that `struct halide_buffer_t` and `enum halide_error_code_t` work too. */
+#define halide_buffer_t sylvite_buffer_t
+#define halide_dimension_t sylvite_dimension_t
+#define halide_type_t sylvite_type_t
+#define halide_device_interface_t sylvite_device_interface_t
+#define halide_filter_argument_t sylvite_filter_argument_t
+#define halide_filter_metadata_t sylvite_filter_metadata_t
+#define halide_error_handler_t sylvite_error_handler_t
+#define halide_print_t sylvite_print_t
+#define halide_malloc_t sylvite_malloc_t
+#define halide_free_t sylvite_free_t
+
+#define halide_type_code_t sylvite_type_code_t
+#define halide_type_int sylvite_type_int
+#define halide_type_uint sylvite_type_uint
+#define halide_type_float sylvite_type_float
+#define halide_type_handle sylvite_type_handle
+#define halide_type_bfloat sylvite_type_bfloat
+#define halide_type_of sylvite_type_of
+
+#define halide_buffer_flags sylvite_buffer_flags
+#define halide_buffer_flag_host_dirty sylvite_buffer_flag_host_dirty
+#define halide_buffer_flag_device_dirty sylvite_buffer_flag_device_dirty
+
+#define halide_argument_kind_t sylvite_argument_kind_t
+#define halide_argument_kind_input_scalar sylvite_argument_kind_input_scalar
+#define halide_argument_kind_input_buffer sylvite_argument_kind_input_buffer
+#define halide_argument_kind_output_buffer sylvite_argument_kind_output_buffer
+
+#define halide_error_code_t sylvite_error_code_t
+#define halide_error_code_success sylvite_error_code_success
+#define halide_error_code_generic_error sylvite_error_code_generic_error
+#define halide_error_code_explicit_bounds_too_small sylvite_error_code_explicit_bounds_too_small
+#define halide_error_code_bad_type sylvite_error_code_bad_type
+#define halide_error_code_access_out_of_bounds sylvite_error_code_access_out_of_bounds
+#define halide_error_code_buffer_allocation_too_large sylvite_error_code_buffer_allocation_too_large
+#define halide_error_code_buffer_extents_too_large sylvite_error_code_buffer_extents_too_large
+#define halide_error_code_constraints_make_required_region_smaller                                                     \
+  sylvite_error_code_constraints_make_required_region_smaller
+#define halide_error_code_constraint_violated sylvite_error_code_constraint_violated
+#define halide_error_code_param_too_small sylvite_error_code_param_too_small
+#define halide_error_code_param_too_large sylvite_error_code_param_too_large
+#define halide_error_code_out_of_memory sylvite_error_code_out_of_memory
+#define halide_error_code_buffer_argument_is_null sylvite_error_code_buffer_argument_is_null
+#define halide_error_code_copy_to_host_failed sylvite_error_code_copy_to_host_failed
+#define halide_error_code_copy_to_device_failed sylvite_error_code_copy_to_device_failed
+#define halide_error_code_device_malloc_failed sylvite_error_code_device_malloc_failed
+#define halide_error_code_device_sync_failed sylvite_error_code_device_sync_failed
+#define halide_error_code_device_free_failed sylvite_error_code_device_free_failed
+#define halide_error_code_no_device_interface sylvite_error_code_no_device_interface
+#define halide_error_code_internal_error sylvite_error_code_internal_error
+#define halide_error_code_device_run_failed sylvite_error_code_device_run_failed
+#define halide_error_code_unaligned_host_ptr sylvite_error_code_unaligned_host_ptr
+#define halide_error_code_bad_fold sylvite_error_code_bad_fold
+#define halide_error_code_fold_factor_too_small sylvite_error_code_fold_factor_too_small
+#define halide_error_code_requirement_failed sylvite_error_code_requirement_failed
+#define halide_error_code_buffer_extents_negative sylvite_error_code_buffer_extents_negative
+#define halide_error_code_gpu_device_error sylvite_error_code_gpu_device_error
+#define halide_error_code_specialize_fail sylvite_error_code_specialize_fail
+#define halide_error_code_device_wrap_native_failed sylvite_error_code_device_wrap_native_failed
+#define halide_error_code_device_detach_native_failed sylvite_error_code_device_detach_native_failed
+#define halide_error_code_host_is_null sylvite_error_code_host_is_null
+#define halide_error_code_host_and_device_dirty sylvite_error_code_host_and_device_dirty
+#define halide_error_code_buffer_is_null sylvite_error_code_buffer_is_null
+#define halide_error_code_incompatible_device_interface sylvite_error_code_incompatible_device_interface
+#define halide_error_code_bad_dimensions sylvite_error_code_bad_dimensions
+#define halide_error_code_storage_bound_too_small sylvite_error_code_storage_bound_too_small
+#define halide_error_code_split_factor_not_positive sylvite_error_code_split_factor_not_positive
+
+#define halide_set_error_handler sylvite_set_error_handler
+#define halide_set_custom_print sylvite_set_custom_print
+#define halide_set_custom_malloc sylvite_set_custom_malloc
+#define halide_set_custom_free sylvite_set_custom_free
+#define halide_set_num_threads sylvite_set_num_threads
+#define halide_get_num_threads sylvite_get_num_threads
+#define halide_cuda_device_interface sylvite_cuda_device_interface
+#define halide_register_argv_and_metadata sylvite_register_argv_and_metadata
+
+/* Where Sylvite's functions take a context, Halide's take only the pointer that the handlers get. */
+static inline void halide_error(void *user_context, const char *message) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  sylvite_error(&context, message);
+}
+
+static inline void halide_print(void *user_context, const char *text) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  sylvite_print(&context, text);
+}
+
+static inline void *halide_malloc(void *user_context, size_t bytes) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_malloc(&context, bytes);
+}
+
+static inline void halide_free(void *user_context, void *pointer) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  sylvite_free(&context, pointer);
+}
+
+static inline int halide_copy_to_host(void *user_context, halide_buffer_t *buffer) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_copy_to_host(&context, buffer);
+}
+
+static inline int halide_copy_to_device(void *user_context, halide_buffer_t *buffer,
+                                        const halide_device_interface_t *device) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_copy_to_device(&context, buffer, device);
+}
+
+static inline int halide_device_malloc(void *user_context, halide_buffer_t *buffer,
+                                       const halide_device_interface_t *device) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_device_malloc(&context, buffer, device);
+}
+
+static inline int halide_device_free(void *user_context, halide_buffer_t *buffer) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_device_free(&context, buffer);
+}
+
+static inline int halide_device_sync(void *user_context, halide_buffer_t *buffer) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_device_sync(&context, buffer);
+}
+
+static inline int halide_device_wrap_native(void *user_context, halide_buffer_t *buffer, uint64_t pointer,
+                                            const halide_device_interface_t *device) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_device_wrap_native(&context, buffer, pointer, device);
+}
+
+static inline int halide_device_detach_native(void *user_context, halide_buffer_t *buffer) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_device_detach_native(&context, buffer);
+}
+
+/* Device temporaries are always pooled. Passing false empties the pool. */
+static inline int halide_reuse_device_allocations(void *user_context, bool reuse) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return reuse ? 0 : sylvite_release_unused_device_allocations(&context);
+}
