@@ -130,6 +130,8 @@ TEST_F(Definitions, AScatterComputesAllItsValuesFirst) {
   h(x) = data(g(x)[1]) * 10 + g(x)[0];
   g.compute_root();
   EXPECT_THAT(values_of(h, {4}), ElementsAre(41, 20, 43, 22));
+  g.update().gpu_single_thread().serial(pairs);
+  EXPECT_THAT(values_of(h, {4}, Target("host-cuda")), ElementsAre(41, 20, 43, 22));
 }
 
 TEST_F(Definitions, ThePartsOfAnUpdateCanBeReused) {
@@ -220,8 +222,11 @@ TEST_F(Definitions, RandomNumbersAreUniformAndIgnoreTheSchedule) {
 
   f.vectorize(x, 8).parallel(y);
   EXPECT_EQ(elements<float>(f.realize({size, size})[0]), values);
+  f.serial(y).gpu_blocks(y).gpu_threads(x);
+  const Target gpu("host-cuda");
+  EXPECT_EQ(elements<float>(f.realize({size, size}, gpu)[0]), values);
   seed.set(2);
-  EXPECT_NE(elements<float>(f.realize({size, size})[0]), values);
+  EXPECT_NE(elements<float>(f.realize({size, size}, gpu)[0]), values);
 }
 
 struct Transcript : JITUserContext {

@@ -19,7 +19,7 @@ protected:
   using Builder = Expr (*)(const Expr &, const Expr &);
   using Reference = int64_t (*)(int64_t, int64_t);
 
-  /// Compares each operation with its reference, on every pair of these values.
+  /// Compares each operation with its reference, on every pair of these values: scalar, in vectors and on the GPU.
   template <class T>
   void expect_on_pairs(const std::vector<T> &values, const std::vector<std::pair<Builder, Reference>> &operations) {
     const Buffer<T> inputs = buffer_of(values);
@@ -28,9 +28,19 @@ protected:
     for (const auto &[build, reference] : operations) {
       results.push_back(i64(build(inputs(x), inputs(y))));
     }
+    const std::vector<int> sizes(2, inputs.width());
     Func all("all");
     all(x, y) = Tuple(results);
-    const Realization computed = all.realize({inputs.width(), inputs.width()});
+    expect_results(all.realize(sizes), values, operations);
+    expect_results(all.vectorize(x, 8).realize(sizes), values, operations);
+    Func on_gpu("on_gpu");
+    on_gpu(x, y) = Tuple(results);
+    expect_results(on_gpu.gpu_tile(x, xi, 32).realize(sizes, Target("host-cuda")), values, operations);
+  }
+
+  template <class T>
+  static void expect_results(const Realization &computed, const std::vector<T> &values,
+                             const std::vector<std::pair<Builder, Reference>> &operations) {
     for (size_t i = 0; i < operations.size(); i++) {
       const Buffer<int64_t> result = computed[i];
       int wrong = 0;

@@ -69,6 +69,16 @@ TEST_F(Rfactor, KeepsAHistogramWithAPredicate) {
       6);
 }
 
+TEST_F(Rfactor, SpreadsAReductionOverTheGPU) {
+  f() += value;
+  const std::vector<int> before = values_of(f, {});
+  Func per_block = f.update().split(r.x, ro, ri, 4).rfactor(r.y, y);
+  Func per_thread = per_block.update().rfactor(ri, u);
+  per_block.compute_root().gpu_blocks(y).update().gpu_blocks(y);
+  per_thread.compute_at(per_block, y).gpu_threads(u).update().gpu_threads(u);
+  EXPECT_EQ(values_of(f, {}, Target("host-cuda")), before);
+}
+
 TEST_F(Rfactor, AppliesAgainToBothHalves) {
   f(x) += value * x;
   expect_unchanged_by(
