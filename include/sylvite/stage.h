@@ -112,7 +112,7 @@ public:
   Self &gpu_threads(Loop x, DeviceAPI device = any_gpu);
   Self &gpu_threads(Loop x, Loop y, DeviceAPI device = any_gpu);
   Self &gpu_threads(Loop x, Loop y, Loop z, DeviceAPI device = any_gpu);
-  /// Spreads a loop of at most 32 iterations over the lanes of a warp.
+  /// Spreads a loop of at most 32 iterations over the lanes of a warp, which may read each other's Register storage.
   Self &gpu_lanes(Loop x, DeviceAPI device = any_gpu);
   /// Gives each iteration a warpgroup: 128 threads that work on tiles together.
   Self &gpu_warpgroups(Loop var);
@@ -168,6 +168,13 @@ public:
   /// these as a new pure Var. This stage then combines its values.
   Func rfactor(const std::vector<std::pair<RVar, Var>> &preserved);
   Func rfactor(const RVar &r, const Var &v);
+
+  /// Gives each iteration of `r`, which has a constant extent, a GPU thread that runs the other RVars of this
+  /// associative update. A tree then combines their results: by shuffles in a warp, and shared memory across warps.
+  /// Arrange the other RVars first.
+  Stage &gpu_reduce(const RVar &r);
+  /// Splits first, so that neighbouring threads take neighbouring iterations of `r`.
+  Stage &gpu_reduce(const RVar &r, int threads);
 
   /// Says that the default loops of this update are intended. It is an error if they have been scheduled.
   void unscheduled();

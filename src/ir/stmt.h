@@ -126,6 +126,8 @@ struct Allocate {
   bool is_thread_private = false;
   /// From `async()`: it is filled by threads of its own, which run ahead of its readers.
   bool is_async = false;
+  /// Whether a gpu_lanes loop computes it, so that the lanes of a warp may read each other's registers.
+  bool is_shared_by_lanes = false;
 };
 
 /// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.

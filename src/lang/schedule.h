@@ -48,6 +48,8 @@ struct StageSchedule {
   std::vector<std::string> matmul_loops;
   /// Whether `tile_matmul` may round float32 operands to tf32.
   bool allow_tf32 = false;
+  /// Set by `gpu_reduce`, whose lane loops may cover several warps.
+  bool lanes_span_warps = false;
   int blocks_per_sm = 0;
   int max_registers = 0;
 };
