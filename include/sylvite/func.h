@@ -1,6 +1,7 @@
 // Func: a value at every point of a grid, and the schedule that says where it is computed and stored.
 #pragma once
 
+#include "sylvite/extern_stage.h"
 #include "sylvite/pipeline.h"
 #include "sylvite/stage.h"
 
@@ -114,6 +115,27 @@ public:
   /// The pure definition.
   operator Stage() const;
 
+  /// Has a C function compute this Func. It gets these arguments, and then a buffer for each type.
+  /// See docs/scheduling.md.
+  void define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments,
+                     const std::vector<Type> &types, const std::vector<Var> &vars,
+                     NameMangling mangling = NameMangling::Default, DeviceAPI device = DeviceAPI::Host);
+  void define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments,
+                     const std::vector<Type> &types, int dimensions, NameMangling mangling = NameMangling::Default,
+                     DeviceAPI device = DeviceAPI::Host);
+  void define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments, Type type,
+                     const std::vector<Var> &vars, NameMangling mangling = NameMangling::Default,
+                     DeviceAPI device = DeviceAPI::Host) {
+    define_extern(function_name, arguments, std::vector<Type>{type}, vars, mangling, device);
+  }
+  void define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments, Type type,
+                     int dimensions, NameMangling mangling = NameMangling::Default,
+                     DeviceAPI device = DeviceAPI::Host) {
+    define_extern(function_name, arguments, std::vector<Type>{type}, dimensions, mangling, device);
+  }
+  bool is_extern() const;
+  const std::string &extern_function_name() const;
+
   /// For constraints on the buffers that this Func fills as an output.
   OutputImageParam output_buffer() const;
   std::vector<OutputImageParam> output_buffers() const;
@@ -126,6 +148,10 @@ public:
   /// Like `in`, but the new Func repeats this one's definitions and schedule instead of reading it.
   Func clone_in(const Func &consumer) const;
   Func clone_in(const std::vector<Func> &consumers) const;
+
+  /// For a Func that only reads another, as a wrapper does: makes it a copy in the GPU's memory, or in the host's.
+  Func copy_to_device(DeviceAPI device = DeviceAPI::Default_GPU);
+  Func copy_to_host();
 
   /// Computes what one iteration of a consumer's loop needs, at the start of that iteration.
   Func &compute_at(const Func &consumer, const VarOrRVar &var);
@@ -166,8 +192,16 @@ public:
   Func &pad_storage(const Var &var, int elements);
   /// Allocates exactly this extent. A call that needs more fails.
   Func &bound_storage(const Var &var, const Expr &extent);
+  /// Stores a dimension modulo `extent`. A call that needs more of it at once fails. `fold_forward` says which way the
+  /// window moves, where that cannot be proved.
+  Func &fold_storage(const Var &var, const Expr &extent, bool fold_forward = true);
 
-  /// Estimates and tags are for other tools, and change nothing here.
+  /// Reports each access, or each allocation and computation, to the `custom_trace` handler, or else prints it.
+  Func &trace_loads();
+  Func &trace_stores();
+  Func &trace_realizations();
+
+  /// Estimates and tags are for other tools, and change nothing here. A trace starts with the tags.
   Func &set_estimate(const Var &var, const Expr &min, const Expr &extent);
   Func &set_estimates(const Region &estimates);
   Func &add_trace_tag(const std::string &tag);
@@ -255,6 +289,7 @@ public:
                                const Target &target = get_target_from_environment()) const {
     pipeline().compile_to_lowered_stmt(filename, arguments, format, target);
   }
+  void print_loop_nest() const { pipeline().print_loop_nest(); }
   std::string lowered_stmt(const Target &target = Target()) const { return pipeline().lowered_stmt(target); }
   std::string compile_to_ptx(const Target &target = Target()) const { return pipeline().compile_to_ptx(target); }
 

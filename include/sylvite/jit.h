@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <type_traits>
+
+struct sylvite_trace_event_t;
 
 namespace sylvite {
 
@@ -16,6 +19,8 @@ struct JITHandlers {
   /// For the pipeline's host temporaries. Set both or neither.
   void *(*custom_malloc)(JITUserContext *context, size_t bytes) = nullptr;
   void (*custom_free)(JITUserContext *context, void *pointer) = nullptr;
+  /// Gets each event of the traced Funcs, and returns the id that later events name as their parent.
+  int32_t (*custom_trace)(JITUserContext *context, const sylvite_trace_event_t *event) = nullptr;
 };
 
 /// Passed to one call, and on to its handlers. Derive from it to carry data of your own.

@@ -210,6 +210,9 @@ public:
   }
 
   /// The Func over `_0`, `_1`... that every read goes through.
+  /// Reports each read of the image, as Func::trace_loads does.
+  void trace_loads();
+
   operator Func() const;
   /// See Func::in.
   Func in() const;

@@ -127,6 +127,8 @@ public:
                            const std::string &function_name = "",
                            const Target &target = get_target_from_environment()) const;
 
+  /// Prints an outline of the loops, and of where each Func is stored and computed, to stdout.
+  void print_loop_nest() const;
   /// Writes the loops that the schedule gives, after every pass.
   void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
                                StmtOutputFormat format = Text, const Target &target = get_target_from_environment());

@@ -51,6 +51,19 @@ enum class TailStrategy {
 /// Whether a loop is split into an interior without edge handling and the edges around it.
 enum class Partition { Auto, Never, Always };
 
+/// Which iterations of two loops `compute_with` runs together.
+enum class LoopAlignStrategy {
+  /// Their first ones, or their last ones.
+  AlignStart,
+  AlignEnd,
+  /// Those at the same coordinate. Auto means this too.
+  NoAlign,
+  Auto,
+};
+
+/// What a prefetch does past the end of an array. A prefetch never faults, so all three give the same code.
+enum class PrefetchBoundStrategy { Clamp, GuardWithIf, NonFaulting };
+
 /// The hardware that `gpu_copy` uses.
 enum class CopyEngine {
   /// The block's threads, each moving a few bytes at a time.

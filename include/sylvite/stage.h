@@ -81,6 +81,23 @@ public:
   Self &vectorize(Loop var, const Expr &factor, TailStrategy tail = auto_tail);
   Self &unroll(Loop var, const Expr &factor, TailStrategy tail = auto_tail);
 
+  /// Shares this stage's loops, from the outermost to `var`, with a stage that neither reads it nor is read by it.
+  Self &compute_with(const Stage &other, Loop var, LoopAlignStrategy align = LoopAlignStrategy::Auto);
+  Self &compute_with(const Stage &other, Loop var, const std::vector<std::pair<VarOrRVar, LoopAlignStrategy>> &align);
+  Self &compute_with(const LoopLevel &level, LoopAlignStrategy align = LoopAlignStrategy::Auto);
+  Self &compute_with(const LoopLevel &level, const std::vector<std::pair<VarOrRVar, LoopAlignStrategy>> &align);
+
+  /// In each iteration of `at`, fetches into the cache what it would read of a Func or an image if the loop `from`
+  /// were `offset` iterations further on.
+  Self &prefetch(const Func &source, Loop at, Loop from, const Expr &offset = 1,
+                 PrefetchBoundStrategy strategy = PrefetchBoundStrategy::GuardWithIf);
+  template <class Image>
+    requires(!std::is_convertible_v<Image, const Func &>)
+  Self &prefetch(const Image &source, Loop at, Loop from, const Expr &offset = 1,
+                 PrefetchBoundStrategy /*strategy*/ = PrefetchBoundStrategy::GuardWithIf) {
+    return prefetch_source_of(source(std::vector<Expr>(source.dimensions(), 0)), at, from, offset);
+  }
+
   Self &partition(Loop var, Partition policy);
   Self &never_partition(Loops vars);
   Self &always_partition(Loops vars);
@@ -155,6 +172,8 @@ public:
 private:
   friend Self;
   LoopDirectives() = default;
+
+  Self &prefetch_source_of(const Expr &read, Loop at, Loop from, const Expr &offset);
 };
 
 class Stage : public LoopDirectives<Stage> {

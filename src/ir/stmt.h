@@ -137,6 +137,8 @@ struct Realize {
   /// The index in Program::functions.
   int function = 0;
   Stmt body;
+  /// Until `fold_storage` has run: what each coordinate is stored modulo, if anything.
+  std::vector<Expr> folds = {};
 };
 
 /// What `gpu_copy` asked for.
@@ -179,6 +181,10 @@ struct Produce {
   MatmulRequest matmul = {};
   /// 0 unless the schedule set it.
   int max_registers = 0;
+  /// On the host, from `async()`: it holds all the stages of a Func that is a task of its own.
+  bool is_task = false;
+  /// The variable of the loop in which that task may be one iteration ahead of its readers, if there is one.
+  Expr leads_loop = {};
 };
 
 /// Fails the call with `code` unless the condition holds. Only the host runs these.

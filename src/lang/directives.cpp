@@ -66,6 +66,24 @@ Stage add_specialization(const Stage &stage, const ir::Expr &condition, const st
   return handle_to(func, definition.specializations.back().definition);
 }
 
+using Alignments = std::vector<std::pair<VarOrRVar, LoopAlignStrategy>>;
+
+void share_loops(const Stage &stage, const LoopLevel &level, LoopAlignStrategy usual, const Alignments &alignments) {
+  LoopEditor loops(stage, "compute_with");
+  ir::SharedLoops shared;
+  shared.alignment = usual;
+  for (const auto &[var, alignment] : alignments) {
+    shared.alignments.emplace_back(loops.loop(var).name, alignment);
+  }
+  loops.schedule().shared_loops = std::move(shared);
+  loops.commit();
+  ir::Access::definition(stage)->computed_with = ir::Access::contents(level);
+}
+
+LoopLevel level_in(const Stage &stage, const VarOrRVar &var) {
+  return {ir::handle_to(*ir::Access::func(stage)), var, ir::Access::definition(stage)->index};
+}
+
 } // namespace
 
 template <class Self>
@@ -155,6 +173,46 @@ template <class Self>
 Self &LoopDirectives<Self>::unroll(Loop var, const Expr &factor, TailStrategy tail) {
   return edit(*this, "unroll",
               [&](LoopEditor &loops) { loops.set_kind({loops.split_off(var, factor, tail)}, LoopKind::Unrolled); });
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::compute_with(const Stage &other, Loop var, LoopAlignStrategy align) {
+  return compute_with(level_in(other, var), align);
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::compute_with(const Stage &other, Loop var, const Alignments &align) {
+  return compute_with(level_in(other, var), align);
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::compute_with(const LoopLevel &level, LoopAlignStrategy align) {
+  share_loops(static_cast<Self &>(*this), level, align, {});
+  return static_cast<Self &>(*this);
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::compute_with(const LoopLevel &level, const Alignments &align) {
+  share_loops(static_cast<Self &>(*this), level, LoopAlignStrategy::Auto, align);
+  return static_cast<Self &>(*this);
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::prefetch(const Func &source, Loop at, Loop from, const Expr &offset,
+                                     PrefetchBoundStrategy /*strategy*/) {
+  const ir::FuncContents &func = ir::contents_of(source);
+  check_defined(func, "it is prefetched");
+  const Stage stage = static_cast<Self &>(*this);
+  const ir::Expr read = call_func(ir::Access::func(stage).get(), func, std::vector<ir::Expr>(func.dimensions, 0), 0);
+  return prefetch_source_of(ir::wrap(read), at, from, offset);
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::prefetch_source_of(const Expr &read, Loop at, Loop from, const Expr &offset) {
+  return edit(*this, "prefetch", [&](LoopEditor &loops) {
+    loops.schedule().prefetches.push_back({ir::unwrap(read), loops.loop(at).name, loops.loop(from).name,
+                                           ir::uniform_int(offset, "The offset of a prefetch")});
+  });
 }
 
 template <class Self>

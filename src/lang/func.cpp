@@ -354,6 +354,36 @@ Func &Func::bound_storage(const Var &var, const Expr &extent) {
   return *this;
 }
 
+Func &Func::fold_storage(const Var &var, const Expr &extent, bool fold_forward) {
+  const ir::Expr factor = positive_int(extent, "The extent in " + name() + ".fold_storage");
+  ir::DimensionSchedule &dimension = edit_dimension(*contents_, var, "fold_storage");
+  dimension.fold_factor = factor;
+  dimension.folds_forward = fold_forward;
+  return *this;
+}
+
+Func &Func::trace_loads() {
+  contents_->schedule.traces_loads = true;
+  contents_->edits.note();
+  return *this;
+}
+
+Func &Func::trace_stores() {
+  contents_->schedule.traces_stores = true;
+  contents_->edits.note();
+  return *this;
+}
+
+Func &Func::trace_realizations() {
+  contents_->schedule.traces_realizations = true;
+  contents_->edits.note();
+  return *this;
+}
+
+void ImageParam::trace_loads() {
+  operator Func().trace_loads();
+}
+
 Func &Func::set_estimate(const Var &var, const Expr &min, const Expr &extent) {
   const int dimension = dimension_of(*contents_, var, "set_estimate");
   for (const OutputImageParam &buffer : output_buffers()) {
@@ -371,6 +401,7 @@ Func &Func::set_estimates(const Region &estimates) {
 
 Func &Func::add_trace_tag(const std::string &tag) {
   contents_->trace_tags.push_back(tag);
+  contents_->edits.note();
   return *this;
 }
 

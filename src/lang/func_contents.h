@@ -35,6 +35,8 @@ struct Definition {
   /// The RDom that those two were copied from, so that `update_value` can give its RVars back.
   std::weak_ptr<Domain> domain;
   StageSchedule schedule;
+  /// From `compute_with`: the stage and the loop that go into the schedule's `shared_loops`.
+  std::shared_ptr<LevelContents> computed_with;
   /// From `atomic(true)`.
   bool is_vouched_for = false;
   bool is_scheduled = false;
@@ -65,6 +67,8 @@ struct FuncContents : Entity {
   std::atomic<const char *> frozen_because = nullptr;
   /// Whether it only reads an ImageParam.
   bool is_image = false;
+  /// The C function that computes it, if one does.
+  std::string extern_name;
 
   /// The levels in here are not used: those below are, and null means the default.
   FunctionSchedule schedule;

@@ -53,6 +53,9 @@ struct Function {
   /// An output is computed and stored at Root.
   FunctionSchedule schedule;
   bool is_output = false;
+  /// From `define_extern`. Its one stage has a Call as each value, in whose operands a Load stands for a whole Array.
+  bool is_extern = false;
+  std::vector<std::string> trace_tags;
 };
 
 struct ScalarArgument {
@@ -104,6 +107,8 @@ struct Program {
   /// Inputs, then outputs in the pipeline's order.
   std::vector<BufferArgument> buffers;
   std::vector<Requirement> requirements;
+  /// The inputs whose loads are traced.
+  std::vector<ArrayRef> traced_inputs;
   /// Null for the defaults.
   std::shared_ptr<const CompileOptions> options;
 };

@@ -35,6 +35,25 @@ struct Loop {
   Partition partition = Partition::Auto;
 };
 
+/// From `prefetch`.
+struct Prefetch {
+  /// A read of any one point of the Func or the image.
+  Expr source;
+  std::string at, from;
+  Expr offset;
+};
+
+/// From `compute_with`.
+struct SharedLoops {
+  /// The other stage, by its index in Program::functions and in that Function.
+  int function = -1, stage = 0;
+  /// The innermost loop that is shared.
+  std::string loop;
+  /// For the loops that `alignments` does not name.
+  LoopAlignStrategy alignment = LoopAlignStrategy::Auto;
+  std::vector<std::pair<std::string, LoopAlignStrategy>> alignments;
+};
+
 struct StageSchedule {
   std::vector<Split> splits;
   /// Innermost first.
@@ -52,6 +71,8 @@ struct StageSchedule {
   bool lanes_span_warps = false;
   int blocks_per_sm = 0;
   int max_registers = 0;
+  std::vector<Prefetch> prefetches;
+  std::optional<SharedLoops> shared_loops;
 };
 
 /// A place in the loop nest.
@@ -77,6 +98,7 @@ struct DimensionSchedule {
   Expr storage_alignment, storage_extent, fold_factor;
   /// From `pad_storage`: elements added after each run along this dimension, once it is aligned.
   int storage_padding = 0;
+  bool folds_forward = true;
 };
 
 struct FunctionSchedule {
@@ -89,6 +111,9 @@ struct FunctionSchedule {
   /// 0 without `ring_buffer`.
   int ring_slots = 0;
   bool async = false;
+  /// From `copy_to_host`.
+  bool is_host_copy = false;
+  bool traces_loads = false, traces_stores = false, traces_realizations = false;
 };
 
 } // namespace sylvite::ir

@@ -166,7 +166,33 @@ private:
       return load(program_.functions[index->second].arrays[node->payload], node->operands);
     }
     const Expr &image_read = callee.definitions[0].values[0];
-    return arguments_.convert_node(with_operands(image_read, node->operands));
+    Expr read = arguments_.convert_node(with_operands(image_read, node->operands));
+    if (callee.schedule.traces_loads) {
+      program_.traced_inputs.push_back(read.array());
+    }
+    return read;
+  }
+
+  void convert_prefetch(const FuncContents &func, Prefetch &prefetch) {
+    if (FuncContents *named = callee_of(prefetch.source)) {
+      const FuncContents &source = *resolve_call(func, named);
+      if (!source.is_image && !index_of_.contains(source.id)) {
+        user_error(func.name, " prefetches ", source.name, ", which is not part of the pipeline.");
+      }
+    }
+    prefetch.source = convert_node(func, prefetch.source);
+    prefetch.offset = arguments_.convert(prefetch.offset);
+  }
+
+  void convert_shared_loops(const FuncContents &func, const Definition &definition, SharedLoops &shared) {
+    snapshot_.observers.emplace_back(definition.computed_with->edits);
+    const Level level = convert_level(func, definition.computed_with, "compute_with", {});
+    if (level.kind != Level::Kind::Loop) {
+      user_error(stage_name(func, definition), ".compute_with must name a loop of another stage.");
+    }
+    shared.function = level.function;
+    shared.stage = level.stage >= 0 ? level.stage : static_cast<int>(funcs_[level.function]->definitions.size()) - 1;
+    shared.loop = level.loop;
   }
 
   /// `converted` has the pure variables. Versions of a stage share an RVar if it has the same range in them.
@@ -191,6 +217,12 @@ private:
     for (Split &split : stage.schedule.splits) {
       split.factor = arguments_.convert(split.factor);
     }
+    for (Prefetch &prefetch : stage.schedule.prefetches) {
+      convert_prefetch(func, prefetch);
+    }
+    if (stage.schedule.shared_loops) {
+      convert_shared_loops(func, definition, *stage.schedule.shared_loops);
+    }
     for (const auto &[condition, specialized, failure] : definition.specializations) {
       stage.specializations.push_back(
           {arguments_.convert(condition), convert_stage(func, specialized, pure_variables), failure});
@@ -209,6 +241,12 @@ private:
       function.stages.push_back(convert_stage(func, definition, variables));
     }
     function.schedule = convert_schedule(func, function.is_output);
+    function.is_extern = !func.extern_name.empty();
+    function.trace_tags = func.trace_tags;
+    if (function.is_extern && func.definitions[0].is_scheduled) {
+      user_error(func.name, " is an extern stage, and scheduling the loops of one is unsupported. To run it in ",
+                 "pieces, compute it at a loop of its consumer, or of ", func.name, ".in().");
+    }
   }
 
   Snapshot &snapshot_;

@@ -46,6 +46,7 @@ FuncContents &make_clone(FuncContents &func, const std::string &name) {
   clone.store = func.store;
   clone.hoist = func.hoist;
   clone.wrapped = func.wrapped;
+  clone.extern_name = func.extern_name;
   clone.frozen_because = "it is a clone";
   make_output_buffers(clone);
   redirect(clone, [&](FuncContents *callee) { return callee == &func ? &clone : callee; });

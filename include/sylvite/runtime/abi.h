@@ -181,12 +181,41 @@ private:
 #endif
 } sylvite_buffer_t;
 
+typedef enum sylvite_trace_event_code_t {
+  sylvite_trace_load = 0,
+  sylvite_trace_store = 1,
+  sylvite_trace_begin_realization = 2,
+  sylvite_trace_end_realization = 3,
+  sylvite_trace_produce = 4,
+  sylvite_trace_end_produce = 5,
+  sylvite_trace_consume = 6,
+  sylvite_trace_end_consume = 7,
+  sylvite_trace_begin_pipeline = 8,
+  sylvite_trace_end_pipeline = 9,
+  sylvite_trace_tag = 10
+} sylvite_trace_event_code_t;
+
+/** One step of a traced pipeline. Its pointers are valid until the handler returns. */
+typedef struct sylvite_trace_event_t {
+  const char *func;
+  void *value;          /**< The one element that is loaded or stored; otherwise null. */
+  int32_t *coordinates; /**< Of that element; otherwise the min and the extent of each dimension. */
+  const char *trace_tag;
+  sylvite_type_t type;
+  sylvite_trace_event_code_t event;
+  int32_t parent_id;
+  int32_t value_index; /**< The tuple element. */
+  int32_t dimensions;  /**< The length of `coordinates`. */
+} sylvite_trace_event_t;
+
 /** Handlers may be called from any thread. Their first argument is the context's user_context. */
 typedef void (*sylvite_error_handler_t)(void *user_context, const char *message);
 typedef void (*sylvite_print_t)(void *user_context, const char *text);
 /** Returns null if out of memory. If the memory is not aligned to 64 bytes, it is freed and a little more asked for. */
 typedef void *(*sylvite_malloc_t)(void *user_context, size_t bytes);
 typedef void (*sylvite_free_t)(void *user_context, void *pointer);
+/** Returns the id that later events name as their parent. */
+typedef int32_t (*sylvite_trace_t)(void *user_context, const sylvite_trace_event_t *event);
 
 /** How one call runs. Zero it, then set what you need: a null field, or a null context, means the default. */
 typedef struct sylvite_context_t {
@@ -196,7 +225,8 @@ typedef struct sylvite_context_t {
   sylvite_print_t custom_print;         /**< Default: writes to stdout. */
   sylvite_malloc_t custom_malloc;       /**< For a pipeline's host temporaries. Set both or neither. */
   sylvite_free_t custom_free;
-  void *reserved[10]; /**< Must be null. */
+  sylvite_trace_t custom_trace; /**< Default: prints a line for each event. */
+  void *reserved[9];            /**< Must be null. */
 } sylvite_context_t;
 
 /** Replace the process-wide defaults, and return the previous ones. Null restores the built-in handler. */
@@ -204,6 +234,7 @@ sylvite_error_handler_t sylvite_set_error_handler(sylvite_error_handler_t handle
 sylvite_print_t sylvite_set_custom_print(sylvite_print_t handler);
 sylvite_malloc_t sylvite_set_custom_malloc(sylvite_malloc_t handler);
 sylvite_free_t sylvite_set_custom_free(sylvite_free_t handler);
+sylvite_trace_t sylvite_set_custom_trace(sylvite_trace_t handler);
 
 /** Call the handler that a pipeline would. */
 void sylvite_error(const sylvite_context_t *context, const char *message);
