@@ -8,7 +8,6 @@ namespace sylvite {
 using ir::Access;
 using ir::Definition;
 using ir::FuncContents;
-using ir::unwrap;
 using ir::user_error;
 using ir::wrap;
 

@@ -149,8 +149,8 @@ std::vector<FuncContents *> producers_first(const std::vector<FuncContents *> &o
     bool producers_are_done;
   };
   std::vector<Step> waiting;
-  for (auto output = outputs.rbegin(); output != outputs.rend(); ++output) {
-    waiting.push_back({*output, false});
+  for (size_t i = outputs.size(); i-- > 0;) {
+    waiting.push_back({outputs[i], false});
   }
   std::vector<FuncContents *> order;
   std::unordered_set<FuncContents *> seen;
@@ -162,8 +162,8 @@ std::vector<FuncContents *> producers_first(const std::vector<FuncContents *> &o
     } else if (seen.insert(func).second) {
       waiting.push_back({func, true});
       const std::vector<FuncContents *> callees = callees_of(*func);
-      for (auto callee = callees.rbegin(); callee != callees.rend(); ++callee) {
-        waiting.push_back({resolve_call(*func, *callee), false});
+      for (size_t i = callees.size(); i-- > 0;) {
+        waiting.push_back({resolve_call(*func, callees[i]), false});
       }
     }
   }
