@@ -12,7 +12,7 @@ add_dependencies(sylvite_app_support sylvite_sim)
 sylvite_glob(matmul_sources matmul)
 set(matmul_programs ${matmul_sources})
 list(FILTER matmul_programs INCLUDE REGEX "_bench\\.cpp$")
-list(FILTER matmul_sources EXCLUDE REGEX "_bench\\.cpp$")
+list(FILTER matmul_sources EXCLUDE REGEX "(_bench\\.cpp|/ahead_of_time/[^/]*)$")
 add_library(sylvite_matmul STATIC ${matmul_sources})
 target_link_libraries(sylvite_matmul PUBLIC sylvite_app_support)
 
@@ -21,6 +21,16 @@ foreach(source IN LISTS matmul_programs)
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE sylvite_matmul)
 endforeach()
+
+# The ring schedule again, compiled at build time, for any CPU of this architecture.
+sylvite_add_generator(matmul_generator SOURCES matmul/ahead_of_time/generator.cpp LINK_LIBRARIES sylvite_matmul)
+set_target_properties(matmul_generator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+sylvite_add_library(ring_matmul FROM matmul_generator
+  TARGETS cmake-cuda-cuda_capability_80 cmake-cuda-cuda_capability_90)
+target_link_libraries(matmul_bench PRIVATE ring_matmul)
+add_executable(matmul_from_c matmul/ahead_of_time/matmul_from_c.c)
+target_link_libraries(matmul_from_c PRIVATE ring_matmul)
+add_dependencies(matmul_from_c sylvite_sim)
 
 # Only making and checking matrices takes host time.
 set_source_files_properties(${support_sources} ${matmul_sources} ${matmul_programs} PROPERTIES COMPILE_OPTIONS -O1)

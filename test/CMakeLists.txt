@@ -59,6 +59,11 @@ if(SYLVITE_BUILD_APPS)
   add_test(NAME matmul_bench.sizes COMMAND matmul_bench --check --size 256,100x99x101,1)
   add_test(NAME matmul_bench.skips_what_cannot_run COMMAND matmul_bench --check --size 32 --schedule naive,ring
     --block-m 8,64 --stages 2,100)
+  add_test(NAME matmul_bench.ahead_of_time COMMAND matmul_bench --check --ahead-of-time --size 64,70x132x33)
+  add_test(NAME matmul_from_c.runs COMMAND matmul_from_c)
+  set_tests_properties(matmul_from_c.runs PROPERTIES ENVIRONMENT SYLVITE_DEVICE=sim)
+  add_test(NAME matmul_from_c.is_small COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check_program.sh
+    $<TARGET_FILE:matmul_from_c>)
   add_test(NAME matmul_bench.layouts COMMAND matmul_bench --check --schedule naive --size 20x40x24
     --type f32,tf32,bf16,f16,i8 --transpose nn,nt,tn,tt --batch 1,3)
 endif()

@@ -1,6 +1,8 @@
 // Checks and times the matmul schedules. See --help.
+#include "matmul/ahead_of_time/built_in.h"
 #include "matmul/operands.h"
 #include "matmul/options.h"
+#include "ring_matmul.h"
 #include "support/benchmarks.h"
 #include "support/device_target.h"
 #include "support/flags.h"
@@ -54,10 +56,11 @@ bool is_over_device_limit(const std::string &error) {
 // Runs the candidates for one problem. Its messages go to stderr, apart from the results.
 class SweepRunner {
 public:
-  SweepRunner(const Sweep &sweep, const Target &target)
-      : sweep_(sweep), operands_(sweep.problem), compiled_(sweep.candidates.size()) {
+  SweepRunner(const Sweep &sweep, const Target &target, bool ahead_of_time)
+      : sweep_(sweep), ahead_of_time_(ahead_of_time), operands_(sweep.problem), compiled_(sweep.candidates.size()) {
+    const Problem &problem = ahead_of_time ? built_in_problem : sweep.problem;
     parallel_for(static_cast<int64_t>(compiled_.size()),
-                 [&](int64_t i) { compiled_[i] = compile(sweep.problem, sweep.candidates[i], target); });
+                 [&](int64_t i) { compiled_[i] = compile(problem, sweep.candidates[i], target); });
   }
 
   const Sweep &sweep() const { return sweep_; }
@@ -91,7 +94,8 @@ public:
       state.SkipWithError(error.c_str());
       return;
     }
-    AlternatingRounds rounds(launch(index), baseline());
+    const Launch rival = ahead_of_time_ ? launch_jit(index) : baseline();
+    AlternatingRounds rounds(launch(index), rival);
     while (state.KeepRunning()) {
       state.SetIterationTime(rounds.run());
     }
@@ -101,10 +105,10 @@ public:
     state.counters[rate] = score;
     state.counters["registers"] = resources(index).registers;
     state.counters["local_bytes"] = resources(index).local_bytes;
-    if (baseline()) {
+    if (rival) {
       score = rounds.speed_ratio();
       state.counters["ratio"] = score;
-      state.counters["cuBLAS"] = teraoperations / rounds.baseline_seconds();
+      state.counters[ahead_of_time_ ? "JIT" : "cuBLAS"] = teraoperations / rounds.baseline_seconds();
     }
     if (score > best_score_) {
       best_score_ = score;
@@ -125,6 +129,17 @@ public:
 
 private:
   Launch launch(size_t index) {
+    if (!ahead_of_time_) {
+      return launch_jit(index);
+    }
+    return [this] {
+      if (const int code = ring_matmul(operands_.a(), operands_.b(), operands_.c())) {
+        throw RuntimeError(sylvite_last_error(), code);
+      }
+    };
+  }
+
+  Launch launch_jit(size_t index) {
     return [this, index] { compiled_[index].callable(operands_.a(), operands_.b(), operands_.c()); };
   }
 
@@ -147,6 +162,7 @@ private:
   }
 
   const Sweep &sweep_;
+  bool ahead_of_time_;
   Operands operands_;
   std::vector<Compiled> compiled_;
   Launch baseline_;
@@ -172,7 +188,7 @@ void print_check(const Candidate &candidate, const KernelResources &resources, b
 bool check_all(const Options &options, const Target &target) {
   bool ok = true;
   for (const Sweep &sweep : options.sweeps) {
-    SweepRunner runner(sweep, target);
+    SweepRunner runner(sweep, target, options.ahead_of_time);
     for (size_t i = 0; i < sweep.candidates.size(); i++) {
       if (options.show_counts) {
         SYLVITE_CU_FUNCTION(sylvite_sim_reset_counts)();
@@ -187,7 +203,7 @@ bool check_all(const Options &options, const Target &target) {
 }
 
 bool time_all(const Options &options, const Target &target) {
-  if (!cublas::available()) {
+  if (!options.ahead_of_time && !cublas::available()) {
     std::fprintf(stderr, "cuBLAS was not found, so there are no ratios. Put libcublas.so.13 on LD_LIBRARY_PATH.\n");
   }
   bool ok = true;
@@ -202,7 +218,7 @@ bool time_all(const Options &options, const Target &target) {
       const auto body = [&, i](benchmark::State &state) {
         if (!runner || &runner->sweep() != &sweep) {
           finish_sweep();
-          runner = std::make_unique<SweepRunner>(sweep, target);
+          runner = std::make_unique<SweepRunner>(sweep, target, options.ahead_of_time);
         }
         runner->time(i, state);
       };

@@ -1,5 +1,6 @@
 #include "matmul/options.h"
 
+#include "matmul/ahead_of_time/built_in.h"
 #include "support/flags.h"
 
 #include <algorithm>
@@ -174,6 +175,19 @@ void check_all_used(const Choices &choices, const std::vector<const Schedule *> 
   }
 }
 
+Sweep ahead_of_time_sweep(const Problem &problem, const Choices &choices) {
+  check_fits(problem);
+  const Schedule &schedule = built_in_schedule();
+  const bool has_other_flags = !choices.knobs.empty() || choices.schedules != std::vector{&schedule};
+  if (has_other_flags || problem.precision != built_in_problem.precision || problem.transpose_a ||
+      problem.transpose_b || problem.batch != 1 || problem.n % 4 != 0) {
+    throw UsageError("--ahead-of-time runs " + schedule.name +
+                     " as it was built, so only --size can vary, and N must be a multiple of 4.");
+  }
+  const std::string name = schedule.name + "/" + to_string(problem) + "/ahead_of_time";
+  return {problem, {{&schedule, schedule.default_knobs(built_in_problem), true, name}}};
+}
+
 void fill_in_defaults(Choices &choices) {
   const auto default_to = [](auto &values, const auto &value) {
     if (values.empty()) {
@@ -226,6 +240,8 @@ Options parse_options(int argc, char **argv) {
   Flags flags;
   flags.add_switch("check", "Verify without timing. With no GPU, this uses the simulator.", options.check_only);
   flags.add_switch("counts", "With --check on the simulator: show each kernel's accesses.", options.show_counts);
+  flags.add_switch("ahead-of-time", "Run ring as it was compiled at build time. `ratio` is its speed over JIT's.",
+                   options.ahead_of_time);
   add_problem_flags(flags, choices);
   add_schedule_flags(flags, choices);
   flags.add_switch("help", "Show this.", wants_help);
@@ -242,9 +258,13 @@ Options parse_options(int argc, char **argv) {
   }
 
   const std::vector<const Schedule *> named = choices.schedules;
+  if (options.ahead_of_time && named.empty()) {
+    choices.schedules = {&built_in_schedule()};
+  }
   fill_in_defaults(choices);
   for (const Problem &problem : all_problems(choices)) {
-    options.sweeps.push_back(sweep_of(problem, choices));
+    options.sweeps.push_back(options.ahead_of_time ? ahead_of_time_sweep(problem, choices)
+                                                   : sweep_of(problem, choices));
   }
   check_all_used(choices, named, options.sweeps);
   return options;

@@ -25,6 +25,7 @@ struct Options {
   std::vector<Sweep> sweeps;
   bool check_only = false;
   bool show_counts = false;
+  bool ahead_of_time = false; // Run the built-in function, against the same schedule compiled just in time.
   std::vector<std::string> benchmark_flags;
   std::string help; // If not empty, print this and stop.
 };

@@ -10,6 +10,9 @@ else()
   find_package(sylvite 0.1 REQUIRED)
 endif()
 
+# Whatever the build type, optimizing these programs would only slow the test.
+add_compile_options(-O0)
+
 add_executable(use_compiler use_compiler.cpp)
 target_link_libraries(use_compiler PRIVATE sylvite::sylvite)
 

@@ -10,7 +10,8 @@ static void count_error(void *user_context, const char *message) {
 int main(void) {
   uint8_t pixels[3] = {30, 60, 90}, result[3] = {0};
   halide_dimension_t shape[2] = {{0, 3, 1, 0}, {0, 1, 3, 0}};
-  struct halide_buffer_t input = {.host = pixels, .flags = halide_buffer_flag_host_dirty, .dimensions = 2, .dim = shape};
+  struct halide_buffer_t input = {
+      .host = pixels, .flags = halide_buffer_flag_host_dirty, .dimensions = 2, .dim = shape};
   input.type.code = halide_type_uint;
   input.type.bits = 8;
   halide_buffer_t output = input;
