@@ -1,5 +1,7 @@
 #include "arith/bounds.h"
 
+#include <algorithm>
+
 #include "arith/interval.h"
 #include "arith/learn.h"
 #include "arith/range.h"
@@ -154,12 +156,39 @@ private:
     if (moving.terms.size() < 2) {
       return result;
     }
+    if (Interval by_sides = bound_by_sides(form, moving); by_sides.is_bounded()) {
+      result = by_sides;
+    }
     // Terms may move together, as in x - (x / 8) * 8.
     Range together = range_of(context_, moving);
     Range apart = range_of_terms(context_, moving);
     auto offset = [&](int64_t value, bool is_better) { return is_better ? finish(fixed + value) : Expr(); };
     return overlap(context_, result,
                    {offset(together.min, together.min > apart.min), offset(together.max, together.max < apart.max)});
+  }
+
+  /// Takes a sum into a min or max that another of its terms cancels in, as in 8x + min(n - 8x, 8).
+  Interval bound_by_sides(const Linear &form, const Linear &moving) {
+    for (const Linear::Term &term : moving.terms) {
+      const Expr &atom = term.atom;
+      if ((atom.op() != Op::Min && atom.op() != Op::Max) || nested_extremes_ >= most_nested_conditions) {
+        continue;
+      }
+      Linear rest = combine(form, 1, single_term(atom), -term.coefficient);
+      Linear a = combine(rest, 1, short_form(atom[0]), term.coefficient);
+      Linear b = combine(rest, 1, short_form(atom[1]), term.coefficient);
+      auto cancels = [&](const Linear::Term &other) {
+        return other.atom != atom && (a.coefficient_of(other.atom) == 0 || b.coefficient_of(other.atom) == 0);
+      };
+      if (a.fits() && b.fits() && std::ranges::any_of(moving.terms, cancels)) {
+        nested_extremes_++;
+        std::vector<Interval> sides{bound_sum(a), bound_sum(b)};
+        nested_extremes_--;
+        Op op = (atom.op() == Op::Min) == (term.coefficient > 0) ? Op::Min : Op::Max;
+        return interval_of_operation(context_, binary(op, atom[0], atom[1]), sides);
+      }
+    }
+    return {};
   }
 
   /// Narrows the bounds of each atom of `form <= 0` by those of the others, for `inner` to use.
@@ -249,7 +278,7 @@ private:
   ExprMap<Interval> done_;
   /// What the conditions around the expression at hand say about some of its parts.
   ExprMap<Interval> narrowed_;
-  int nested_conditions_ = 0;
+  int nested_conditions_ = 0, nested_extremes_ = 0;
 };
 
 } // namespace

@@ -24,6 +24,7 @@
 #include "lower/flatten.h"
 #include "lower/inline_functions.h"
 #include "lower/partition_loops.h"
+#include "lower/require_positive_factors.h"
 #include "lower/size_storage.h"
 #include "lower/unroll_loops.h"
 #include "lower/vectorize_loops.h"
@@ -40,6 +41,7 @@ struct Pass {
 
 constexpr Pass passes[] = {
     // From the algorithm to loops over sized storage.
+    {"require_positive_factors", require_positive_factors},
     {"inline_functions", inline_functions},
     {"bound_indices", bound_indices},
     {"build_loop_nests", build_loop_nests},

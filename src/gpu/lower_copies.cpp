@@ -1,5 +1,6 @@
 #include "gpu/lower_copies.h"
 
+#include <algorithm>
 #include <set>
 
 #include "gpu/call_checks.h"
@@ -46,7 +47,12 @@ public:
       return If{branch->condition, rewrite_under(branch->condition, branch->then_case, is_spread),
                 rewrite_under(!branch->condition, branch->else_case, is_spread)};
     }
-    is_spread = s.kind() == StmtKind::Produce ? s.as<Produce>()->copy.requested : is_spread;
+    if (const auto *produce = s.as<Produce>()) {
+      is_spread = produce->copy.requested;
+      if (produce->is_update) {
+        std::ranges::for_each(produce->arrays, [&](const ArrayRef &array) { updated_.insert(array->id); });
+      }
+    }
     Analyzer::Scope known = analyzer_.enter(s);
     return map_children(s, [&](const Stmt &child) { return rewrite_stmt(child, is_spread); });
   }
@@ -109,6 +115,10 @@ private:
     if (!source.defined()) {
       refuse("its value is not a plain load: ", store.value, ". An asynchronous copy only moves bytes. Stage the ",
              "input with in() and compute from that, or store ", name, " in GPUShared.");
+    }
+    if (updated_.contains(store.target->entity->id)) {
+      refuse("it has an update, and asynchronous copies to one place land in any order. Give it one definition, or ",
+             "store it in GPUShared.");
     }
     const std::string &from = source->entity->name;
     if (written_.contains(source->entity->id) || source.array()->memory != MemoryType::Global) {
@@ -233,6 +243,8 @@ private:
   const Layouts &layouts_;
   Analyzer &analyzer_;
   std::set<uint64_t> written_;
+  /// The Arrays whose update stages have been reached.
+  std::set<uint64_t> updated_;
 };
 
 Stmt lower_in_kernels(const Stmt &s, const Module &module, const Layouts &layouts, Analyzer &analyzer) {

@@ -77,10 +77,6 @@ public:
     const auto *allocate = s.as<Allocate>();
     bool is_ring = allocate != nullptr && allocate->ring_slots > 0;
     if (is_ring) {
-      if (!is_shared(allocate->array->memory)) {
-        user_error(allocate->array->name, " has a ring_buffer in a GPU kernel, but it is stored in ",
-                   allocate->array->memory, ". Store it in GPUShared or GPUSharedAsync.");
-      }
       rings_[allocate->array->id] = {allocate->array, allocate->ring_slots, enclosing_.size(), allocate->is_async};
     }
     enclosing_.push_back(s);

@@ -145,6 +145,11 @@ public:
       return If{condition, then_case, rewrite_under(!branch->condition, branch->else_case)};
     }
     if (const auto *store = s.as<Store>(); store != nullptr && files_.contains(store->target->entity->id)) {
+      if (store->atomic && !files_.at(store->target->entity->id).is_private) {
+        const std::string &name = store->target->entity->name;
+        user_error(name, " is stored in Register, but ", stage_, " is atomic, and threads cannot update each other's ",
+                   "registers. Store ", name, " in GPUShared, or use rfactor.");
+      }
       Expr value = rewrite_expr(store->value);
       return Store{place(store->target, true, rewrite_expr(predicate_of(store->target))), value};
     }

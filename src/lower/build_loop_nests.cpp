@@ -9,6 +9,7 @@
 #include "lower/site.h"
 #include "lower/stage_body.h"
 #include "lower/stage_loops.h"
+#include "lower/stage_order.h"
 #include "lower/whole_tiles.h"
 
 namespace sylvite::ir {
@@ -114,13 +115,11 @@ private:
       }
     }
     std::vector<Stmt> steps = site.regions.checks;
-    for (const auto &[function, boxes] : site.regions.stages) {
-      if (is_computed_here(function)) {
-        check_outer_level(function, storage_[function].stored_at, site, &FunctionSchedule::store);
-        storage_[function].computed_at = &site;
-        for (int stage = 0; stage < std::ssize(boxes); stage++) {
-          steps.push_back(build_stage(function, stage, program_.functions[function].stages[stage], site));
-        }
+    for (int function : order_of_computing(program_, graph_, site.regions, is_computed_here)) {
+      check_outer_level(function, storage_[function].stored_at, site, &FunctionSchedule::store);
+      storage_[function].computed_at = &site;
+      for (int stage = 0; stage < std::ssize(program_.functions[function].stages); stage++) {
+        steps.push_back(build_whole_stage(function, stage, site));
       }
     }
     steps.push_back(inner());
@@ -202,6 +201,17 @@ private:
                    between->level.loop, ").");
       }
     }
+  }
+
+  /// A ring runs a stage ahead as one piece, with all of its specializations.
+  Stmt build_whole_stage(int index, int stage, const Site &site) {
+    const Function &function = program_.functions[index];
+    Stmt body = build_stage(index, stage, function.stages[stage], site);
+    if (function.schedule.ring_slots < 2 || body.kind() == StmtKind::Produce) {
+      return body;
+    }
+    return Produce{
+        .name = stage_name(function, stage), .arrays = storage_[index].arrays, .body = body, .is_update = stage > 0};
   }
 
   Stmt build_stage(int function, int stage_index, const Stage &stage, const Site &site, size_t first_special = 0) {
@@ -300,8 +310,7 @@ private:
       return true;
     }
     auto for_each_point = [&](const CallGraph::Read &read) { return is_computed_for_each_point(read.function, &nest); };
-    return loop + 1 == nest.loops.loops().size() &&
-           std::ranges::any_of(graph_.reads(nest.function, nest.stage_index), for_each_point);
+    return loop + 1 == nest.loops.loops().size() && std::ranges::any_of(graph_.reads(nest.function, nest.stage_index), for_each_point);
   }
 
   /// A guard goes as far out as its variables allow. In a kernel it encloses the store alone, and so never a barrier.
@@ -396,11 +405,15 @@ private:
       } else {
         reads_only_outside_kernel = false;
       }
-      if (source->kernel_entry != nullptr && source->depth >= own.computed_at->depth) {
-        return placed;
+      auto within = [&](const Site &outer, const Expr &access) {
+        const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
+        return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer_);
+      };
+      if (source->kernel_entry != nullptr && has_fixed_bounds(program_.functions[element.function])) {
+        placed = within(*site.kernel_entry, placed);
       }
-      const Box &needed = source->regions.stages.at(nest.function)[nest.stage_index];
-      return read_only_within(placed, function, nest.stage, needed, nest.loops.values(), analyzer_);
+      bool covers_tile = source->kernel_entry != nullptr && source->depth >= own.computed_at->depth;
+      return covers_tile ? placed : within(*source, placed);
     };
     auto place = [&](const Expr &e) {
       auto on_node = [&](const Expr &node) { return node.op() == Op::Load ? place_read(node) : node; };

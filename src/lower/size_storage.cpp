@@ -177,6 +177,10 @@ private:
     }
     bool is_bounded = std::ranges::all_of(constant_bounds, &Expr::defined);
     MemoryType memory = choose_memory(function, footprint, position, is_bounded ? bounded_bytes : -1);
+    if (function.schedule.ring_slots > 1 && position.kernel_depth && !is_shared(memory)) {
+      user_error(function.name, " has a ring_buffer in a GPU kernel, but it is stored in ", memory,
+                 ". Store it in GPUShared or GPUSharedAsync.");
+    }
     bool rounds_up = memory == MemoryType::Register || memory == MemoryType::Stack || is_copied(function) ||
                      bounded_bytes <= (position.kernel_depth ? largest_rounded_shared_bytes : largest_stack_bytes);
     for (size_t d = 0; d < extents.size(); d++) {
@@ -199,9 +203,10 @@ private:
     if (memory == MemoryType::Global) {
       return *position.kernel_depth;
     }
+    // Blocks may differ, but within one an index must keep its address, or an element could change hands unseen.
     size_t depth = *position.kernel_depth;
-    while (depth < position.depth &&
-           !(enclosing_[depth].as<For>() && is_thread_loop(enclosing_[depth].as<For>()->kind))) {
+    while (depth < position.depth && enclosing_[depth].as<For>() != nullptr &&
+           enclosing_[depth].as<For>()->kind == LoopKind::GPUBlock) {
       depth++;
     }
     return depth;

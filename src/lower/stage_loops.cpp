@@ -95,6 +95,11 @@ TailStrategy StageLoops::choose_tail(const Split &split, const Piece &whole) con
   if (placement_ == Placement::InKernel) {
     return TailStrategy::GuardWithIf;
   }
+  // A point in the next tile would be computed from values that this tile's producers never made.
+  bool fits = analyzer_.can_prove(split.factor <= whole.extent);
+  if (!whole.ends_with_region && (split.tail == TailStrategy::RoundUp || !fits)) {
+    return TailStrategy::GuardWithIf;
+  }
   if (split.tail == TailStrategy::RoundUp || split.tail == TailStrategy::ShiftInwards) {
     return split.tail;
   }

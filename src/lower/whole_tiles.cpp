@@ -1,5 +1,7 @@
 #include "lower/whole_tiles.h"
 
+#include <algorithm>
+
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -19,7 +21,7 @@ bool is_zero(const Expr &e) {
 
 Expr read_only_within(const Expr &read, const Function &function, const Stage &stage, const Box &needed,
                       const ExprMap<Expr> &values, Analyzer &analyzer) {
-  Expr predicate = boolean(true);
+  Expr predicate = predicate_of(read);
   ExprMap<Expr> promised;
   for (size_t d = 0; d < needed.size(); d++) {
     const Expr &variable = function.variables[d];
@@ -43,6 +45,10 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
     indices.push_back(substitute(index, promised));
   }
   return load(read.array(), std::move(indices), predicate);
+}
+
+bool has_fixed_bounds(const Function &function) {
+  return std::ranges::any_of(function.schedule.dimensions, [](const DimensionSchedule &d) { return d.min.defined(); });
 }
 
 bool is_zero_filled(const Expr &value, Analyzer &analyzer) {

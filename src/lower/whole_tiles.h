@@ -11,6 +11,9 @@ namespace sylvite::ir {
 Expr read_only_within(const Expr &read, const Function &function, const Stage &stage, const Box &needed,
                       const ExprMap<Expr> &values, Analyzer &analyzer);
 
+/// Whether `bound` keeps the Function from growing to cover its readers' whole tiles.
+bool has_fixed_bounds(const Function &function);
+
 /// Whether `value` is 0 wherever all of its reads are predicated off.
 bool is_zero_filled(const Expr &value, Analyzer &analyzer);
 
