@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <string_view>
 
 namespace {
@@ -22,6 +23,7 @@ public:
 
 int main(int argc, char **argv) {
   testing::InitGoogleMock(&argc, argv);
+  setenv("SYLVITE_VERIFY", "1", 0);
   sylvite::test::choose_device();
   if (sylvite::test::on_simulator()) {
     testing::UnitTest::GetInstance()->listeners().Append(new SkipHardwareTests);
