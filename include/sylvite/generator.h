@@ -16,12 +16,83 @@ using GeneratorParamsMap = std::map<std::string, std::string>;
 
 namespace detail {
 
+class GeneratorBase;
+using GeneratorFactory = std::unique_ptr<GeneratorBase> (*)();
+
+template <class T>
+std::unique_ptr<GeneratorBase> make_generator() {
+  return std::make_unique<T>();
+}
+std::unique_ptr<GeneratorBase> create_generator(GeneratorFactory factory, const Target &target);
+
+} // namespace detail
+
+/// Makes generators that are part of a larger pipeline.
+class GeneratorContext {
+public:
+  explicit GeneratorContext(const Target &target) : target_(target) {}
+  const Target &target() const { return target_; }
+
+  /// Set its GeneratorParams, and then call its `apply`.
+  template <class T>
+  std::unique_ptr<T> create() const {
+    return std::unique_ptr<T>(static_cast<T *>(detail::create_generator(detail::make_generator<T>, target_).release()));
+  }
+  template <class T, class... Inputs>
+  std::unique_ptr<T> apply(const Inputs &...inputs) const {
+    std::unique_ptr<T> generator = create<T>();
+    generator->apply(inputs...);
+    return generator;
+  }
+
+private:
+  Target target_;
+};
+
+namespace detail {
+
 class GeneratorBase {
   // First, so that it is there when the members below and those of the generator join it.
   friend struct ir::Access;
   std::shared_ptr<ir::GeneratorContents> contents_;
 
 public:
+  // A generator can use these without naming the namespace.
+  template <class T>
+  using Input = GeneratorInput<T>;
+  template <class T>
+  using Output = GeneratorOutput<T>;
+  template <class T>
+  using GeneratorParam = sylvite::GeneratorParam<T>;
+  template <class T = void, int Dims = AnyDims>
+  using Buffer = sylvite::Buffer<T, Dims>;
+  template <class T = void>
+  using Param = sylvite::Param<T>;
+  using Expr = sylvite::Expr;
+  using Func = sylvite::Func;
+  using GeneratorContext = sylvite::GeneratorContext;
+  using ImageParam = sylvite::ImageParam;
+  using LoopLevel = sylvite::LoopLevel;
+  using MemoryType = sylvite::MemoryType;
+  using Partition = sylvite::Partition;
+  using Pipeline = sylvite::Pipeline;
+  using RDom = sylvite::RDom;
+  using RVar = sylvite::RVar;
+  using TailStrategy = sylvite::TailStrategy;
+  using Target = sylvite::Target;
+  using Tuple = sylvite::Tuple;
+  using Type = sylvite::Type;
+  using Var = sylvite::Var;
+  template <class T>
+  static Expr cast(const Expr &e) {
+    return sylvite::cast<T>(e);
+  }
+  static Expr cast(Type type, const Expr &e) { return sylvite::cast(type, e); }
+  static Type Bool(int lanes = 1) { return sylvite::Bool(lanes); }
+  static Type Int(int bits, int lanes = 1) { return sylvite::Int(bits, lanes); }
+  static Type UInt(int bits, int lanes = 1) { return sylvite::UInt(bits, lanes); }
+  static Type Float(int bits, int lanes = 1) { return sylvite::Float(bits, lanes); }
+
   virtual ~GeneratorBase();
   GeneratorBase(const GeneratorBase &) = delete;
   GeneratorBase &operator=(const GeneratorBase &) = delete;
@@ -59,46 +130,19 @@ public:
     return add_port<GeneratorOutput<T>>(name, types, dimensions);
   }
 
+  /// For using another generator inside this one.
+  GeneratorContext context() const { return GeneratorContext(get_target()); }
+  template <class T>
+  std::unique_ptr<T> create() const {
+    return context().template create<T>();
+  }
+
   enum class GeneratorStep { Configure, Generate, Schedule };
   using GeneratorStepFunction = void (*)(GeneratorBase &, GeneratorStep);
 
-  // A generator can use these without naming the namespace.
-  template <class T>
-  using Input = GeneratorInput<T>;
-  template <class T>
-  using Output = GeneratorOutput<T>;
-  template <class T>
-  using GeneratorParam = sylvite::GeneratorParam<T>;
-  template <class T = void, int Dims = AnyDims>
-  using Buffer = sylvite::Buffer<T, Dims>;
-  template <class T = void>
-  using Param = sylvite::Param<T>;
-  using Expr = sylvite::Expr;
-  using Func = sylvite::Func;
-  using ImageParam = sylvite::ImageParam;
-  using LoopLevel = sylvite::LoopLevel;
-  using MemoryType = sylvite::MemoryType;
-  using Partition = sylvite::Partition;
-  using Pipeline = sylvite::Pipeline;
-  using RDom = sylvite::RDom;
-  using RVar = sylvite::RVar;
-  using TailStrategy = sylvite::TailStrategy;
-  using Target = sylvite::Target;
-  using Tuple = sylvite::Tuple;
-  using Type = sylvite::Type;
-  using Var = sylvite::Var;
-  template <class T>
-  static Expr cast(const Expr &e) {
-    return sylvite::cast<T>(e);
-  }
-  static Expr cast(Type type, const Expr &e) { return sylvite::cast(type, e); }
-  static Type Bool(int lanes = 1) { return sylvite::Bool(lanes); }
-  static Type Int(int bits, int lanes = 1) { return sylvite::Int(bits, lanes); }
-  static Type UInt(int bits, int lanes = 1) { return sylvite::UInt(bits, lanes); }
-  static Type Float(int bits, int lanes = 1) { return sylvite::Float(bits, lanes); }
-
 protected:
   explicit GeneratorBase(GeneratorStepFunction run_step);
+  void apply_to_sources(const std::vector<InputSource> &sources);
 
 private:
   template <class NewPort, class... Rest>
@@ -110,13 +154,6 @@ private:
   std::shared_ptr<void> &room_for_port(const std::string &name);
 };
 
-using GeneratorFactory = std::unique_ptr<GeneratorBase> (*)();
-
-template <class T>
-std::unique_ptr<GeneratorBase> make_generator() {
-  return std::make_unique<T>();
-}
-
 /// These return true, so that they can initialize a static variable.
 bool register_generator(const char *name, GeneratorFactory factory);
 bool register_generator_alias(const char *name, const char *original, const GeneratorParamsMap &values);
@@ -127,6 +164,22 @@ bool register_generator_alias(const char *name, const char *original, const Gene
 /// defines the outputs. A `void configure()` runs before that, and a `void schedule()` after it.
 template <class T>
 class Generator : public detail::GeneratorBase {
+public:
+  using GeneratorBase::create;
+  static std::unique_ptr<T> create(const sylvite::GeneratorContext &context) { return context.create<T>(); }
+
+  /// Runs this generator on Funcs, ImageParams and Exprs, one for each Input. Its Outputs are then Funcs like any
+  /// other.
+  template <int = 0, class... Inputs> // The int keeps apply<Other>() from naming this one.
+  void apply(const Inputs &...inputs) {
+    apply_to_sources({detail::InputSource(inputs)...});
+  }
+  template <class Other, class... Inputs>
+    requires std::is_base_of_v<GeneratorBase, Other>
+  std::unique_ptr<Other> apply(const Inputs &...inputs) const {
+    return context().template apply<Other>(inputs...);
+  }
+
 protected:
   Generator() : GeneratorBase(run_generator_step) {} // NOLINT(bugprone-crtp-constructor-accessibility): as in Halide.
 
@@ -152,6 +205,10 @@ private:
 /// Runs a registered generator, and compiles its pipeline just in time.
 Callable create_callable_from_generator(const Target &target, const std::string &name,
                                         const GeneratorParamsMap &values = {});
+inline Callable create_callable_from_generator(const GeneratorContext &context, const std::string &name,
+                                               const GeneratorParamsMap &values = {}) {
+  return create_callable_from_generator(context.target(), name, values);
+}
 
 /// The whole of a generator program, which the library sylvite::generator calls from its main. Returns the exit code.
 int generate_filter_main(int argc, char **argv);

@@ -187,6 +187,10 @@ SYLVITE_GENERATOR_PARAM_OPERATOR(>>)
 #undef SYLVITE_GENERATOR_PARAM_OPERATOR
 
 template <class T>
+auto operator<<(std::ostream &stream, const GeneratorParam<T> &a) -> decltype(stream << a.value()) {
+  return stream << a.value();
+}
+template <class T>
 auto operator!(const GeneratorParam<T> &a) -> decltype(!a.value()) {
   return !a.value();
 }

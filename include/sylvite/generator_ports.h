@@ -12,8 +12,35 @@ namespace detail {
 struct Types : std::vector<Type> {
   Types() = default;
   Types(const Type &type) : std::vector<Type>{type} {}
+  Types(const GeneratorParam<Type> &type) : Types(type.value()) {}
   Types(std::initializer_list<Type> types) : std::vector<Type>(types) {}
   Types(const std::vector<Type> &types) : std::vector<Type>(types) {}
+};
+
+/// What `apply` gives an Input. Only one of the members is set.
+struct InputSource {
+  template <class T>
+  explicit InputSource(const T &source) {
+    if constexpr (std::is_base_of_v<ImageParam, T>) {
+      images.push_back(source);
+    } else if constexpr (std::is_base_of_v<Func, T>) {
+      funcs.push_back(source);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      value = constant_of(source);
+    } else if constexpr (ExprLike<T>) {
+      value = [](const Expr &e) { return e; }(source);
+    } else if constexpr (requires { source.begin()->dim(0); }) {
+      images.assign(source.begin(), source.end());
+    } else if constexpr (requires { source.begin()->compute_root(); } || std::is_same_v<T, std::vector<Func>>) {
+      funcs.assign(source.begin(), source.end());
+    } else {
+      funcs.emplace_back(source); // A Buffer.
+    }
+  }
+
+  std::vector<ImageParam> images;
+  std::vector<Func> funcs;
+  Expr value;
 };
 
 /// What an Input or Output is, whatever its C++ type. It joins the generator that is being constructed.
@@ -38,6 +65,7 @@ struct Port {
   size_t checked_index(size_t index) const;
   void replace(const Func &replacement);
   void replace(const ImageParam &replacement);
+  void bind(const InputSource &source);
   void set_estimate(const Var &var, const Expr &min, const Expr &extent);
 
   std::string name;
@@ -46,7 +74,7 @@ struct Port {
   Types types;
   int dimensions = unknown, size = unknown;
   /// For scalar inputs. Any may be undefined.
-  Expr default_value, min_value, max_value;
+  Expr default_value, min_value, max_value, applied_value;
 
   /// A handle for each element. An Input<Func> has both an image and a Func.
   std::vector<Param<>> scalars;
@@ -205,6 +233,12 @@ public:
     requires std::is_array_v<T>
   GeneratorInput(size_t size, const std::string &name, const Rest &...rest) : GeneratorInput(name, rest...) {
     this->port_.set_size(static_cast<int>(size));
+  }
+
+  operator Expr() const
+    requires(is_scalar && !std::is_array_v<T>)
+  {
+    return this->port_.applied_value.defined() ? this->port_.applied_value : this->port_.scalar->operator Expr();
   }
 
   /// Makes this input the ImageParam of a pipeline that was defined elsewhere.

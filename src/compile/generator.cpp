@@ -120,6 +120,15 @@ std::unique_ptr<GeneratorBase> create(const std::string &name, GeneratorParamsMa
   return instance;
 }
 
+void configure(GeneratorBase &instance) {
+  GeneratorContents &generator = *ir::Access::contents(instance);
+  const OpenScope scope;
+  generator.is_configuring = true;
+  generator.run_step(instance, GeneratorContents::Step::Configure);
+  generator.is_configuring = false;
+  check_names(generator);
+}
+
 std::shared_ptr<GeneratorContents> open_new_generator(GeneratorBase::GeneratorStepFunction run_step) {
   auto contents = std::make_shared<GeneratorContents>();
   contents->run_step = run_step;
@@ -151,7 +160,28 @@ std::shared_ptr<void> &GeneratorBase::room_for_port(const std::string &name) {
   return contents_->added_ports.emplace_back();
 }
 
+void GeneratorBase::apply_to_sources(const std::vector<InputSource> &sources) {
+  if (std::exchange(contents_->is_applied, true)) {
+    user_error("A generator can be applied only once. Create another for other inputs.");
+  }
+  configure(*this);
+  std::vector<Port *> inputs = contents_->ports;
+  std::erase_if(inputs, [](const Port *port) { return port->is_output; });
+  if (inputs.size() != sources.size()) {
+    user_error("apply was given ", sources.size(), " arguments, but the generator has ", inputs.size(), " Inputs.");
+  }
+  for (size_t i = 0; i < inputs.size(); i++) {
+    inputs[i]->bind(sources[i]);
+  }
+  contents_->run_step(*this, GeneratorStep::Generate);
+  get_pipeline(); // Checks the outputs.
+  contents_->run_step(*this, GeneratorStep::Schedule);
+}
+
 void GeneratorBase::add_requirement(const Expr &condition, const std::vector<Expr> &message) {
+  if (contents_->is_applied) {
+    user_error("add_requirement is unsupported in a generator that is applied. Call it in the outer one.");
+  }
   if (contents_->pipeline.defined()) {
     contents_->pipeline.add_requirement(condition, message);
   } else {
@@ -178,6 +208,14 @@ Pipeline GeneratorBase::get_pipeline() {
     }
   }
   return contents_->pipeline;
+}
+
+std::unique_ptr<GeneratorBase> detail::create_generator(GeneratorFactory factory, const Target &target) {
+  const OpenScope scope;
+  std::unique_ptr<GeneratorBase> instance = factory();
+  ir::Access::contents(*instance)->name = "that is applied";
+  instance->target.set(target);
+  return instance;
 }
 
 bool detail::register_generator(const char *name, GeneratorFactory factory) {
@@ -220,13 +258,7 @@ ir::Variant ir::run_generator(const std::string &name, const Target &target, con
   const std::unique_ptr<GeneratorBase> instance = create(name, remaining);
   GeneratorContents &generator = *Access::contents(*instance);
   instance->target.set(target);
-  {
-    const OpenScope scope;
-    generator.is_configuring = true;
-    generator.run_step(*instance, Step::Configure);
-    generator.is_configuring = false;
-  }
-  check_names(generator);
+  configure(*instance);
   for (const auto &[key, text] : remaining) {
     if (!try_to_set(generator, key, text)) {
       refuse_key(generator, key);

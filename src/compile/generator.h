@@ -17,6 +17,8 @@ struct GeneratorContents {
   /// Owns those that `configure` added.
   std::vector<std::shared_ptr<void>> added_ports;
   bool is_configuring = false;
+  /// Whether it is part of another pipeline.
+  bool is_applied = false;
   std::vector<std::pair<sylvite::Expr, std::vector<sylvite::Expr>>> requirements;
   Pipeline pipeline;
 };

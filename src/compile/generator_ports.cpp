@@ -220,6 +220,43 @@ void Port::replace(const ImageParam &replacement) {
   funcs[0] = *image = images[0] = replacement;
 }
 
+void Port::bind(const InputSource &source) {
+  if (kind == Kind::Scalar) {
+    if (is_array) {
+      user_error(title(*this), " is an array of scalars, which is unsupported in apply. Use an Input for each.");
+    }
+    if (!source.value.defined()) {
+      user_error(title(*this), " is a scalar, so apply must give it an Expr.");
+    }
+    const std::optional<int64_t> literal = ir::constant_int(ir::unwrap(source.value));
+    const bool converts = literal && !types.empty() && types[0].can_represent(*literal);
+    const Expr value = converts ? cast(types[0], source.value) : source.value;
+    set_types(value.type());
+    applied_value = value;
+    return;
+  }
+  std::vector<Func> given = source.funcs;
+  given.insert(given.end(), source.images.begin(), source.images.end());
+  if (source.value.defined() || (kind == Kind::Buffer && !source.funcs.empty())) {
+    user_error(title(*this), kind == Kind::Buffer
+                                 ? " is a buffer, so apply must give it an ImageParam or another such Input."
+                                 : " is a Func, so apply must give it one.");
+  }
+  set_size(static_cast<int>(given.size()));
+  for (const Func &element : given) {
+    check_matches(*this, element.name(), element.types(), element.dimensions());
+    types = element.types();
+    dimensions = element.dimensions();
+  }
+  images = source.images;
+  funcs = given;
+  if (image) {
+    *image = images[0];
+  } else if (func) {
+    *func = funcs[0];
+  }
+}
+
 void Port::set_estimate(const Var &var, const Expr &min, const Expr &extent) {
   for (const ImageParam &element : images) {
     element.dim(ir::dimension_of(ir::contents_of(Func(element)), var, "set_estimate")).set_estimate(min, extent);

@@ -82,7 +82,7 @@ TEST_F(GeneratorCommand, HelpDescribesEachGenerator) {
 
 TEST_F(GeneratorCommand, RefusesBadOptions) {
   expect_refusal("-g blur", "There is no target");
-  expect_refusal("target=host", "Choose a generator with -g. The generators are: blur, faulty");
+  expect_refusal("target=host", "Choose a generator with -g. The generators are: blur, composed");
   expect_refusal("-g blurr target=host", "There is no generator called blurr");
   expect_refusal("target=host -g", "The option -g needs a value");
   expect_refusal("-x 1", "There is no option -x");
@@ -117,6 +117,7 @@ TEST_F(GeneratorCommand, RefusesNamesThatCCannotHave) {
 }
 
 TEST_F(GeneratorCommand, RefusesBadGenerators) {
+  expect_refusal("-g composed target=host is_mistaken=true", "shape is a buffer, so apply must give it an ImageParam");
   expect_refusal("-g faulty target=host fault=twice", "has two members called output");
   expect_refusal("-g faulty target=host fault=late", "adds late outside configure()");
   expect_refusal("-g faulty target=host fault=type", "The Output output has the type float32, but");
@@ -131,6 +132,14 @@ TEST(GeneratorCallable, RunsJustInTime) {
   image.for_each_element([&](int x, int y) { image(x, y) = x * x; });
   blur(image, 3, blurred);
   EXPECT_EQ(blurred(0, 0), 3 * (0 + 4 + 16));
+}
+
+TEST(GeneratorCallable, AppliesOtherGenerators) {
+  const Callable composed = create_callable_from_generator(GeneratorContext(get_host_target()), "composed");
+  Buffer<float> input(4), output(4);
+  input.fill(5.F);
+  composed(input, 2.F, output);
+  EXPECT_EQ(output(3), (5 * 3 + 100 + 4) * 2 + 4);
 }
 
 } // namespace

@@ -126,6 +126,36 @@ public:
   }
 };
 
+class Affine : public Generator<Affine> {
+public:
+  GeneratorParam<int> bias{"bias", 0};
+  Input<Func> values{"values", 1};
+  Input<Buffer<>> shape{"shape"};
+  Input<float> factor{"factor"};
+  Output<Func> result{"result"};
+
+  void generate() {
+    const Var x("x");
+    result(x) = values(x) * factor + bias + shape.width();
+  }
+};
+
+/// Uses another generator twice.
+class Composed : public Generator<Composed> {
+public:
+  GeneratorParam<bool> is_mistaken{"is_mistaken", false};
+  Input<Buffer<float, 1>> input{"input"};
+  Input<float> factor{"factor"};
+  Output<Buffer<float, 1>> output{"output"};
+
+  void generate() {
+    const auto first = create<Affine>();
+    first->bias.set(100);
+    first->apply(input, input, factor + 1);
+    output = (is_mistaken ? apply<Affine>(input, first->result, 2) : apply<Affine>(first->result, input, 2))->result;
+  }
+};
+
 class Faulty : public Generator<Faulty> {
 public:
   GeneratorParam<std::string> fault{"fault", ""};
@@ -160,4 +190,5 @@ SYLVITE_REGISTER_GENERATOR(Scalars, scalars)
 SYLVITE_REGISTER_GENERATOR(Lookup, lookup)
 SYLVITE_REGISTER_GENERATOR(Layers, layers)
 SYLVITE_REGISTER_GENERATOR(Generation, generation)
+SYLVITE_REGISTER_GENERATOR(Composed, composed)
 SYLVITE_REGISTER_GENERATOR(Faulty, faulty)
