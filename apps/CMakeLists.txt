@@ -35,3 +35,9 @@ add_dependencies(matmul_from_c sylvite_sim)
 # Only making and checking matrices takes host time.
 set_source_files_properties(${support_sources} ${matmul_sources} ${matmul_programs} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(matmul/operands.cpp matmul/reference.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+add_library(sylvite_linear_layer STATIC linear_layer/linear_layer.cpp)
+target_link_libraries(sylvite_linear_layer PUBLIC sylvite_app_support)
+add_executable(linear_layer_bench linear_layer/linear_layer_bench.cpp)
+target_link_libraries(linear_layer_bench PRIVATE sylvite_linear_layer)
+set_source_files_properties(linear_layer/linear_layer.cpp linear_layer/linear_layer_bench.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -66,6 +66,11 @@ if(SYLVITE_BUILD_APPS)
     $<TARGET_FILE:matmul_from_c>)
   add_test(NAME matmul_bench.layouts COMMAND matmul_bench --check --schedule naive --size 20x40x24
     --type f32,tf32,bf16,f16,i8 --transpose nn,nt,tn,tt --batch 1,3)
+  add_test(NAME matmul_bench.tensor_cores COMMAND matmul_bench --check --schedule auto --size 72x80x96
+    --type tf32,bf16,f16,i8 --transpose nn,nt,tn,tt)
+  add_test(NAME matmul_bench.odd_batches COMMAND matmul_bench --check --schedule auto --size 72x80x96,33x35x37
+    --type f32,bf16 --batch 3)
+  add_test(NAME linear_layer_bench COMMAND linear_layer_bench --check --size 264)
 endif()
 
 set(package_modes fetched)

@@ -88,10 +88,35 @@ Knobs staged_knobs(const Problem &) {
   return {{"block_m", 64}, {"block_n", 128}, {"block_k", 16}, {"thread_m", 8}, {"thread_n", 8}, {"blocks_per_sm", 3}};
 }
 
+// Twice the points a thread halve its reads of shared memory, but leave too few warps for a small product.
 Knobs ring_knobs(const Problem &problem) {
   Knobs knobs = staged_knobs(problem);
   knobs["stages"] = 3;
+  if (int64_t{problem.m} * problem.n * problem.batch >= 2048 * 2048) {
+    knobs["thread_m"] = 16;
+    knobs["block_k"] = 8;
+    knobs["stages"] = 2;
+    knobs["blocks_per_sm"] = 4;
+  }
   return knobs;
+}
+
+std::vector<Knobs> ring_tunings() {
+  std::vector<Knobs> tunings;
+  for (int block_m : {64, 128}) {
+    for (int thread_m : {8, 16}) {
+      for (int block_k : {8, 16}) {
+        for (int stages : {2, 3}) {
+          tunings.push_back({{"block_m", block_m},
+                             {"thread_m", thread_m},
+                             {"block_k", block_k},
+                             {"stages", stages},
+                             {"blocks_per_sm", (thread_m == 16 ? 256 : 192) / block_m}});
+        }
+      }
+    }
+  }
+  return tunings;
 }
 
 } // namespace
@@ -101,7 +126,12 @@ std::vector<Schedule> cuda_core_schedules() {
       {"naive", "A thread an element, reading global memory.", all_precisions(), naive_knobs, naive},
       {"shared", "Register tiles, fed through GPUShared.", {Precision::F32}, staged_knobs, through_shared},
       {"async", "The same through GPUSharedAsync.", {Precision::F32}, staged_knobs, through_async},
-      {"ring", "The same with copies that run ahead in a ring.", {Precision::F32}, ring_knobs, through_async},
+      {"ring",
+       "The same with copies that run ahead in a ring.",
+       {Precision::F32},
+       ring_knobs,
+       through_async,
+       ring_tunings()},
   };
 }
 

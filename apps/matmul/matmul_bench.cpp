@@ -12,6 +12,8 @@
 #include <benchmark/benchmark.h>
 #include <sylvite/sim.h>
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <memory>
 
@@ -100,19 +102,35 @@ public:
       state.SetIterationTime(rounds.run());
     }
     const double teraoperations = sweep_.problem.operations() * 1e-12;
-    const std::string rate = sweep_.problem.precision == Precision::I8 ? "TOP/s" : "TFLOP/s";
-    double score = teraoperations / rounds.our_seconds();
-    state.counters[rate] = score;
+    state.counters[rate_unit()] = teraoperations / rounds.our_seconds();
     state.counters["registers"] = resources(index).registers;
     state.counters["local_bytes"] = resources(index).local_bytes;
     if (rival) {
-      score = rounds.speed_ratio();
-      state.counters["ratio"] = score;
+      state.counters["ratio"] = rounds.speed_ratio();
       state.counters[ahead_of_time_ ? "JIT" : "cuBLAS"] = teraoperations / rounds.baseline_seconds();
     }
-    if (score > best_score_) {
-      best_score_ = score;
-      best_ = &sweep_.candidates[index];
+    note_score(index, rounds);
+  }
+
+  // Times every candidate, with a line of progress in place of their figures.
+  void tune() {
+    double best_seconds = 0;
+    for (size_t i = 0; i < compiled_.size(); i++) {
+      std::fprintf(stderr, "Tuning %s: %zu of %zu%c", to_string(sweep_.problem).c_str(), i + 1, compiled_.size(),
+                   isatty(STDERR_FILENO) ? '\r' : '\n');
+      if (!check(i).empty()) {
+        continue;
+      }
+      AlternatingRounds rounds(launch(i), baseline());
+      for (int round = 0; round < AlternatingRounds::default_count; round++) {
+        rounds.run();
+      }
+      best_seconds = note_score(i, rounds) ? rounds.our_seconds() : best_seconds;
+    }
+    if (best_) {
+      std::printf("Best for %s: %s\n  %.2f us  %s=%.3g", to_string(sweep_.problem).c_str(), flags_of(*best_).c_str(),
+                  best_seconds * 1e6, rate_unit(), sweep_.problem.operations() * 1e-12 / best_seconds);
+      baseline() ? std::printf("  ratio=%.3g\n", best_score_) : std::printf("\n");
     }
   }
 
@@ -128,6 +146,19 @@ public:
   }
 
 private:
+  const char *rate_unit() const { return sweep_.problem.precision == Precision::I8 ? "TOP/s" : "TFLOP/s"; }
+
+  // Whether this is the best so far.
+  bool note_score(size_t index, const AlternatingRounds &rounds) {
+    const double score = ahead_of_time_ || baseline() ? rounds.speed_ratio() : 1 / rounds.our_seconds();
+    if (score <= best_score_) {
+      return false;
+    }
+    best_score_ = score;
+    best_ = &sweep_.candidates[index];
+    return true;
+  }
+
   Launch launch(size_t index) {
     if (!ahead_of_time_) {
       return launch_jit(index);
@@ -233,6 +264,16 @@ bool time_all(const Options &options, const Target &target) {
   return ok;
 }
 
+bool tune_all(const Options &options, const Target &target) {
+  bool ok = true;
+  for (const Sweep &sweep : options.sweeps) {
+    SweepRunner runner(sweep, target, false);
+    runner.tune();
+    ok &= runner.finish();
+  }
+  return ok;
+}
+
 void choose_device(const Options &options) {
   if (!options.check_only && lacks_device()) {
     throw std::runtime_error("Timing needs an NVIDIA GPU and its driver, and none was found. Add --check to verify "
@@ -259,7 +300,9 @@ int run(int argc, char **argv) {
   const Target target = device_target();
   std::fprintf(stderr, "%s, sm_%d\n", device_name().c_str(), target.get_cuda_capability_lower_bound());
   benchmark::AddCustomContext("gpu", device_name());
-  const bool ok = options.check_only ? check_all(options, target) : time_all(options, target);
+  const bool ok = options.check_only ? check_all(options, target)
+                  : options.tunes    ? tune_all(options, target)
+                                     : time_all(options, target);
   return ok ? 0 : 1;
 }
 

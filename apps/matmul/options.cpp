@@ -18,6 +18,7 @@ struct Choices {
   std::vector<int> batches;
   std::vector<const Schedule *> schedules;
   std::map<std::string, std::vector<int>> knobs;
+  bool tunes = false;
 };
 
 std::string flag_of_knob(std::string knob) {
@@ -120,6 +121,19 @@ void check_fits(const Problem &problem) {
 std::vector<Candidate> candidates_of(const Schedule &schedule, const Problem &problem, const Choices &choices) {
   const Knobs defaults = schedule.default_knobs(problem);
   std::vector<Candidate> candidates = {{&schedule, defaults, true, schedule.name + "/" + to_string(problem)}};
+  for (size_t i = 0; choices.tunes && i < schedule.tunings.size(); i++) {
+    Candidate tuned = candidates[0];
+    tuned.is_default = false;
+    for (const auto &[knob, value] : schedule.tunings[i]) {
+      if (!choices.knobs.contains(knob)) {
+        tuned.knobs[knob] = value;
+        tuned.name += "/" + knob + ":" + std::to_string(value);
+      }
+    }
+    if (std::ranges::find(candidates, tuned.knobs, &Candidate::knobs) == candidates.end()) {
+      candidates.push_back(tuned);
+    }
+  }
   for (const auto &[knob, values] : choices.knobs) {
     if (!defaults.contains(knob)) {
       continue;
@@ -228,10 +242,20 @@ Examples:
   matmul_bench --check --type f32 --size 256
   matmul_bench --size 1024,2048,4096
   matmul_bench --schedule ring --size 4096 --block-k 16,32 --stages 2,3,4
+  matmul_bench --tune --type bf16 --size 4000x3000x1000
+
 )";
 }
 
 } // namespace
+
+std::string flags_of(const Candidate &candidate) {
+  std::string flags = "--schedule " + candidate.schedule->name;
+  for (const auto &[knob, value] : candidate.knobs) {
+    flags += " --" + flag_of_knob(knob) + " " + std::to_string(value);
+  }
+  return flags;
+}
 
 Options parse_options(int argc, char **argv) {
   Options options;
@@ -242,6 +266,7 @@ Options parse_options(int argc, char **argv) {
   flags.add_switch("counts", "With --check on the simulator: show each kernel's accesses.", options.show_counts);
   flags.add_switch("ahead-of-time", "Run ring as it was compiled at build time. `ratio` is its speed over JIT's.",
                    options.ahead_of_time);
+  flags.add_switch("tune", "Try each schedule's usual tile shapes, and print only the best.", options.tunes);
   add_problem_flags(flags, choices);
   add_schedule_flags(flags, choices);
   flags.add_switch("help", "Show this.", wants_help);
@@ -253,6 +278,12 @@ Options parse_options(int argc, char **argv) {
   if (options.show_counts && !options.check_only) {
     throw UsageError("--counts needs --check, since the simulator times nothing.");
   }
+  if (options.tunes && options.ahead_of_time) {
+    throw UsageError("--tune cannot change what was compiled ahead of time.");
+  }
+  if (options.tunes && !options.benchmark_flags.empty()) {
+    throw UsageError(options.benchmark_flags.front() + " does not go with --tune, which prints only the best.");
+  }
   if (options.check_only && !options.benchmark_flags.empty()) {
     throw UsageError(options.benchmark_flags.front() + " is for timing, which --check leaves out.");
   }
@@ -260,6 +291,14 @@ Options parse_options(int argc, char **argv) {
   const std::vector<const Schedule *> named = choices.schedules;
   if (options.ahead_of_time && named.empty()) {
     choices.schedules = {&built_in_schedule()};
+  }
+  choices.tunes = options.tunes;
+  if (options.tunes && choices.schedules.empty()) {
+    for (const Schedule &schedule : schedules()) {
+      if (!schedule.tunings.empty()) {
+        choices.schedules.push_back(&schedule);
+      }
+    }
   }
   fill_in_defaults(choices);
   for (const Problem &problem : all_problems(choices)) {

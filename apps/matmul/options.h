@@ -26,9 +26,13 @@ struct Options {
   bool check_only = false;
   bool show_counts = false;
   bool ahead_of_time = false; // Run the built-in function, against the same schedule compiled just in time.
+  bool tunes = false;
   std::vector<std::string> benchmark_flags;
   std::string help; // If not empty, print this and stop.
 };
+
+// The flags that choose it.
+std::string flags_of(const Candidate &candidate);
 
 // Throws UsageError.
 Options parse_options(int argc, char **argv);

@@ -37,6 +37,10 @@ struct Schedule {
   Knobs (*default_knobs)(const Problem &problem);
   // Builds the pipeline afresh. It is called from several threads at once.
   Matmul (*define)(const Problem &problem, const Knobs &knobs, const Target &target);
+  // What --tune tries, as changes to the defaults.
+  std::vector<Knobs> tunings = {};
+  // Whether an earlier schedule is known to be faster on this problem. May be null.
+  bool (*is_outdone)(const Problem &problem) = nullptr;
 };
 
 const std::vector<Schedule> &schedules();

@@ -13,7 +13,8 @@ int blocks(int extent, int side) {
   return (extent + side - 1) / side;
 }
 
-// The shorter side of a transposing copy is one element, and only 32-bit elements may go that way asynchronously.
+// The tensor cores transpose 16-bit operands themselves. Others must be transposed on the way in, an element at a time,
+// which is too little for an asynchronous copy unless it has 32 bits.
 void stage_operand(Algorithm &m, Func tile, const RVar &ko, bool is_dense_in_k, int row_length, Step step, int stages) {
   const Type type = input_type(m.problem.precision);
   const int alignment = Algorithm::row_alignment(row_length, type);
@@ -63,7 +64,9 @@ Matmul on_tensor_cores(const Problem &problem, const Knobs &knobs, const Target 
   const Var tile = step == Step::Persistent ? turn : x;
   m.c.gpu_blocks(x).gpu_blocks_per_sm(knobs.at("blocks_per_sm"));
   if (step >= Step::StagedResult) {
-    m.c.tile(xi, yi, panel, yw, xi, yi, std::min(block_n, 128 / result_type.bytes()), rows);
+    // Each warpgroup's two panels take 16 KB.
+    const int panel_bytes = 8192 / rows;
+    m.c.tile(xi, yi, panel, yw, xi, yi, std::gcd(block_n, panel_bytes / result_type.bytes()), rows);
     m.c.gpu_warpgroups(yw).unroll(panel).gpu_copy(xi, yi, CopyEngine::TMA);
     m.result.compute_at(m.c, panel).hoist_storage(m.c, yw).store_in(MemoryType::GPUShared).ring_buffer(2);
   }
@@ -84,17 +87,43 @@ Matmul define(const Problem &problem, const Knobs &knobs, const Target &target) 
 }
 
 // Wide tiles need the least memory traffic, but only if there are enough of them to fill the GPU.
+bool is_large(const Problem &problem) {
+  return int64_t{blocks(problem.m, 128)} * blocks(problem.n, 256) * problem.batch >= 100;
+}
+
 Knobs tile_knobs(const Problem &problem) {
-  const bool is_wide = int64_t{blocks(problem.m, 128)} * blocks(problem.n, 256) * problem.batch >= 100;
-  return {
-      {"block_m", 128},    {"block_n", is_wide ? 256 : 128}, {"block_k", 128 / input_type(problem.precision).bytes()},
-      {"warpgroups", 2},   {"stages", is_wide ? 4 : 6},      {"band", 8},
-      {"blocks_per_sm", 1}};
+  const bool is_wide = is_large(problem);
+  return {{"block_m", is_wide ? 128 : 64},
+          {"block_n", is_wide ? 256 : 128},
+          {"block_k", 128 / input_type(problem.precision).bytes()},
+          {"warpgroups", is_wide ? 2 : 1},
+          {"stages", 4},
+          {"band", 8},
+          {"blocks_per_sm", is_wide ? 1 : 2}};
+}
+
+// Rows that start inside a 32-byte sector slow TMA's loads so much that the largest tiles win. Those leave no room for
+// a result beside the ring, which a persistent block needs.
+bool is_bound_by_loads(const Problem &problem) {
+  const int row = (problem.transpose_b ? problem.k : problem.n) * input_type(problem.precision).bytes();
+  return is_large(problem) && row % 32 != 0;
+}
+
+Knobs staged_knobs(const Problem &problem) {
+  Knobs knobs = tile_knobs(problem);
+  if (is_bound_by_loads(problem)) {
+    knobs["block_m"] = 256;
+    knobs["block_n"] = 192;
+    knobs["warpgroups"] = 4;
+    knobs["band"] = 1;
+  }
+  return knobs;
 }
 
 // Small enough for the shared memory of every GPU from sm_80 up.
 Knobs copy_knobs(const Problem &problem) {
   Knobs knobs = tile_knobs(problem);
+  knobs["block_m"] = 128;
   knobs["block_n"] = 128;
   knobs["stages"] = 3;
   knobs["warpgroups"] = 1;
@@ -102,16 +131,40 @@ Knobs copy_knobs(const Problem &problem) {
   return knobs;
 }
 
+std::vector<Knobs> tile_tunings() {
+  struct Shape {
+    int block_m, block_n, warpgroups, stages, blocks_per_sm;
+  };
+  std::vector<Knobs> tunings;
+  for (const Shape &shape : std::initializer_list<Shape>{{128, 256, 2, 4, 1},
+                                                         {256, 128, 2, 4, 1},
+                                                         {256, 192, 4, 4, 1},
+                                                         {192, 192, 3, 3, 1},
+                                                         {128, 192, 2, 4, 1},
+                                                         {128, 128, 2, 6, 1},
+                                                         {128, 128, 1, 3, 2},
+                                                         {64, 128, 1, 4, 2}}) {
+    tunings.push_back({{"block_m", shape.block_m},
+                       {"block_n", shape.block_n},
+                       {"warpgroups", shape.warpgroups},
+                       {"stages", shape.stages},
+                       {"blocks_per_sm", shape.blocks_per_sm}});
+  }
+  return tunings;
+}
+
 } // namespace
 
 std::vector<Schedule> tensor_core_schedules() {
   const std::vector<Precision> types{Precision::TF32, Precision::BF16, Precision::F16, Precision::I8};
   return {
-      {"tensor", "tile_matmul, fed by a ring of the threads' own copies.", types, copy_knobs, define<Step::Copies>},
+      {"tensor", "tile_matmul, fed by a ring of the threads' own copies.", types, copy_knobs, define<Step::Copies>,
+       tile_tunings()},
       {"tma", "The same, fed by TMA.", types, tile_knobs, define<Step::TensorCopies>},
-      {"staged", "The same, with the result staged and written by TMA.", types, tile_knobs, define<Step::StagedResult>},
+      {"staged", "The same, with the result staged and written by TMA.", types, staged_knobs,
+       define<Step::StagedResult>, tile_tunings()},
       {"persistent", "The same, with producer warps and persistent blocks.", types, tile_knobs,
-       define<Step::Persistent>},
+       define<Step::Persistent>, tile_tunings(), is_bound_by_loads},
   };
 }
 

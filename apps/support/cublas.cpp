@@ -29,21 +29,8 @@ struct Library {
   GemmStridedBatchedEx *batched_gemm = nullptr;
 };
 
-void *open_library() {
-  const char *home = std::getenv("CUDA_HOME");
-  const std::string toolkit = std::string(home ? home : "/usr/local/cuda") + "/lib64/";
-  for (const char *name : {"libcublas.so.13", "libcublas.so.12"}) {
-    for (const std::string &folder : {std::string(), toolkit}) {
-      if (void *library = dlopen((folder + name).c_str(), RTLD_LAZY | RTLD_LOCAL)) {
-        return library;
-      }
-    }
-  }
-  return nullptr;
-}
-
 Library load() {
-  void *library = open_library();
+  void *library = open_library("cublas");
   if (!library) {
     return {};
   }
@@ -61,6 +48,19 @@ const Library &library() {
 }
 
 } // namespace
+
+void *open_library(const std::string &name) {
+  const char *home = std::getenv("CUDA_HOME");
+  const std::string toolkit = std::string(home ? home : "/usr/local/cuda") + "/lib64/";
+  for (const std::string &file : {"lib" + name + ".so.13", "lib" + name + ".so.12"}) {
+    for (const std::string &folder : {std::string(), toolkit}) {
+      if (void *library = dlopen((folder + file).c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+        return library;
+      }
+    }
+  }
+  return nullptr;
+}
 
 bool available() {
   return library().handle != nullptr;

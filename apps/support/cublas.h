@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace sylvite::apps::cublas {
 
@@ -17,6 +18,9 @@ struct Gemm {
   ComputeType compute = ComputeType::F32;
   uint64_t a = 0, b = 0, c = 0; // Device addresses.
 };
+
+// Opens "cublas" or "cublasLt", from the loader's path or the CUDA toolkit. Null if it is not there.
+void *open_library(const std::string &name);
 
 bool available();
 
