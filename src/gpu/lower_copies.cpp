@@ -43,6 +43,9 @@ public:
       }
       return is_spread && wide->lanes > 1 ? align_accesses(s, *wide) : s;
     }
+    if (Stmt copies = loop_for_each_copy(s); copies.defined()) {
+      return rewrite_stmt(copies, is_spread);
+    }
     if (const auto *branch = s.as<If>()) {
       return If{branch->condition, rewrite_under(branch->condition, branch->then_case, is_spread),
                 rewrite_under(!branch->condition, branch->else_case, is_spread)};
@@ -65,6 +68,29 @@ private:
     Stmt result = rewrite_stmt(s, is_spread);
     checks.restore(outer);
     return result;
+  }
+
+  /// A vectorized loop over the asynchronous stores of a Tuple, as a loop for each. Undefined for anything else.
+  static Stmt loop_for_each_copy(const Stmt &s) {
+    const auto *loop = s.as<For>();
+    if (loop == nullptr || loop->kind != LoopKind::Vectorized) {
+      return {};
+    }
+    Expr guard = boolean(true);
+    Stmt body = loop->body;
+    while (body.as<If>() != nullptr && !body.as<If>()->else_case.defined()) {
+      guard = guard && body.as<If>()->condition;
+      body = Stmt(body.as<If>()->then_case);
+    }
+    std::vector<Stmt> loops;
+    for (const Stmt &part : body.as<Block>() != nullptr ? body.as<Block>()->stmts : std::vector<Stmt>()) {
+      const Store *store = match_store(part).store;
+      if (store == nullptr || store->target.array()->memory != MemoryType::GPUSharedAsync) {
+        return {};
+      }
+      loops.emplace_back(For{loop->variable, loop->extent, loop->kind, guarded(guard, part), loop->partition});
+    }
+    return block(std::move(loops));
   }
 
   std::optional<WideStore> match_wide_store(const Stmt &s) {

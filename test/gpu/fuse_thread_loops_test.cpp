@@ -106,6 +106,12 @@ TEST_F(StagedFusion, ABarrierThatSomeThreadsWouldMissIsRefused) {
   EXPECT_THAT(compile_error(triangle), HasSubstr("would reach a barrier a different number of times"));
 }
 
+TEST_F(StagedFusion, AVectorizedLoopMayLieOutsideTheThreads) {
+  out.tile(x, y, xi, yi, 8, 4).gpu_blocks(x, y).gpu_threads(xi).vectorize(yi);
+  f.compute_at(out, yi).gpu_threads(x);
+  EXPECT_TRUE(is_right());
+}
+
 TEST_F(StagedFusion, AParallelLoopInAKernelIsRefused) {
   out.gpu_tile(x, y, xi, yi, 8, 4);
   f.compute_at(out, x).parallel(y);

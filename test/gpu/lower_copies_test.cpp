@@ -1,4 +1,6 @@
 // What GPUSharedAsync accepts: each width and shape of copy, its edges, and the checks at the call.
+#include <set>
+
 #include "gpu/kernel_outline.h"
 #include "support/ptxas.h"
 #include "support/simulator.h"
@@ -108,6 +110,16 @@ TEST_F(StagedCopies, ReadWhatAnEarlierKernelWrote) {
   swap_rows_of(f.in());
   f.in().gpu_copy();
   EXPECT_TRUE(swaps_rows(45, [](int i, int j) { return i * 10 + j; }));
+  EXPECT_EQ(copy_sizes(out), std::set{16});
+}
+
+TEST_F(StagedCopies, MoveEachElementOfATupleAtFullWidth) {
+  f(x, y) = Tuple(in(x, y), in(x, y + 6));
+  out(x, y) = f(x, y + 1)[0] * 100 + f(x, y)[1];
+  out.gpu_tile(x, y, xi, yi, 32, 4);
+  f.compute_at(out, x).store_in(async).vectorize(x, 4).gpu_threads(x, y);
+  in.set(strided_samples(45, 12, 48));
+  EXPECT_TRUE(holds(out.realize({45, 5}, gpu), [](int i, int j) { return sample(i, j + 1) * 100 + sample(i, j + 6); }));
   EXPECT_EQ(copy_sizes(out), std::set{16});
 }
 

@@ -1,4 +1,6 @@
 // Splits and their tails never change an answer.
+#include <algorithm>
+
 #include "support/pipelines.h"
 
 namespace sylvite::test {
@@ -82,6 +84,14 @@ TEST_P(Tails, OfFusedAndNestedSplitsOfAReduction) {
   in.set(samples({16, 5}));
   EXPECT_TRUE(holds(out.realize({11}, target),
                     [](int i, int) { return sum_over(15, [&](int k) { return sample(k % 5 + 1 + i, k / 5 + 2); }); }));
+}
+
+TEST_P(Tails, ThatRepeatPointsCannotRunInPlace) {
+  out(x, y) = in(x, y) + 1;
+  split(out, 8, TailStrategy::ShiftInwards);
+  const Buffer<int> both = samples({13, 1});
+  in.set(both);
+  EXPECT_THAT(message_of<RuntimeError>([&] { out.realize(both, target); }), HasSubstr("overlap"));
 }
 
 TEST_P(Tails, AFactorFromAParamMustBePositive) {

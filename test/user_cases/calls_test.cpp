@@ -1,6 +1,9 @@
 // Faults that users of GPU compilers report in calling a pipeline: stale data, contexts, streams and threads.
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
 #include <latch>
 #include <thread>
 
@@ -40,7 +43,7 @@ protected:
     return holds(result, [&](int, int) { return value * 2 + 1; });
   }
 
-  /// Each thread returns whether its own call was right.
+  /// Whether each thread got its own answer, and was left with no context.
   bool eight_threads_agree() const {
     std::latch start(8);
     std::atomic<int> right = 0;
