@@ -1,6 +1,7 @@
 #include "gpu/block_shape.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -65,6 +66,9 @@ private:
       return;
     }
     thread_loops.push_back(concat(loop.variable, " < ", loop.extent));
+    if (loop.kind == LoopKind::GPULane && axis_of(loop) > 0) {
+      user_error("The gpu_lane loop ", loop.variable, " has another thread loop inside it. Reorder it inwards.");
+    }
     if (loop.kind == LoopKind::GPUWarpgroup) {
       if (in_threads || in_warpgroup) {
         user_error("The gpu_warpgroup loop ", loop.variable, " is inside another thread or warpgroup loop. Reorder it ",
@@ -119,8 +123,10 @@ BlockShape find_block_shape(const std::string &name, const Stmt &kernel, Analyze
                             Symbols &symbols) {
   bool has_warpgroups = false;
   bool has_copies = false;
+  bool has_lanes = false;
   visit(kernel, [&](const Stmt &s) {
     has_warpgroups = has_warpgroups || (s.as<For>() != nullptr && s.as<For>()->kind == LoopKind::GPUWarpgroup);
+    has_lanes = has_lanes || (s.as<For>() != nullptr && s.as<For>()->kind == LoopKind::GPULane);
     has_copies = has_copies || (s.as<Produce>() != nullptr && s.as<Produce>()->copy.requested);
     return true;
   });
@@ -129,6 +135,11 @@ BlockShape find_block_shape(const std::string &name, const Stmt &kernel, Analyze
   BlockShape shape = std::move(finder.shape);
   if (finder.thread_loops.empty() && has_copies) {
     shape.threads[0] = warpgroup_size;
+  }
+  // No row of lanes may straddle two warps.
+  if (std::optional<int64_t> row = as_int(shape.threads[0]); row && has_lanes && *row <= most_threads) {
+    shape.threads[0] = *row < warp_size ? Expr(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*row))))
+                                        : Expr(static_cast<int>((*row + warp_size - 1) / warp_size * warp_size));
   }
   if (finder.block_loops.size() > 3) {
     user_error(name, " has ", finder.block_loops.size(), " gpu_block loops, and a grid has three axes. Fuse two.");

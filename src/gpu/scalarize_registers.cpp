@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "gpu/block_shape.h"
 #include "gpu/index_program.h"
+#include "gpu/shuffles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -33,6 +35,35 @@ public:
       known->second = assign(touched(access, guard, stage), writes, stage);
     }
     return known->second;
+  }
+
+  /// Where in its warp each thread finds what it reads. Empty if each has it in the same register of its own.
+  std::vector<RegisterSource> find_in_warp(const Expr &access, const Expr &guard, const std::string &stage) const {
+    std::vector<RegisterSource> sources;
+    bool is_plain = true;
+    for (const auto &[reader, element] : touched(access, guard, stage)) {
+      int holder = reader;
+      // Another row of threads may have storage of its own, in which the same indices mean other points.
+      const int row = static_cast<int>(extents_[0]);
+      const int first = std::max(reader / warp_size * warp_size, reader / row * row);
+      const int end = std::min((reader / warp_size + 1) * warp_size, (reader / row + 1) * row);
+      for (int next = first; !threads_[holder].registers.contains(element); holder = next++) {
+        if (next == end) {
+          refuse(stage, " reads an element that none of the reader's own lanes computed");
+        }
+      }
+      sources.push_back({reader, holder, threads_[holder].registers.at(element)});
+      is_plain = is_plain && holder == reader && sources.back().number == sources[0].number;
+    }
+    return is_plain ? std::vector<RegisterSource>() : sources;
+  }
+
+  Expr thread_number() const {
+    Expr number = 0;
+    for (size_t axis = 3; axis-- > 0;) {
+      number = extents_[axis] == 1 ? number : number * static_cast<int>(extents_[axis]) + thread_ids_[axis];
+    }
+    return number;
   }
 
   /// Every holder of an element must have taken part in an update of it, or the others would keep the old value.
@@ -128,13 +159,79 @@ private:
 
 class Scalarizer {
 public:
-  explicit Scalarizer(const Launch &launch) : launch_(launch), stage_(launch.name) {
+  Scalarizer(const Launch &launch, Symbols &symbols) : launch_(launch), symbols_(symbols), stage_(launch.name) {
     for (const Launch::Axis &axis : launch.threads) {
       thread_ids_.insert(axis.variable);
     }
+    varying_ = thread_ids_;
   }
 
+  /// Shuffles go before the outermost statement in which lanes may part ways.
   Stmt rewrite_stmt(const Stmt &s) {
+    if (has_diverged_) {
+      const size_t first = shuffles_.size();
+      Stmt result = rewrite_parts(s);
+      check_loop(s, first);
+      return result;
+    }
+    std::vector<Shuffle> outer = std::exchange(shuffles_, {});
+    has_diverged_ = diverges(s);
+    written_.clear();
+    Stmt result = rewrite_parts(s);
+    if (std::exchange(has_diverged_, false)) {
+      check_loop(s, 0);
+    }
+    return after_shuffles(std::exchange(shuffles_, std::move(outer)), result);
+  }
+
+private:
+  struct File {
+    RegisterFile registers;
+    bool is_private;
+    bool is_shared_by_lanes;
+  };
+
+  bool diverges(const Stmt &s) {
+    auto varies = [&](const Expr &e) { return e->reads_memory || e->has_effects || uses_any(e, varying_); };
+    if (const auto *let = s.as<Let>(); let != nullptr && varies(let->value)) {
+      varying_.insert(let->variable);
+    }
+    const auto *branch = s.as<If>();
+    const auto *loop = s.as<For>();
+    // All the lanes of a warp reach a barrier or none does.
+    return ((branch != nullptr && varies(branch->condition)) || (loop != nullptr && varies(loop->extent))) &&
+           !contains(s, StmtKind::Barrier);
+  }
+
+  /// In a loop, a write that follows a read also comes before it.
+  void check_loop(const Stmt &s, size_t first_shuffle) const {
+    if (s.kind() == StmtKind::For) {
+      check_unwritten(first_shuffle);
+    }
+  }
+
+  void check_unwritten(size_t first_shuffle) const {
+    for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
+      if (const Expr &source = shuffles_[i].source; written_.contains(source)) {
+        user_error(source->entity->name, " is stored in Register, but ", stage_, " reads another lane's element in a ",
+                   "branch or loop that writes it too, and that not all lanes run. Unroll that loop, or store ",
+                   source->entity->name, " in GPUShared.");
+      }
+    }
+  }
+
+  Expr read_across(const Expr &read, const File &file) {
+    const std::vector<RegisterSource> sources = file.registers.find_in_warp(read, guard_ && predicate_of(read), stage_);
+    if (sources.empty()) {
+      return {};
+    }
+    const size_t first = shuffles_.size();
+    const Expr value = read_across_lanes(read.array(), sources, file.registers.thread_number(), symbols_, shuffles_);
+    check_unwritten(first);
+    return is_true(predicate_of(read)) ? value : select(predicate_of(read), value, constant(read.type(), 0));
+  }
+
+  Stmt rewrite_parts(const Stmt &s) {
     if (const auto *allocate = s.as<Allocate>();
         allocate != nullptr && allocate->array->memory == MemoryType::Register) {
       return rewrite_allocate(*allocate);
@@ -171,12 +268,6 @@ public:
     return result;
   }
 
-private:
-  struct File {
-    RegisterFile registers;
-    bool is_private;
-  };
-
   Stmt rewrite_under(const Expr &condition, const Stmt &s) {
     Expr outer = std::exchange(guard_, uses_any(condition, thread_ids_) ? guard_ && condition : guard_);
     Stmt result = rewrite_stmt(s);
@@ -208,7 +299,9 @@ private:
       ids[axis] = allocate.is_thread_private ? Expr(0) : ids[axis];
       extents[axis] = allocate.is_thread_private ? 1 : *extent;
     }
-    files_.emplace(allocate.array->id, File{{allocate.array, ids, extents}, allocate.is_thread_private});
+    files_.emplace(allocate.array->id, File{{allocate.array, ids, extents},
+                                            allocate.is_thread_private,
+                                            allocate.is_shared_by_lanes && !allocate.is_thread_private});
     allocate.body = rewrite_stmt(allocate.body);
     allocate.layout.dimensions = {{std::max(files_.extract(allocate.array->id).mapped().registers.size(), 1), 1}};
     return allocate;
@@ -217,7 +310,14 @@ private:
   Expr place(const Expr &access, bool writes, const Expr &predicate) {
     File &file = files_.at(access->entity->id);
     Expr guard = file.is_private ? boolean(true) : guard_ && predicate_of(access);
-    return load(access.array(), {file.registers.find(access, guard, writes, stage_)}, predicate);
+    if (Expr value = file.is_shared_by_lanes && !writes ? read_across(access, file) : Expr(); value.defined()) {
+      return value;
+    }
+    const int number = file.registers.find(access, guard, writes, stage_);
+    if (writes && file.is_shared_by_lanes) {
+      written_.insert(load(access.array(), {number}));
+    }
+    return load(access.array(), {number}, predicate);
   }
 
   Expr rewrite_expr(const Expr &e) {
@@ -230,7 +330,14 @@ private:
   }
 
   const Launch &launch_;
+  Symbols &symbols_;
   ExprSet thread_ids_;
+  /// The variables that may differ between the lanes of a warp.
+  ExprSet varying_;
+  bool has_diverged_ = false;
+  /// What must run before the last statement that all lanes reach, and the registers written since that.
+  std::vector<Shuffle> shuffles_;
+  ExprSet written_;
   std::map<uint64_t, File> files_;
   Expr guard_ = boolean(true);
   std::string stage_;
@@ -239,9 +346,9 @@ private:
 } // namespace
 
 void scalarize_registers(Module &module) {
-  module.body = map_launches(module.body, [](const Launch &launch) {
+  module.body = map_launches(module.body, [&](const Launch &launch) {
     Launch result = launch;
-    result.body = Scalarizer(launch).rewrite_stmt(launch.body);
+    result.body = Scalarizer(launch, module.program.symbols).rewrite_stmt(launch.body);
     return result;
   });
 }

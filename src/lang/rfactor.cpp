@@ -1,4 +1,6 @@
 // Stage::rfactor: turns some RVars of an associative update into dimensions of a new Func of partial results.
+#include "lang/rfactor.h"
+
 #include <algorithm>
 
 #include "ir/traverse.h"
@@ -12,8 +14,9 @@ namespace {
 
 class Factoring {
 public:
-  Factoring(const sylvite::Stage &stage, const std::vector<std::pair<RVar, Var>> &preserved)
-      : func_(*Access::func(stage)), original_(*Access::definition(stage)), editor_(stage, "rfactor"),
+  Factoring(const sylvite::Stage &stage, const std::vector<std::pair<RVar, Var>> &preserved,
+            const char *directive = "rfactor")
+      : func_(*Access::func(stage)), original_(*Access::definition(stage)), editor_(stage, directive),
         update_(original_) {
     if (!editor_.is_update()) {
       editor_.refuse("this is a pure definition. Call it on a reduction, through update().");
@@ -50,8 +53,17 @@ public:
   Func run() {
     const std::shared_ptr<FuncContents> partial = make_func(func_.name + "_intm");
     define_partial_results(*partial);
-    merge(*partial);
+    merge(*partial, !positions_.empty());
     return handle_to(*partial);
+  }
+
+  void run(Callback<std::shared_ptr<FuncContents>(const Partials &)> reduce) {
+    const std::shared_ptr<FuncContents> partial = make_func(func_.name + "_intm");
+    define_partial_results(*partial);
+    const std::shared_ptr<FuncContents> reduced =
+        reduce({*partial, [this](const Values &earlier, const Values &later) { return combine(earlier, later); }});
+    add_rvar(preserved_[0], 0, 1);
+    merge(*reduced, false);
   }
 
 private:
@@ -97,20 +109,40 @@ private:
     }
   }
 
-  /// A Func that says whether another partial result beats this one, by its key or else by its position.
-  std::shared_ptr<FuncContents> define_losers(const FuncContents &partial) const {
+  /// Whether one partial result of a contest beats another, by its key or else by its position.
+  Expr beats(Callback<Expr(size_t)> rival, Callback<Expr(size_t)> own) const {
     const Contest &contest = *fold_.contest;
-    const std::vector<Expr> point = extended(func_.variables, true);
-    const auto own = [&](size_t i) { return call_func(nullptr, partial, point, i); };
-    const auto rival = [&](size_t i) { return call_func(nullptr, partial, extended(func_.variables, false), i); };
     Expr wins = boolean(false);
     for (const size_t i : positions_) {
       wins =
           (contest.challenger_wins_ties ? own(i) < rival(i) : rival(i) < own(i)) || (equal(own(i), rival(i)) && wins);
     }
     const size_t key = contest.key;
-    wins =
-        (contest.least_wins ? rival(key) < own(key) : own(key) < rival(key)) || (equal(own(key), rival(key)) && wins);
+    return (contest.least_wins ? rival(key) < own(key) : own(key) < rival(key)) ||
+           (equal(own(key), rival(key)) && wins);
+  }
+
+  Values combine(const Values &earlier, const Values &later) const {
+    Values both = positions_.empty() ? fold_.combine(earlier, later) : Values();
+    for (size_t i = 0; i < update_.values.size() && !positions_.empty(); i++) {
+      const Expr wins = beats([&](size_t j) { return later[j]; }, [&](size_t j) { return earlier[j]; });
+      both.push_back(select(wins, later[i], earlier[i]));
+    }
+    if (!fold_.identities_are_neutral) {
+      both.resize(earlier.size(), boolean(true));
+      for (size_t i = 0; i < both.size(); i++) {
+        both[i] = select(later.back(), select(earlier.back(), both[i], later[i]), earlier[i]);
+      }
+    }
+    return both;
+  }
+
+  /// A Func that says whether another partial result beats this one.
+  std::shared_ptr<FuncContents> define_losers(const FuncContents &partial) const {
+    const std::vector<Expr> point = extended(func_.variables, true);
+    const auto own = [&](size_t i) { return call_func(nullptr, partial, point, i); };
+    const auto rival = [&](size_t i) { return call_func(nullptr, partial, extended(func_.variables, false), i); };
+    const Expr wins = beats(rival, own);
 
     std::shared_ptr<FuncContents> losers = make_func(partial.name + "_loses");
     define(*losers, point, {boolean(false)});
@@ -255,7 +287,7 @@ private:
     partial.frozen_because = "it holds the partial results of an rfactor";
   }
 
-  void merge(const FuncContents &partial) {
+  void merge(const FuncContents &partial, bool skips_losers) {
     std::vector<Loop> loops;
     for (Loop loop : original_.schedule.loops) {
       // The iterations of a preserved RVar now all update one point.
@@ -282,7 +314,7 @@ private:
     original_.args = func_.variables;
     original_.values = fold_.combine(totals, parts);
     original_.predicate = fold_.identities_are_neutral ? boolean(true) : parts.back();
-    if (!positions_.empty()) {
+    if (skips_losers) {
       original_.predicate =
           original_.predicate && !call_func(&func_, *define_losers(partial), extended(func_.variables, false), 0);
     }
@@ -310,6 +342,12 @@ private:
 };
 
 } // namespace
+
+void factor_and_reduce(const sylvite::Stage &stage, const char *directive, const RVar &r, const Var &var,
+                       Callback<std::shared_ptr<FuncContents>(const Partials &)> reduce) {
+  Factoring(stage, {{r, var}}, directive).run(reduce);
+}
+
 } // namespace ir
 
 Func Stage::rfactor(const std::vector<std::pair<RVar, Var>> &preserved) {

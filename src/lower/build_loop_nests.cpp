@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/lane_loops.h"
 #include "lower/level_errors.h"
 #include "lower/site.h"
 #include "lower/stage_body.h"
@@ -159,6 +160,7 @@ private:
       owners_[storage.arrays.back()->id] = index;
       allocates.push_back({.array = storage.arrays.back(), .layout = {}, .body = {}});
       allocates.back().is_async = function.schedule.async && site.kernel_entry != nullptr;
+      allocates.back().is_shared_by_lanes = has_lane_loop(function);
       allocates.back().ring_slots = function.schedule.ring_slots > 1 ? function.schedule.ring_slots : 0;
     }
   }
@@ -347,6 +349,7 @@ private:
   Stmt build_loop_itself(Nest &nest, size_t position, const Site &outer) {
     const auto &loops = nest.loops.loops();
     const auto &[loop, variable, extent] = loops[position];
+    check_lane_loop(loops[position], nest.stage.schedule, analyzer_);
     ScopeStack known;
     known.scopes.push_back(analyzer_.bind(variable, {0, extent - 1}));
     Expr guard = boolean(true);
