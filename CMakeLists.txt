@@ -71,6 +71,7 @@ add_library(sylvite::compat ALIAS sylvite_compat)
 target_link_libraries(sylvite_compat INTERFACE sylvite_compat_headers sylvite)
 target_link_options(sylvite_compat INTERFACE LINKER:--as-needed)
 
+include(cmake/image_io.cmake)
 include(cmake/sylvite-generators.cmake)
 include(cmake/sylvite-halide-targets.cmake)
 

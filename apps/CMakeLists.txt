@@ -32,6 +32,18 @@ add_executable(matmul_from_c matmul/ahead_of_time/matmul_from_c.c)
 target_link_libraries(matmul_from_c PRIVATE ring_matmul)
 add_dependencies(matmul_from_c sylvite_sim)
 
+# The example pipelines, likewise.
+sylvite_glob(pipeline_sources pipelines)
+list(FILTER pipeline_sources EXCLUDE REGEX "_bench\\.cpp$")
+add_library(sylvite_pipelines STATIC ${pipeline_sources})
+target_link_libraries(sylvite_pipelines PUBLIC sylvite_app_support sylvite_image_io)
+foreach(program IN ITEMS pipeline_bench cpu_matmul_bench)
+  add_executable(${program} pipelines/${program}.cpp)
+  target_link_libraries(${program} PRIVATE sylvite_pipelines)
+  list(APPEND pipeline_sources pipelines/${program}.cpp)
+endforeach()
+set_source_files_properties(${pipeline_sources} PROPERTIES COMPILE_OPTIONS -O1)
+
 # Only making and checking matrices takes host time.
 set_source_files_properties(${support_sources} ${matmul_sources} ${matmul_programs} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(matmul/operands.cpp matmul/reference.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -20,6 +20,13 @@ foreach(name IN ITEMS sylvite sylvite-runtime sylvite-compat)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
 
+if(TARGET sylvite_image_io)
+  set_target_properties(sylvite_image_io PROPERTIES EXPORT_NAME image_io)
+  install(TARGETS sylvite_image_io EXPORT sylvite-targets)
+  configure_file(cmake/sylvite-image-io.pc.in sylvite-image-io.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/sylvite-image-io.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
+
 if(TARGET matmul_bench)
   file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(matmul_bench PROPERTIES INSTALL_RPATH $ORIGIN/${libdir_from_bindir})

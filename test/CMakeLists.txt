@@ -46,15 +46,21 @@ sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runt
 sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM compiler_folders CMakeLists.txt apps generator package runtime sim support)
+list(REMOVE_ITEM compiler_folders CMakeLists.txt apps generator image_io package runtime sim support)
 sylvite_test_program(sylvite_test FOLDERS ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
 
 add_subdirectory(generator)
 
+if(TARGET sylvite_image_io)
+  sylvite_glob(image_io_tests image_io)
+  target_sources(sylvite_test PRIVATE ${image_io_tests})
+  target_link_libraries(sylvite_test PRIVATE sylvite_image_io PNG::PNG)
+endif()
+
 if(SYLVITE_BUILD_APPS)
-  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_test_main)
+  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_pipelines sylvite_test_main)
   sylvite_add_device_tests(sylvite_app_test 1)
   add_test(NAME matmul_bench.sizes COMMAND matmul_bench --check --size 256,100x99x101,1)
   add_test(NAME matmul_bench.skips_what_cannot_run COMMAND matmul_bench --check --size 32 --schedule naive,ring
@@ -71,6 +77,10 @@ if(SYLVITE_BUILD_APPS)
   add_test(NAME matmul_bench.odd_batches COMMAND matmul_bench --check --schedule auto --size 72x80x96,33x35x37
     --type f32,bf16 --batch 3)
   add_test(NAME linear_layer_bench COMMAND linear_layer_bench --check --size 264)
+  add_test(NAME pipeline_bench.gpu COMMAND pipeline_bench --check --size 512x40,301x67x3,1x1)
+  add_test(NAME pipeline_bench.cpu COMMAND pipeline_bench --check --cpu --size 512x40,301x67x3,1x1)
+  add_test(NAME pipeline_bench.long_rows COMMAND pipeline_bench --check --app softmax --size 4096x3 --threads 32,256)
+  add_test(NAME cpu_matmul_bench.tails COMMAND cpu_matmul_bench --check --size 131)
 endif()
 
 set(package_modes fetched)

@@ -3,6 +3,7 @@
 #include "support/driver.h"
 
 #include <algorithm>
+#include <chrono>
 
 namespace sylvite::apps {
 namespace {
@@ -32,16 +33,23 @@ double device_seconds(const Launch &launch, int calls) {
   return milliseconds * 1e-3 / calls;
 }
 
+double host_seconds(const Launch &launch, int calls) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < calls; i++) {
+    launch();
+  }
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
+}
+
 double median(std::vector<double> values) {
   std::sort(values.begin(), values.end());
   return (values.at((values.size() - 1) / 2) + values.at(values.size() / 2)) / 2;
 }
 
-AlternatingRounds::Side::Side(const Launch &work) : launch(work) {
+AlternatingRounds::Side::Side(const Launch &work, Clock clock) : launch(work), clock(clock) {
   if (launch) {
     launch();
-    calls_per_round =
-        static_cast<int>(std::clamp(seconds_per_turn / device_seconds(launch, 1), 1.0, most_calls_per_turn));
+    calls_per_round = static_cast<int>(std::clamp(seconds_per_turn / clock(launch, 1), 1.0, most_calls_per_turn));
   }
 }
 
@@ -53,10 +61,11 @@ void AlternatingRounds::Side::run() {
   if (calls_per_round > 1) {
     launch();
   }
-  seconds.push_back(device_seconds(launch, calls_per_round));
+  seconds.push_back(clock(launch, calls_per_round));
 }
 
-AlternatingRounds::AlternatingRounds(const Launch &ours, const Launch &baseline) : ours_(ours), baseline_(baseline) {}
+AlternatingRounds::AlternatingRounds(const Launch &ours, const Launch &baseline, Clock clock)
+    : ours_(ours, clock), baseline_(baseline, clock) {}
 
 double AlternatingRounds::run() {
   ours_.run();

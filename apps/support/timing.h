@@ -12,6 +12,9 @@ using Launch = std::function<void()>;
 
 // Device seconds per call, over `calls` calls in a row.
 double device_seconds(const Launch &launch, int calls);
+// The same by the host's clock, for work that is over when its call returns.
+double host_seconds(const Launch &launch, int calls);
+using Clock = double (*)(const Launch &launch, int calls);
 
 double median(std::vector<double> values);
 
@@ -21,7 +24,7 @@ public:
   static constexpr int default_count = 7;
 
   // Warms both up. `baseline` may be empty.
-  AlternatingRounds(const Launch &ours, const Launch &baseline);
+  AlternatingRounds(const Launch &ours, const Launch &baseline, Clock clock = device_seconds);
 
   // Runs one round, and returns our seconds per call in it.
   double run();
@@ -33,10 +36,11 @@ public:
 
 private:
   struct Side {
-    explicit Side(const Launch &work);
+    Side(const Launch &work, Clock clock);
     void run();
 
     Launch launch;
+    Clock clock;
     int calls_per_round = 0;
     std::vector<double> seconds;
   };

@@ -1,0 +1,28 @@
+// Compiles an App, feeds it, and checks what comes out.
+#pragma once
+
+#include "pipelines/apps.h"
+
+#include <sylvite/callable.h>
+
+namespace sylvite::apps::pipelines {
+
+using Image = Runtime::Buffer<>;
+
+const std::vector<App> &all_apps();
+
+// Takes the input and the output.
+Callable compile(const App &app, const Shape &shape, const Knobs &knobs, const Target &target);
+
+// Gradients, edges and noise. Floats are from 0 to 1.
+Image test_pattern(Type type, const Shape &shape);
+Planes to_planes(const Image &image);
+
+// Empty if `result` is within the App's tolerance everywhere; otherwise the first place where it is not.
+std::string compare(const App &app, const Image &result, const Planes &expected);
+
+// Runs the App on the colour channels of a file. Alpha is kept where the output's format has it.
+void filter_file(const App &app, const Knobs &knobs, const Target &target, const std::string &input_path,
+                 const std::string &output_path);
+
+} // namespace sylvite::apps::pipelines

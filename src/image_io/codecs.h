@@ -1,0 +1,26 @@
+// The bytes of a file to and from pixels. Pixels are a dense, interleaved Buffer of x, y and channel. Failures throw a
+// RuntimeError that gives the cause but not the file.
+#pragma once
+
+#include "sylvite/runtime/buffer.h"
+
+#pragma GCC visibility push(hidden)
+
+namespace sylvite::image_io {
+
+using Bytes = std::vector<uint8_t>;
+using Pixels = Runtime::Buffer<>;
+
+/// Refuses sizes that a Buffer cannot index, as a damaged header may claim.
+Pixels allocate_pixels(int bits, int64_t width, int64_t height, int channels);
+uint8_t *row_of(const Pixels &pixels, int y);
+
+Pixels decode_png(const Bytes &bytes);
+Bytes encode_png(const Pixels &pixels);
+
+Pixels decode_jpeg(const Bytes &bytes);
+Bytes encode_jpeg(const Pixels &pixels);
+
+} // namespace sylvite::image_io
+
+#pragma GCC visibility pop

@@ -1,0 +1,114 @@
+#include "image_io/codecs.h"
+
+#include <array>
+#include <cstdio>
+
+// jpeglib.h needs FILE first, and jerror.h needs jpeglib.h.
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+namespace sylvite::image_io {
+
+namespace {
+
+constexpr int quality = 99;
+
+[[noreturn]] void fail(j_common_ptr codec) {
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  codec->err->format_message(codec, message.data());
+  throw RuntimeError(std::string("libjpeg says: ") + message.data() + ".");
+}
+
+/// After most warnings libjpeg would go on with pixels of its own invention.
+void on_message(j_common_ptr codec, int level) {
+  const int code = codec->err->msg_code;
+  if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM) {
+    fail(codec);
+  }
+}
+
+template <class State>
+struct Codec {
+  Codec() {
+    state.err = jpeg_std_error(&errors);
+    errors.error_exit = fail;
+    errors.emit_message = on_message;
+  }
+  Codec(const Codec &) = delete;
+  Codec &operator=(const Codec &) = delete;
+  ~Codec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(&state)); }
+
+  jpeg_error_mgr errors{};
+  State state{};
+};
+
+/// Collects the encoder's output. libjpeg's own memory destination would leak on a failure.
+struct Destination : jpeg_destination_mgr {
+  Destination() : jpeg_destination_mgr() {
+    init_destination = [](j_compress_ptr jpeg) { grow(jpeg); };
+    empty_output_buffer = grow;
+    term_destination = [](j_compress_ptr jpeg) {
+      auto &self = *static_cast<Destination *>(jpeg->dest);
+      self.bytes.resize(self.bytes.size() - self.free_in_buffer);
+    };
+  }
+
+  static boolean grow(j_compress_ptr jpeg) {
+    auto &self = *static_cast<Destination *>(jpeg->dest);
+    const size_t used = self.bytes.size();
+    self.bytes.resize(2 * used + 4096);
+    self.next_output_byte = self.bytes.data() + used;
+    self.free_in_buffer = self.bytes.size() - used;
+    return TRUE;
+  }
+
+  Bytes bytes;
+};
+
+} // namespace
+
+Pixels decode_jpeg(const Bytes &bytes) {
+  Codec<jpeg_decompress_struct> codec;
+  jpeg_decompress_struct &jpeg = codec.state;
+  jpeg_create_decompress(&jpeg);
+  jpeg_mem_src(&jpeg, bytes.data(), bytes.size());
+  jpeg_read_header(&jpeg, TRUE);
+  if (jpeg.out_color_space != JCS_GRAYSCALE && jpeg.out_color_space != JCS_RGB) {
+    throw RuntimeError("this JPEG is neither grey nor RGB. Convert it from CMYK first.");
+  }
+  Pixels pixels = allocate_pixels(8, jpeg.image_width, jpeg.image_height, jpeg.num_components);
+  jpeg_start_decompress(&jpeg);
+  for (int y = 0; y < pixels.height(); y++) {
+    JSAMPROW row = row_of(pixels, y);
+    jpeg_read_scanlines(&jpeg, &row, 1);
+  }
+  jpeg_finish_decompress(&jpeg);
+  return pixels;
+}
+
+Bytes encode_jpeg(const Pixels &pixels) {
+  if (pixels.channels() != 1 && pixels.channels() != 3) {
+    throw RuntimeError("a JPEG has 1 or 3 channels, not " + std::to_string(pixels.channels()) + ". PNG keeps alpha.");
+  }
+  Destination destination;
+  Codec<jpeg_compress_struct> codec;
+  jpeg_compress_struct &jpeg = codec.state;
+  jpeg_create_compress(&jpeg);
+  jpeg.dest = &destination;
+  jpeg.image_width = pixels.width();
+  jpeg.image_height = pixels.height();
+  jpeg.input_components = pixels.channels();
+  jpeg.in_color_space = pixels.channels() == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  jpeg_set_defaults(&jpeg);
+  jpeg_set_quality(&jpeg, quality, TRUE);
+  jpeg_start_compress(&jpeg, TRUE);
+  for (int y = 0; y < pixels.height(); y++) {
+    JSAMPROW row = row_of(pixels, y);
+    jpeg_write_scanlines(&jpeg, &row, 1);
+  }
+  jpeg_finish_compress(&jpeg);
+  return std::move(destination.bytes);
+}
+
+} // namespace sylvite::image_io
