@@ -1,5 +1,7 @@
 #include "runtime/allocation.h"
 
+#include "runtime/constant_bank.h"
+
 #include <memory>
 
 namespace sylvite::runtime {
@@ -215,6 +217,7 @@ Allocation::Replica &Allocation::ensure_replica(Call &call, const char *name) {
 
 /// Makes `replica`, or the host if it is null, the only current copy.
 void Allocation::keep_only(Replica *replica) {
+  stamp_ = 0;
   for (Replica *each = replicas_; each; each = each->next) {
     each->valid = each == replica;
   }
@@ -261,6 +264,7 @@ void Allocation::upload(Call &call, Replica &replica, const char *name) {
   replica.valid = false;
   transfer(Direction::ToDevice, footprint_, host_, replica.origin, replica.order_after_uses(call.stream()), name);
   replica.uploaded_by = call.serial();
+  stamp_ = 0;
   current = Current::Both;
   replica.valid = true;
 }
@@ -310,8 +314,20 @@ uint64_t Allocation::use_on_device(Call &call, sylvite_buffer_t &view, const cha
   if (!ready) [[unlikely]] {
     replica = &prepare_replica(call, view, name, access);
   }
+  if (access != sylvite_rt_read && stamp_ != 0) {
+    stamp_ = 0;
+  }
   replica->note_use(call.stream());
   return address_in(*replica, view);
+}
+
+uint64_t Allocation::stamp() {
+  uint64_t known = stamp_;
+  if (known == 0) {
+    const uint64_t fresh = fresh_stamp();
+    return stamp_.compare_exchange_strong(known, fresh) ? fresh : known;
+  }
+  return known;
 }
 
 void Allocation::copy_to_device(Call &call, sylvite_buffer_t &view, const char *name) {

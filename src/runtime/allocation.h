@@ -38,6 +38,9 @@ public:
   void use_on_host(Call &call, const sylvite_buffer_t &view, const char *name, int access);
   uint64_t use_on_device(Call &call, sylvite_buffer_t &view, const char *name, int access);
 
+  /// A number that changes whenever the runtime sees the contents change, and that no other allocation has had.
+  uint64_t stamp();
+
   void note_pointer_escaped();
   /// After either of these, the user reports writes through raw pointers.
   void copy_to_device(Call &call, sylvite_buffer_t &view, const char *name);
@@ -98,6 +101,7 @@ private:
   std::atomic<Exposure> exposure_{Exposure::Private};
   std::atomic<Replica *> replicas_{nullptr};
   std::atomic<bool> has_had_device_{false};
+  std::atomic<uint64_t> stamp_{0}; ///< 0 until it is asked for after a change.
   uint8_t *const host_; ///< The first view's element at its min coordinates. Null if there is only device memory.
   const HostBlock block_;
   Footprint footprint_;

@@ -25,6 +25,15 @@
   X(cuMemcpyHtoDAsync)                                                                                                 \
   X(cuMemcpyDtoHAsync)                                                                                                 \
   X(cuMemcpy2DAsync)                                                                                                   \
+  X(cuMemcpyDtoDAsync)                                                                                                 \
+  X(cuEventCreate)                                                                                                     \
+  X(cuEventRecord)                                                                                                     \
+  X(cuEventDestroy)                                                                                                    \
+  X(cuStreamWaitEvent)                                                                                                 \
+  X(cuLinkCreate)                                                                                                      \
+  X(cuLinkAddData)                                                                                                     \
+  X(cuLinkComplete)                                                                                                    \
+  X(cuLinkDestroy)                                                                                                     \
   X(cuModuleLoadDataEx)                                                                                                \
   X(cuModuleUnload)                                                                                                    \
   X(cuModuleGetFunction)                                                                                               \

@@ -122,14 +122,17 @@ struct sylvite_rt_kernel {
   const char *funcs; ///< Ends the message of a refused launch, e.g. "It computes f, with g (40960 bytes) in GPUShared."
 };
 
+struct sylvite_rt_linkage;
+
 /// A mutable global. The newest version that the GPU can run is loaded, once per CUDA context.
-/// IR: { ptr, ptr, i32, i32, ptr }.
+/// IR: { ptr, ptr, i32, i32, ptr, ptr }.
 struct sylvite_rt_module {
   const sylvite_rt_ptx *versions;
   const sylvite_rt_kernel *kernels;
   int32_t version_count;
   int32_t kernel_count;
-  void *loaded; ///< The runtime's. Initially null.
+  void *loaded;                                ///< The runtime's. Initially null.
+  const sylvite_rt_linkage *linkage = nullptr; ///< Its tables and linked code: see linkage.h.
 };
 
 /// Picks the CUDA context (the caller's, else the primary one) and loads the module there. Launching does both too, but
@@ -187,7 +190,7 @@ struct sylvite_rt_symbol {
   void *address;
 };
 
-/// Every function above, ending with a null name.
+/// Every function above, and those of linkage.h that generated code calls, ending with a null name.
 const sylvite_rt_symbol *sylvite_rt_symbols();
 
 } // extern "C"

@@ -1,5 +1,7 @@
 #include "runtime/module.h"
 
+#include "runtime/link.h"
+
 #include <memory>
 #include <mutex>
 
@@ -44,12 +46,14 @@ const sylvite_rt_ptx &choose_version(const sylvite_rt_module &module, int capabi
   return *best;
 }
 
-CUmodule compile(const sylvite_rt_ptx &version) {
+CUmodule compile(const sylvite_rt_ptx &version, const sylvite_rt_linkage *linkage) {
+  const std::string linked = linkage && linkage->input_count > 0 ? link_image(version.text, *linkage) : "";
+  const char *image = linked.empty() ? version.text : linked.c_str();
   std::vector<char> log(2048);
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log.data(), reinterpret_cast<void *>(log.size() - 1)};
   CUmodule handle = nullptr;
-  const CUresult result = driver().cuModuleLoadDataEx(&handle, version.text, std::size(options), options, values);
+  const CUresult result = driver().cuModuleLoadDataEx(&handle, image, std::size(options), options, values);
   try {
     check(result, device_error, "load the pipeline's PTX");
   } catch (const RuntimeError &error) {
@@ -87,10 +91,13 @@ LoadedModule &load_for_first_time(Call &call, sylvite_rt_module &module) {
   auto loaded = std::make_unique<LoadedModule>();
   loaded->context = &context;
   loaded->kernels = std::vector<LoadedKernel>(module.kernel_count);
-  loaded->handle = compile(choose_version(module, context.limits.compute_capability));
+  loaded->handle = compile(choose_version(module, context.limits.compute_capability), module.linkage);
   try {
     for (int i = 0; i < module.kernel_count; i++) {
       find_kernel(loaded->handle, module.kernels[i].entry, loaded->kernels[i]);
+    }
+    if (module.linkage && module.linkage->slot_count > 0) {
+      loaded->bank = std::make_unique<ConstantBank>(loaded->handle, *module.linkage);
     }
   } catch (const std::exception &) {
     driver().cuModuleUnload(loaded->handle);
@@ -106,6 +113,9 @@ void unload(const LoadedModule &loaded) {
     const ContextScope scope(*loaded.context);
     const RelaxedCapture relaxed;
     driver().cuModuleUnload(loaded.handle);
+    if (loaded.bank) {
+      loaded.bank->destroy_events();
+    }
   }
 }
 
@@ -122,6 +132,15 @@ using namespace sylvite::runtime;
 
 int sylvite_rt_load_module(sylvite_rt_call *call, sylvite_rt_module *module) {
   return guarded([&] { load_module(Call::from(call), *module); });
+}
+
+int sylvite_rt_inspect_linked(sylvite_rt_call *call, const sylvite_rt_module *module,
+                              void (*inspect)(void *closure, const char *image, size_t bytes), void *closure) {
+  return guarded([&] {
+    const int capability = Call::from(call).device().limits.compute_capability;
+    const std::string image = link_image(choose_version(*module, capability).text, *module->linkage);
+    inspect(closure, image.data(), image.size());
+  });
 }
 
 void sylvite_rt_release_module(sylvite_rt_module *module) {

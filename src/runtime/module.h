@@ -2,8 +2,10 @@
 #pragma once
 
 #include "runtime/call.h"
+#include "runtime/constant_bank.h"
 
 #include <atomic>
+#include <memory>
 #include <vector>
 
 namespace sylvite::runtime {
@@ -18,6 +20,7 @@ struct LoadedModule {
   DeviceContext *context = nullptr;
   CUmodule handle = nullptr;
   std::vector<LoadedKernel> kernels;
+  std::unique_ptr<ConstantBank> bank; ///< Null if it has no tables there.
   LoadedModule *next = nullptr;
 };
 

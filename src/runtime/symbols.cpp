@@ -1,5 +1,5 @@
 // The entry points by name, for the JIT to link against.
-#include "runtime/entry_points.h"
+#include "runtime/linkage.h"
 
 #define SYLVITE_SYMBOL(function) {#function, reinterpret_cast<void *>(&(function))}
 
@@ -28,6 +28,9 @@ const sylvite_rt_symbol *sylvite_rt_symbols() {
       SYLVITE_SYMBOL(sylvite_rt_sm_count),
       SYLVITE_SYMBOL(sylvite_rt_compute_capability),
       SYLVITE_SYMBOL(sylvite_rt_encode_tensor_map),
+      SYLVITE_SYMBOL(sylvite_rt_table_address),
+      SYLVITE_SYMBOL(sylvite_rt_lock_tables),
+      SYLVITE_SYMBOL(sylvite_rt_unlock_tables),
       {nullptr, nullptr},
   };
   return symbols;
