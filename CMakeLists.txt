@@ -74,6 +74,8 @@ target_link_options(sylvite_compat INTERFACE LINKER:--as-needed)
 include(cmake/image_io.cmake)
 include(cmake/sylvite-generators.cmake)
 include(cmake/sylvite-halide-targets.cmake)
+set_source_files_properties(src/compile/measure_kernels.cpp PROPERTIES
+  COMPILE_DEFINITIONS "SYLVITE_CONFIGURED_PTXAS=\"${SYLVITE_PTXAS}\"")
 
 if(SYLVITE_BUILD_APPS)
   add_subdirectory(apps)

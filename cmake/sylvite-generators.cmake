@@ -46,11 +46,11 @@ macro(_sylvite_add_library)
   _sylvite_refuse("sylvite_add_library(${target})" ARGUMENTS ${arguments}
     UNSUPPORTED NAMESPACE PLUGINS GRADIENT_DESCENT C_BACKEND BITCODE COMPILER_LOG C_SOURCE FEATURIZATION
       FUNCTION_INFO_HEADER HLPIPE LLVM_ASSEMBLY PYTHON_EXTENSION PYTORCH_WRAPPER SCHEDULE CONCEPTUAL_STMT)
-  set(extra_keywords ASSEMBLY PTX REGISTRATION STMT STMT_HTML)
-  set(extra_extensions .s .ptx .registration.cpp .stmt .stmt.html)
-  cmake_parse_arguments(arg ""
-    "FROM;GENERATOR;FUNCTION_NAME;FILE_BASE_NAME;OUTPUT_DIR;USE_RUNTIME;AUTOSCHEDULER;HEADER;${extra_keywords}"
-    "PARAMS;TARGETS;FEATURES;DEPENDS" ${arguments})
+  set(extra_keywords ASSEMBLY PTX REGISTRATION REPORT REPORT_JSON STMT STMT_HTML)
+  set(extra_extensions .s .ptx .registration.cpp .report.txt .report.json .stmt .stmt.html)
+  cmake_parse_arguments(arg "COUNT_READS;FAIL_ON_SPILL"
+    "PLACEMENT_STRATEGY;PROFILE;FROM;GENERATOR;FUNCTION_NAME;FILE_BASE_NAME;OUTPUT_DIR;USE_RUNTIME;AUTOSCHEDULER;HEADER;${extra_keywords}"
+    "PARAMS;TARGETS;FEATURES;DEPENDS;PLACE;PLACEMENT;LINK" ${arguments})
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "sylvite_add_library(${target}) does not know the arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -87,9 +87,32 @@ macro(_sylvite_add_library)
     endif()
   endforeach()
 
+  set(module_flags)
+  foreach(keyword IN ITEMS PLACE PLACEMENT PLACEMENT_STRATEGY PROFILE LINK COUNT_READS FAIL_ON_SPILL)
+    string(TOLOWER "--${keyword}" flag)
+    string(REPLACE _ - flag ${flag})
+    foreach(value IN LISTS arg_${keyword})
+      if(keyword MATCHES "^(COUNT_READS|FAIL_ON_SPILL)$")
+        if(value)
+          list(APPEND module_flags ${flag})
+        endif()
+      elseif(keyword MATCHES "^(PLACEMENT|PROFILE|LINK)$" AND NOT value MATCHES "^-")
+        if(NOT value MATCHES "^\\$<")
+          cmake_path(ABSOLUTE_PATH value)
+        endif()
+        list(APPEND module_flags ${flag} "${value}")
+        list(APPEND arg_DEPENDS "${value}")
+      else()
+        list(APPEND module_flags ${flag} "${value}")
+      endif()
+    endforeach()
+  endforeach()
+
+  # The depfile adds what only the generator knows of: the file in SYLVITE_PLACEMENT, and those that -l finds.
   add_custom_command(OUTPUT ${outputs}
     COMMAND ${arg_FROM} -g ${arg_GENERATOR} -f ${arg_FUNCTION_NAME} -n ${arg_FILE_BASE_NAME} -e ${kinds} -o "${folder}"
-      target=${targets} ${arg_PARAMS}
+      target=${targets} ${arg_PARAMS} ${module_flags} --depfile "${stem}.d"
+    DEPFILE "${stem}.d"
     DEPENDS ${arg_FROM} ${arg_DEPENDS}
     COMMENT "Generating ${target}" VERBATIM)
   add_library(${target} STATIC "${stem}.h" "${stem}.o")
@@ -108,7 +131,9 @@ endmacro()
 
 # sylvite_add_library(target FROM generator [GENERATOR name] [FUNCTION_NAME name] [FILE_BASE_NAME name]
 #   [TARGETS target...] [FEATURES feature...] [PARAMS name=value...] [DEPENDS file...] [OUTPUT_DIR folder]
-#   [USE_RUNTIME library] [HEADER|ASSEMBLY|PTX|REGISTRATION|STMT|STMT_HTML variable]...)
+#   [USE_RUNTIME library] [HEADER|ASSEMBLY|PTX|REGISTRATION|REPORT|REPORT_JSON|STMT|STMT_HTML variable]...
+#   [PLACE rule...] [PLACEMENT file...] [PLACEMENT_STRATEGY name] [PROFILE file] [COUNT_READS]
+#   [LINK file|-Lfolder|-lname...] [FAIL_ON_SPILL])
 function(sylvite_add_library target)
   set(arguments ${ARGN})
   _sylvite_add_library()

@@ -17,7 +17,7 @@ inline constexpr int64_t constant_bank_bytes = 65536;
 enum class PlacementStrategy {
   /// Only explicit requests go into the bank.
   Explicit,
-  /// In the order in which the kernels first read them.
+  /// Inputs in the order in which the definitions mention them, then Funcs.
   FirstCome,
   LargestFirst,
   SmallestFirst,

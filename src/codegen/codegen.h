@@ -1,7 +1,11 @@
 // The back end: from a lowered Module to PTX and the host's object code. Call it inside run_on_large_stack.
 #pragma once
 
+#include <span>
+
+#include "gpu/pack_constants.h"
 #include "lower/module.h"
+#include "sylvite/device_code.h"
 
 namespace sylvite::ir {
 
@@ -15,6 +19,9 @@ struct CodeOptions {
   bool make_object = true;
   /// Makes bitcode in place of the object, for linking with other code.
   bool make_bitcode = false;
+  /// `compile` fills these in.
+  Bank bank = {};
+  std::vector<DeviceCode> linked_code = {};
 };
 
 struct KernelInfo {
@@ -39,8 +46,19 @@ struct Code {
   bool is_for_one_generation = false;
   /// The object's EntryPoint, and its `sylvite_rt_module` if there are kernels.
   std::string entry_symbol, module_symbol;
+  /// Those of the pipelines after the first, if several were linked.
+  std::vector<std::string> more_entry_symbols;
+
+  /// The PTX's generation, and the functions that it needs from linked code.
+  int capability = 0;
+  std::vector<std::string> device_imports;
+  /// It has no register figures until it is measured.
+  Report report;
+  bool fails_on_spill = false;
 };
 
 Code generate_code(const Module &module, const CodeOptions &options = {});
+/// Several pipelines for one target, whose kernels go into one PTX module.
+Code generate_code(std::span<const Module> modules, const CodeOptions &options);
 
 } // namespace sylvite::ir

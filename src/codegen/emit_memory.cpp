@@ -193,6 +193,12 @@ llvm::Instruction *Emitter::tagged(llvm::Instruction *instruction, const Expr &a
   if (!storage.base || is_shared(array.memory)) {
     return instruction;
   }
+  if (storage.read_count) {
+    const auto *vector = llvm::dyn_cast<llvm::FixedVectorType>(instruction->getType());
+    Value *before = builder_.CreateLoad(builder_.getInt64Ty(), storage.read_count);
+    builder_.CreateStore(builder_.CreateAdd(before, builder_.getInt64(vector ? vector->getNumElements() : 1)),
+                         storage.read_count);
+  }
   if (storage.is_invariant && llvm::isa<llvm::LoadInst>(instruction)) {
     instruction->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(builder_.getContext(), {}));
   }

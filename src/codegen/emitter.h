@@ -36,6 +36,8 @@ protected:
     std::vector<llvm::AllocaInst *> elements = {};
     /// Whether nothing writes it while the function runs.
     bool is_invariant = false;
+    /// For a profile: an int64 to which each load adds its elements.
+    llvm::AllocaInst *read_count = nullptr;
   };
 
   /// Forgets, when it ends, the values that were emitted or bound since it began.

@@ -74,6 +74,7 @@ void HostEmitter::emit_allocate(const Allocate &allocate) {
 
   bool on_device = use->second.device.any() && !is_host_only_;
   Home &home = homes_[array.id] = {};
+  home.table = is_in_bank(array) ? describe_temporary_table(bytes) : nullptr;
   if (on_device && use->second.host.any()) {
     home.descriptor = entry_alloca(llvm::ArrayType::get(builder_.getInt64Ty(), sizeof(sylvite_buffer_t) / 8));
     call_runtime("sylvite_rt_buffer_malloc", {name, bytes, home.descriptor});

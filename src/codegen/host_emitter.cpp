@@ -183,6 +183,7 @@ void HostEmitter::emit_launch(const Stmt &s) {
     });
   };
   Value *kernel = builder_.getInt32(index);
+  const bool has_tables = lock_tables(parameters.arrays, slots);
   for_each_piece(2, [&] {
     for_each_piece(1, [&] {
       call_runtime("sylvite_rt_launch", {host_.runtime_module, kernel, wide(launch.blocks[0].extent), grid[1], grid[2],
@@ -190,6 +191,9 @@ void HostEmitter::emit_launch(const Stmt &s) {
                                          wide(launch.threads[2].extent), wide(launch.shared_bytes), table});
     });
   });
+  if (has_tables) {
+    call_runtime("sylvite_rt_unlock_tables", {host_.runtime_module});
+  }
 }
 
 void HostEmitter::emit_parallel(const Stmt &s) {
@@ -235,6 +239,7 @@ void HostEmitter::emit_parallel(const Stmt &s) {
     uint64_t id = use.array->id;
     task.storage_[id].base = use.host.any() ? capture(storage_.at(id).base) : nullptr;
     task.homes_[id].device_address = use.device.any() ? capture(homes_.at(id).device_address) : nullptr;
+    task.homes_[id].table = use.device.any() && homes_.at(id).table ? capture(homes_.at(id).table) : nullptr;
   }
   closure->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), std::max<uint64_t>(slots, 1)));
 

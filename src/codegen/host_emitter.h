@@ -23,6 +23,9 @@ struct HostContext : EmitContext {
 /// The address of a constant array.
 llvm::Constant *constant_table(llvm::Module &module, llvm::Type *row, const std::vector<llvm::Constant *> &rows);
 
+/// The address of a `sylvite_rt_linkage`, or null if the module needs none.
+llvm::Constant *describe_linkage(llvm::Module &module, HostContext &context, const CodeOptions &options);
+
 /// Emits a function that takes the runtime's call state first, and returns at its first error with the code.
 /// The runtime then frees what is left.
 class HostEmitter final : private Emitter {
@@ -40,6 +43,8 @@ private:
     Value *descriptor = nullptr;
     /// Whether its old contents are never needed.
     bool is_overwritten = false;
+    /// For an Array that kernels read from the constant bank: its `sylvite_rt_table`.
+    Value *table = nullptr;
   };
 
   // host_entry.cpp: from the arguments to the body.
@@ -59,6 +64,14 @@ private:
   void acquire(const std::vector<ArrayUse> &uses);
   void acquire(const ArrayUse &use, Value *descriptor, bool is_overwritten);
   const char *atomic_scope(const Array &) override { return ""; }
+
+  // host_tables.cpp: the constant bank.
+  bool is_in_bank(const Array &array) const;
+  void acquire_table(ArrayUse use, Value *descriptor);
+  Value *describe_temporary_table(Value *bytes);
+  /// `parameters` has the address of each Array's. Returns whether the kernel reads any from the bank.
+  bool lock_tables(const std::vector<ArrayUse> &arrays, const std::vector<Value *> &parameters);
+  Value *store_words(const std::vector<Value *> &words);
 
   // host_emitter.cpp: launches, parallel loops and calls.
   void emit_special(const Stmt &s) override;

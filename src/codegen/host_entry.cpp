@@ -74,7 +74,9 @@ void HostEmitter::emit_pipeline(Value *arguments) {
       continue;
     }
     Home &home = homes_[array.id];
-    if (array.role == Array::Role::Input) {
+    if (is_in_bank(array)) {
+      acquire_table(use->second, argument(arguments, i));
+    } else if (array.role == Array::Role::Input) {
       acquire(use->second, argument(arguments, i), false);
     } else {
       home.descriptor = argument(arguments, i);

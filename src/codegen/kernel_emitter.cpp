@@ -46,6 +46,7 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   set_launch_bounds(launch);
   bind_parameters();
   bind_tensor_maps(launch);
+  bind_tables();
   bind_ids(launch);
   visit(launch.body, [&](const Stmt &inner) {
     if (const auto *instruction = inner.as<Instruction>(); instruction && instruction->queue == AsyncQueue::Matrix) {
@@ -55,6 +56,7 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   });
   Analyzer::Scope known = context_.analyzer.enter(s);
   emit(launch.body);
+  add_read_counts();
   builder_.CreateRetVoid();
 }
 
@@ -68,6 +70,9 @@ void KernelEmitter::set_launch_bounds(const Launch &launch) {
     }
   }
   function_.addFnAttr("nvvm.maxntid", std::to_string(std::min<int64_t>(threads, max_threads)));
+  if (launch.max_registers > 0) {
+    function_.addFnAttr("nvvm.maxnreg", std::to_string(kernels_.reports_.back().register_limit));
+  }
   if (launch.blocks_per_sm > 0) {
     function_.addFnAttr("nvvm.minctasm", std::to_string(launch.blocks_per_sm));
   }

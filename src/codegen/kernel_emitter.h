@@ -29,6 +29,11 @@ private:
   bool must_stay_rolled(const For &loop) override;
   const char *atomic_scope(const Array &array) override;
 
+  // kernel_tables.cpp: the constant bank and linked code.
+  void bind_tables();
+  void add_read_counts();
+  Value *call_device_function(const Expr &call);
+
   // kernel_instructions.cpp: what only a GPU has.
   void emit_special(const Stmt &s) override;
   void emit_barrier(const Barrier &barrier);

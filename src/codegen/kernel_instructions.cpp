@@ -223,8 +223,7 @@ llvm::Value *KernelEmitter::compute_special(const Expr &e) {
     user_error(stage(), " runs on the GPU, where require() cannot fail the call. Check conditions on Params with "
                         "Pipeline::add_requirement(), or compute the Func that calls require() on the CPU.");
   case Op::Call:
-    user_error(stage(), " runs on the GPU, which cannot call the host's C function ", e->entity->name,
-               ". Compute the Func that calls it on the CPU, with compute_root().");
+    return call_device_function(e);
   default:
     internal_error(e, " is not a parameter of the kernel of ", stage());
   }

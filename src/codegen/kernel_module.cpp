@@ -2,8 +2,10 @@
 
 #include <llvm/IR/Module.h>
 
+#include "codegen/describe_kernel.h"
 #include "codegen/kernel_emitter.h"
 #include "codegen/libdevice.h"
+#include "codegen/link_bitcode.h"
 #include "ir/build.h"
 
 namespace sylvite::ir {
@@ -43,8 +45,11 @@ KernelParameters parameters_of(const Launch &launch, Analyzer &analyzer) {
 
 } // namespace
 
-KernelModule::KernelModule(llvm::LLVMContext &context, int capability)
-    : capability_(capability), machine_(Machine::gpu(capability)), module_(machine_.new_module(context)) {}
+KernelModule::KernelModule(llvm::LLVMContext &context, int capability, const CodeOptions &options)
+    : options_(options), capability_(capability), machine_(Machine::gpu(capability)),
+      module_(machine_.new_module(context)) {
+  declare_tables();
+}
 
 KernelModule::~KernelModule() = default;
 
@@ -60,6 +65,7 @@ KernelModule::Kernel KernelModule::add(const Stmt &s, EmitContext &context) {
   for (const Launch::Axis &axis : launch.threads) {
     info.threads *= std::clamp<int64_t>(as_int(axis.extent).value_or(0), 0, 1 << 20);
   }
+  reports_.push_back(describe_kernel(launch, info.entry, context.analyzer));
   kernels_.push_back(std::move(info));
   KernelEmitter(*this, kernel.parameters, context).emit_kernel(s);
   return kernel;
@@ -73,7 +79,20 @@ void KernelModule::label_buffer(const std::string &place, const Array &array) {
   }
 }
 
+std::vector<std::string> KernelModule::imports() const {
+  constexpr llvm::StringRef from_the_driver[] = {"vprintf", "malloc", "free", "__assertfail"};
+  std::vector<std::string> names;
+  for (const llvm::Function &function : *module_) {
+    if (function.isDeclaration() && !function.isIntrinsic() && !function.use_empty() &&
+        !llvm::is_contained(from_the_driver, function.getName())) {
+      names.push_back(function.getName().str());
+    }
+  }
+  return names;
+}
+
 std::string KernelModule::compile_to_ptx() {
+  link_bitcode(*module_, options_.linked_code);
   link_libdevice(*module_);
   std::string ptx = (is_exact_ ? Machine::gpu(capability_, true) : machine_).compile(*module_);
   size_t end_of_header = ptx.find('\n', ptx.find(".address_size")) + 1;

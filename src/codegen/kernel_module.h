@@ -26,8 +26,11 @@ struct KernelParameters {
 
 class KernelModule {
 public:
-  KernelModule(llvm::LLVMContext &context, int capability);
+  KernelModule(llvm::LLVMContext &context, int capability, const CodeOptions &options);
   ~KernelModule();
+
+  /// The kernels and Arrays from now on are those of this pipeline.
+  void begin_pipeline(size_t index) { pipeline_ = index; }
 
   struct Kernel {
     int index;
@@ -41,6 +44,16 @@ public:
   /// Whether the PTX runs on its own generation alone.
   bool is_exact() const { return is_exact_; }
   std::string compile_to_ptx();
+  /// The functions that the PTX leaves to the linker.
+  std::vector<std::string> imports() const;
+  const std::vector<KernelReport> &reports() const { return reports_; }
+
+  // kernel_tables.cpp
+  TablePlace place_of(const Array &array) const;
+  /// A kernel that writes an Array has it in global memory.
+  TablePlace place_of(const ArrayUse &use) const { return use.device.writes ? TablePlace() : place_of(*use.array); }
+  /// For each of the bank's slots.
+  const std::vector<std::string> &slot_symbols() const { return slot_symbols_; }
 
 private:
   friend class KernelEmitter;
@@ -48,6 +61,13 @@ private:
   /// Tells the simulator and the reader what lies at a place: `param 0` or `shared 0 4096`.
   void label_buffer(const std::string &place, const Array &array);
 
+  const Bank &bank() const { return options_.bank; }
+  void declare_tables();
+
+  const CodeOptions &options_;
+  size_t pipeline_ = 0;
+  std::vector<std::string> slot_symbols_;
+  std::vector<KernelReport> reports_;
   int capability_;
   bool is_exact_ = false;
   Machine machine_;

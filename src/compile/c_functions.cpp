@@ -55,6 +55,7 @@ public:
     emit_typed(signature_.name + "_with_context", true);
     emit_argv();
     emit_metadata();
+    emit_module();
   }
 
 private:
@@ -155,8 +156,9 @@ private:
     }
     Value *context = dispatcher_->getArg(0), *arguments = pointer_array(most_arguments);
     Value *chosen = builder_.CreateAlloca(integer_);
+    targets_ = table(targets);
     call_runtime("sylvite_rt_choose_target",
-                 {context, text(signature_.name), table(targets), builder_.getInt32(targets.size()), chosen});
+                 {context, text(signature_.name), targets_, builder_.getInt32(targets.size()), chosen});
     llvm::SwitchInst *choice = builder_.CreateSwitch(builder_.CreateLoad(integer_, chosen), new_block(dispatcher_));
     for (size_t i = 0; i < variants_.size(); i++) {
       builder_.SetInsertPoint(i == 0 ? choice->getDefaultDest() : new_block(dispatcher_));
@@ -237,12 +239,30 @@ private:
         {number(1), builder_.getInt32(rows.size()), table(rows), text(join(targets, ",")), text(signature_.name)})));
   }
 
+  void emit_module() {
+    begin_function(signature_.name + "_module", pointer_, {});
+    std::vector<Constant *> modules;
+    modules.reserve(variants_.size() + 1);
+    for (const CompiledVariant &variant : variants_) {
+      modules.push_back(variant.code.kernels.empty() ? null() : module_.getNamedGlobal(variant.code.module_symbol));
+    }
+    // A failure leaves this last one chosen.
+    modules.push_back(null());
+    Value *chosen = builder_.CreateAlloca(integer_), *count = builder_.getInt32(variants_.size());
+    builder_.CreateStore(count, chosen);
+    builder_.CreateCall(module_.getFunction("sylvite_rt_choose_target"),
+                        {null(), text(signature_.name), targets_, count, chosen});
+    builder_.CreateRet(builder_.CreateLoad(
+        pointer_, builder_.CreateGEP(pointer_, table(modules), builder_.CreateLoad(integer_, chosen))));
+  }
+
   llvm::Module &module_;
   const Signature &signature_;
   const std::vector<CompiledVariant> &variants_;
   llvm::IRBuilder<> builder_;
   llvm::Type *pointer_, *integer_;
   Function *dispatcher_ = nullptr;
+  Constant *targets_ = nullptr;
   std::map<Constant *, llvm::GlobalVariable *> embedded_bytes_;
 };
 

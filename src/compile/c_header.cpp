@@ -108,18 +108,22 @@ std::string c_header(const Signature &signature) {
   }
   text << " */\n"
        << "#ifndef SYLVITE_GENERATED_" << name << "\n#define SYLVITE_GENERATED_" << name << "\n\n"
-       << "#include <sylvite/runtime/generated.h>\n\n"
+       << "#include <sylvite/runtime/generated.h>\n#include <sylvite/runtime/module.h>\n\n"
        << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
        << "/* Returns 0, or a sylvite_error_code_t whose message is sylvite_last_error().\n";
   for (const Argument &argument : signature.arguments) {
     text << " *   " << describe(argument) << "\n";
   }
-  text << " */\n"
-       << declaration(name, signature.has_user_context ? "const void * /* user context */" : "", signature.arguments)
-       << "\n/* The same, on the context's stream and with its handlers. The context may be null. */\n"
-       << declaration(name + "_with_context", "const struct sylvite_context_t *", signature.arguments)
-       << "\n/* Takes the first function's arguments as an array of descriptors and of addresses of scalars. */\n"
-       << argv_declaration(name) << metadata_declaration(name) << "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
+  text
+      << " */\n"
+      << declaration(name, signature.has_user_context ? "const void * /* user context */" : "", signature.arguments)
+      << "\n/* The same, on the context's stream and with its handlers. The context may be null. */\n"
+      << declaration(name + "_with_context", "const struct sylvite_context_t *", signature.arguments)
+      << "\n/* Takes the first function's arguments as an array of descriptors and of addresses of scalars. */\n"
+      << argv_declaration(name) << metadata_declaration(name)
+      << "\n/* For device variables and profiles: the GPU module that a call would use. Null if it has no kernels. */\n"
+      << "struct sylvite_module_t *" << name << "_module(void);\n"
+      << "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   return text.str();
 }
 

@@ -1,29 +1,26 @@
 #include "sylvite/callable.h"
 
-#include "compile/compiled_pipeline.h"
+#include <algorithm>
+
+#include "compile/callable_contents.h"
 #include "compile/targets.h"
 #include "ir/support.h"
+#include "lang/access.h"
+#include "sylvite/compiled_module.h"
 #include "sylvite/func.h"
 
 namespace sylvite {
 
-struct ir::CallableContents {
-  CallableContents(const Pipeline &pipeline, const std::vector<Argument> &inputs, const Target &target)
-      : compiled(snapshot(pipeline, &inputs), or_environment(target), contents_of(pipeline).externs),
-        handlers(contents_of(pipeline).handlers) {
-    for (Snapshot::Slot slot : compiled.source.signature) {
-      const Binding &binding = compiled.binding(slot);
-      Argument::Kind kind = binding.kind == Binding::Kind::Output ? Argument::OutputBuffer
-                            : slot.is_buffer                      ? Argument::InputBuffer
-                                                                  : Argument::InputScalar;
-      arguments.emplace_back(binding.name, kind, binding.type, binding.dimensions);
-    }
+ir::CallableContents::CallableContents(CompiledPipeline pipeline, const JITHandlers &handlers)
+    : compiled(std::move(pipeline)), handlers(handlers) {
+  for (Snapshot::Slot slot : compiled.source.signature) {
+    const Binding &binding = compiled.binding(slot);
+    Argument::Kind kind = binding.kind == Binding::Kind::Output ? Argument::OutputBuffer
+                          : slot.is_buffer                      ? Argument::InputBuffer
+                                                                : Argument::InputScalar;
+    arguments.emplace_back(binding.name, kind, binding.type, binding.dimensions);
   }
-
-  CompiledPipeline compiled;
-  JITHandlers handlers;
-  std::vector<Argument> arguments;
-};
+}
 
 namespace {
 
@@ -57,10 +54,17 @@ std::string wrong_count(size_t count, const std::vector<Argument> &arguments) {
                     ".");
 }
 
+/// Whether they are the same elements at the same coordinates.
+bool is_one_buffer(const sylvite_buffer_t &a, const sylvite_buffer_t &b) {
+  return a.host == b.host && (a.host != nullptr || a.device == b.device) &&
+         std::equal(a.dim, a.dim + a.dimensions, b.dim, b.dim + b.dimensions);
+}
+
 } // namespace
 
 Callable Pipeline::compile_to_callable(const std::vector<Argument> &arguments, const Target &target) {
-  return Callable(std::make_shared<const ir::CallableContents>(*this, arguments, target));
+  ir::CompiledPipeline compiled(ir::snapshot(*this, &arguments), ir::or_environment(target), contents().externs);
+  return Callable(std::make_shared<const ir::CallableContents>(std::move(compiled), contents().handlers));
 }
 
 Callable Func::compile_to_callable(const std::vector<Argument> &arguments, const Target &target) const {
@@ -91,7 +95,16 @@ int Callable::call(JITUserContext *context, const Value *values, size_t count) c
     bool is_null_handle = argument.is_scalar() && !values[i].address;
     arguments.set(source.signature[i], is_null_handle ? static_cast<const void *>(&null_handle) : values[i].address);
   }
-  return call.run(callable.compiled.loaded.entry(), arguments);
+  for (const auto &[place, table] : callable.shared) {
+    const auto *given = static_cast<const sylvite_buffer_t *>(values[place].address);
+    if (given != nullptr && !given->is_bounds_query() && !is_one_buffer(*given, *table.raw_buffer())) {
+      return call.fail(
+          sylvite_error_code_constraint_violated,
+          ir::concat(callable.arguments[place].name, " is the shared table ", table.name(),
+                     ", but the call gives another buffer. Pass the one that was given to Linker::share."));
+    }
+  }
+  return call.run(callable.compiled.entry, arguments);
 }
 
 const std::vector<Argument> &Callable::arguments() const {
@@ -99,11 +112,15 @@ const std::vector<Argument> &Callable::arguments() const {
 }
 
 const Target &Callable::target() const {
-  return contents().compiled.target;
+  return contents().compiled.module->target;
 }
 
 const std::string &Callable::ptx() const {
-  return contents().compiled.code.ptx;
+  return contents().compiled.module->code.ptx;
+}
+
+CompiledModule Callable::compiled_module() const {
+  return ir::Access::make<CompiledModule>(contents().compiled.module);
 }
 
 } // namespace sylvite

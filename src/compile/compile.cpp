@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "codegen/names.h"
+#include "compile/link_modules.h"
+#include "compile/measure_kernels.h"
 #include "compile/passes.h"
 #include "compile/targets.h"
 #include "ir/support.h"
@@ -16,10 +18,6 @@
 namespace sylvite::ir {
 
 namespace {
-
-void warn(const std::string &message) {
-  std::fprintf(stderr, "Warning: %s\n", message.c_str());
-}
 
 /// The files that SYLVITE_DUMP asks of one compile.
 class Dump {
@@ -46,40 +44,72 @@ private:
   std::filesystem::path stem_;
 };
 
-void with_lowered(Program program, const Target &target, Callback<void(const Module &, const Dump &)> use) {
+/// Lowers the programs, and passes on the modules with the start of their report.
+void with_lowered(std::vector<Program> programs, const Target &target,
+                  Callback<void(std::vector<Module> &, Report &, const Dump &)> use) {
   check_supported(target);
   if (target.has_feature(Target::Debug)) {
     warn("The target feature debug logs nothing. Set SYLVITE_DUMP to a folder to see the generated code.");
   }
-  Dump dump(program.name);
+  Dump dump(programs[0].name);
   run_on_large_stack([&] {
-    Module module = lower(std::move(program), target);
-    for (const std::string &warning : module.warnings) {
-      warn(warning);
+    Report report;
+    report.target = target.to_string();
+    std::vector<Module> modules;
+    std::string text;
+    for (Program &program : programs) {
+      report.name += (modules.empty() ? "" : ", ") + program.name;
+      std::vector<PassTime> times;
+      Module &module = modules.emplace_back(lower(std::move(program), target, &times));
+      report.passes.resize(times.size());
+      for (size_t i = 0; i < times.size(); i++) {
+        report.passes[i] = {times[i].name, report.passes[i].seconds + times[i].seconds};
+      }
+      add_warnings(report, std::exchange(module.warnings, {}));
+      text += dump.wanted() ? concat(module.entry.checks, module.body) : "";
     }
     if (dump.wanted()) {
-      dump.write(".stmt", concat(module.entry.checks, module.body));
+      dump.write(".stmt", text);
     }
-    use(module, dump);
+    use(modules, report, dump);
   });
+}
+
+std::vector<Program> alone(Program program) {
+  std::vector<Program> programs;
+  programs.push_back(std::move(program));
+  return programs;
 }
 
 } // namespace
 
+void warn(const std::string &message) {
+  std::fprintf(stderr, "Warning: %s\n", message.c_str());
+}
+
 Code compile(Program program, const Target &target, const CodeOptions &options) {
+  return compile(alone(std::move(program)), target, options);
+}
+
+Code compile(std::vector<Program> programs, const Target &target, const CodeOptions &options) {
   Code code;
-  with_lowered(std::move(program), target, [&](const Module &module, const Dump &dump) {
-    code = generate_code(module, options);
+  with_lowered(std::move(programs), target, [&](std::vector<Module> &modules, Report &report, const Dump &dump) {
+    code = link_modules(modules, options, std::move(report));
     if (dump.wanted() && !code.ptx.empty()) {
       dump.write(".ptx", code.ptx);
     }
   });
+  // Code for the JIT is checked once it is loaded, since the driver may know better.
+  if (options.make_bitcode || (!options.make_object && code.fails_on_spill)) {
+    check_spills(code, nullptr);
+  }
   return code;
 }
 
 std::string compile_to_text(Program program, const Target &target) {
   std::string text;
-  with_lowered(std::move(program), target, [&](const Module &module, const Dump &) { text = concat(module.body); });
+  with_lowered(alone(std::move(program)), target,
+               [&](std::vector<Module> &modules, Report &, const Dump &) { text = concat(modules[0].body); });
   return text;
 }
 

@@ -1,7 +1,10 @@
 #include "compile/compiled_pipeline.h"
 
 #include "compile/compile.h"
+#include "compile/measure_kernels.h"
+#include "compile/quiet_call.h"
 #include "compile/targets.h"
+#include "runtime/linkage.h"
 #include "sylvite/errors.h"
 
 namespace sylvite::ir {
@@ -62,11 +65,32 @@ int Call::fail(int code, const std::string &message) const {
   return code;
 }
 
+JitModule::JitModule(std::vector<Program> programs, const Target &requested,
+                     const std::map<std::string, JITExtern> &externs)
+    : target(for_this_machine(requested)), code(compile(std::move(programs), target)), loaded(code, externs) {
+  std::string().swap(code.object);
+  // What only the driver's linker can find is still a fault of this compile. Other failures are the call's to report.
+  sylvite_rt_module *kernels = loaded.kernels();
+  if (kernels && kernels->linkage && kernels->linkage->input_count > 0 &&
+      !quiet_call([&](sylvite_rt_call *call) { return sylvite_rt_load_module(call, kernels); }) &&
+      std::string_view(sylvite_last_error()).starts_with("Could not link")) {
+    user_error(sylvite_last_error());
+  }
+  check_spills(code, kernels);
+}
+
 CompiledPipeline::CompiledPipeline(Snapshot snapshot, const Target &requested,
                                    const std::map<std::string, JITExtern> &externs)
-    : source(std::move(snapshot)), requested(requested), target(for_this_machine(requested)),
-      code(compile(std::move(source.program), target)), loaded(code, externs) {
-  std::string().swap(code.object);
+    : source(std::move(snapshot)), requested(requested) {
+  std::vector<Program> programs;
+  programs.push_back(std::move(source.program));
+  module = std::make_shared<const JitModule>(std::move(programs), requested, externs);
+  entry = module->loaded.entry();
+}
+
+CompiledPipeline::CompiledPipeline(Snapshot snapshot, const Target &requested, std::shared_ptr<const JitModule> linked,
+                                   size_t index)
+    : source(std::move(snapshot)), requested(requested), module(std::move(linked)), entry(module->loaded.entry(index)) {
 }
 
 } // namespace sylvite::ir

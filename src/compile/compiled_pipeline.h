@@ -49,9 +49,20 @@ private:
   sylvite_context_t runtime_context_{};
 };
 
+/// The code of one pipeline, or of several that were linked, loaded into this process.
+struct JitModule {
+  JitModule(std::vector<Program> programs, const Target &requested, const std::map<std::string, JITExtern> &externs);
+
+  Target target;
+  Code code;
+  LoadedCode loaded;
+};
+
 struct CompiledPipeline {
   /// `requested` is not the unknown target.
   CompiledPipeline(Snapshot snapshot, const Target &requested, const std::map<std::string, JITExtern> &externs);
+  /// One of the pipelines of a module that is already compiled.
+  CompiledPipeline(Snapshot snapshot, const Target &requested, std::shared_ptr<const JitModule> linked, size_t index);
 
   const Binding &binding(Snapshot::Slot slot) const {
     return *(slot.is_buffer ? source.buffers : source.scalars)[slot.index];
@@ -59,9 +70,9 @@ struct CompiledPipeline {
 
   /// Its Program has been used up.
   Snapshot source;
-  Target requested, target;
-  Code code;
-  LoadedCode loaded;
+  Target requested;
+  std::shared_ptr<const JitModule> module;
+  EntryPoint entry;
 };
 
 } // namespace sylvite::ir

@@ -9,6 +9,7 @@
 
 #include "compile/c_header.h"
 #include "compile/generator.h"
+#include "compile/module_flags.h"
 #include "compile/output_files.h"
 #include "compile/targets.h"
 #include "ir/support.h"
@@ -54,6 +55,10 @@ constexpr OutputKind output_kinds[] = {
     {"ptx", "device_code", ".ptx", "The kernels, to read", [](Library &l) { return l.ptx(); }},
     {"stmt", "", ".stmt", "The loops after every pass", [](Library &l) { return l.lowered_stmt(); }},
     {"stmt_html", "html", ".stmt.html", "The same as a page", [](Library &l) { return ir::as_html(l.lowered_stmt()); }},
+    {"report", "", ".report.txt", "Registers, shared memory, the constant bank and compile times",
+     [](Library &l) { return l.report(false); }},
+    {"report_json", "", ".report.json", "The same as a JSON array, with an object for each target",
+     [](Library &l) { return l.report(true); }},
     {"registration", "", ".registration.cpp", "Announces the function to a harness of yours",
      [](Library &l) { return registration_source(l.signature()); }},
 };
@@ -61,6 +66,7 @@ constexpr OutputKind output_kinds[] = {
 struct Command {
   std::map<std::string, std::string> flags;
   GeneratorParamsMap values;
+  ir::ModuleFlags module_flags;
   bool wants_help = false;
 
   std::string flag(const char *name, const std::string &otherwise = "") const {
@@ -84,13 +90,19 @@ Command parse_command(int argc, char **argv) {
   for (int i = 1; i < argc; i++) {
     const std::string word = argv[i];
     const size_t equals = word.find('=');
-    if (word == "-h" || word == "--help") {
-      command.wants_help = true;
-    } else if (std::find(std::begin(known_flags), std::end(known_flags), word) != std::end(known_flags)) {
+    const auto next_word = [&]() -> std::string {
       if (++i == argc) {
         user_error("The option ", word, " needs a value. See --help.");
       }
-      command.flags[word] = argv[i];
+      return argv[i];
+    };
+    if (command.module_flags.parse(word, next_word)) {
+      continue;
+    }
+    if (word == "-h" || word == "--help") {
+      command.wants_help = true;
+    } else if (std::find(std::begin(known_flags), std::end(known_flags), word) != std::end(known_flags)) {
+      command.flags[word] = next_word();
     } else if (word.starts_with('-')) {
       user_error("There is no option ", word, ". See --help.");
     } else if (equals == 0 || equals == std::string::npos) {
@@ -107,6 +119,7 @@ void print_help(const std::string &program, const Command &command) {
   for (const OutputKind &kind : output_kinds) {
     std::printf("  %-16s %-18s %s\n", kind.name, kind.extension, kind.summary);
   }
+  std::printf("%s", ir::ModuleFlags::help());
   const std::string chosen = command.flag("-g");
   for (const std::string &name : chosen.empty() ? ir::generator_names() : std::vector{chosen}) {
     std::printf("\nGenerator %s:\n%s", name.c_str(), ir::describe_generator(name).c_str());
@@ -183,14 +196,25 @@ std::vector<ir::OutputFile> generate(const Command &command, const std::vector<T
   values.erase("target");
   std::vector<ir::Variant> variants;
   variants.reserve(targets.size());
+  std::vector<CompileOptions> options;
   for (const Target &target : targets) {
     variants.push_back(ir::run_generator(generator, target, values));
+    Pipeline &pipeline = variants.back().pipeline;
+    pipeline.set_compile_options(options.emplace_back(command.module_flags.applied_to(pipeline.compile_options())));
   }
   Library library(function, std::move(variants));
   std::vector<ir::OutputFile> files;
   files.reserve(outputs.size());
   for (const OutputKind *kind : outputs) {
     files.push_back({folder / (command.flag("-n", function) + kind->extension), kind->make(library)});
+  }
+  if (const std::string &depfile = command.module_flags.depfile(); !depfile.empty()) {
+    std::vector<std::string> paths;
+    paths.reserve(files.size());
+    for (const ir::OutputFile &file : files) {
+      paths.push_back(file.path);
+    }
+    files.push_back({depfile, ir::dependency_rule(paths, options)});
   }
   return files;
 }

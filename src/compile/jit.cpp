@@ -84,7 +84,10 @@ LoadedCode::LoadedCode(const Code &code, const std::map<std::string, JITExtern> 
     check(LLVMOrcLLJITLookup(jit, &address, name.c_str()));
     return address;
   };
-  entry_ = reinterpret_cast<EntryPoint>(address_of(code.entry_symbol));
+  entries_.push_back(reinterpret_cast<EntryPoint>(address_of(code.entry_symbol)));
+  for (const std::string &symbol : code.more_entry_symbols) {
+    entries_.push_back(reinterpret_cast<EntryPoint>(address_of(symbol)));
+  }
   if (!code.module_symbol.empty()) {
     kernels_ = reinterpret_cast<sylvite_rt_module *>(address_of(code.module_symbol));
   }

@@ -20,13 +20,14 @@ public:
   /// Also unloads its kernels, once they have finished.
   ~LoadedCode();
 
-  EntryPoint entry() const { return entry_; }
+  /// Of each pipeline that was linked.
+  EntryPoint entry(size_t index = 0) const { return entries_[index]; }
   /// Null if there are no kernels.
   sylvite_rt_module *kernels() const { return kernels_; }
 
 private:
   std::unique_ptr<LLVMOrcOpaqueLLJIT, void (*)(LLVMOrcOpaqueLLJIT *)> jit_;
-  EntryPoint entry_ = nullptr;
+  std::vector<EntryPoint> entries_;
   sylvite_rt_module *kernels_ = nullptr;
 };
 

@@ -5,6 +5,7 @@
 #include "compile/c_functions.h"
 #include "compile/c_header.h"
 #include "compile/compile.h"
+#include "compile/measure_kernels.h"
 #include "compile/targets.h"
 #include "ir/support.h"
 #include "lang/binding.h"
@@ -119,6 +120,15 @@ std::string Library::ptx() {
     text += heading(variant.target) + variant.code.ptx;
   }
   return text;
+}
+
+std::string Library::report(bool as_json) {
+  std::vector<std::string> texts;
+  for (const CompiledVariant &variant : compiled()) {
+    const Report report = measured_report(variant.code, nullptr);
+    texts.push_back(as_json ? report.to_json() : report.to_text());
+  }
+  return as_json ? concat("[", join(texts, ","), "]\n") : join(texts, "\n");
 }
 
 std::string Library::lowered_stmt() const {

@@ -45,6 +45,7 @@ public:
   /// With several targets, these have each one's text after a comment that names it.
   std::string ptx();
   std::string lowered_stmt() const;
+  std::string report(bool as_json);
 
 private:
   const std::vector<CompiledVariant> &compiled();

@@ -5,6 +5,8 @@
 #include "compile/compiled_pipeline.h"
 #include "compile/targets.h"
 #include "ir/support.h"
+#include "lang/access.h"
+#include "sylvite/compiled_module.h"
 #include "sylvite/evaluate.h"
 
 namespace sylvite {
@@ -139,7 +141,7 @@ public:
   }
 
 private:
-  bool answers_queries() const { return !compiled_->target.has_feature(Target::NoBoundsQuery); }
+  bool answers_queries() const { return !compiled_->module->target.has_feature(Target::NoBoundsQuery); }
 
   Slot output_slot(size_t index) const {
     const std::vector<Slot> &signature = compiled_->source.signature;
@@ -154,7 +156,7 @@ private:
     for (size_t i = 0; i < output_count_; i++) {
       arguments_.set(output_slot(i), outputs[i]);
     }
-    return call_.run(compiled_->loaded.entry(), arguments_);
+    return call_.run(compiled_->entry, arguments_);
   }
 
   static bool covers(const Buffer<> &buffer, const std::vector<int32_t> &sizes) {
@@ -186,6 +188,14 @@ private:
 
 void Pipeline::compile_jit(const Target &target) {
   compiled_for(*this, target);
+}
+
+CompiledModule Pipeline::compiled_module(const Target &target) const {
+  return ir::Access::make<CompiledModule>(compiled_for(*this, target)->module);
+}
+
+CompiledModule Func::compiled_module(const Target &target) const {
+  return pipeline().compiled_module(target);
 }
 
 Realization Pipeline::realize(const std::vector<int32_t> &sizes, const Target &target) {

@@ -251,6 +251,7 @@ void SnapshotArguments::finish(const std::vector<Argument> *listed) {
   if (listed != nullptr) {
     for (const Argument &argument : *listed) {
       signature.push_back(&entry_for(argument));
+      signature.back()->buffer.known = nullptr;
     }
     apply_remaining_constraints();
     check_signature(signature);

@@ -215,6 +215,20 @@ private:
     return block(std::move(asserts));
   }
 
+  Stmt check_maximum_size(const BufferArgument &buffer) {
+    Expr elements = constant(Int(64), 1), has_points = boolean(true);
+    for (const Dimension &dimension : buffer.passed) {
+      Expr stride = cast(Int(64), dimension.stride);
+      elements = elements + (cast(Int(64), dimension.extent) - 1) * max(stride, constant(Int(64), 0) - stride);
+      has_points = has_points && dimension.extent > 0;
+    }
+    Expr bytes = elements * buffer.array->type.bytes();
+    return check(!has_points || bytes <= constant(Int(64), buffer.table.max_bytes),
+                 sylvite_error_code_constraint_violated,
+                 message(describe(buffer) + " spans ", bytes,
+                         concat(" bytes, but set_max_size_in_bytes declared at most ", buffer.table.max_bytes, ".")));
+  }
+
   Stmt check_touched(const BufferArgument &buffer, const Box &box) {
     std::string start = describe(buffer) + " is accessed at ";
     std::string advice = is_output(buffer) ? ". Pass a larger buffer, or split with TailStrategy::GuardWithIf." : ".";
@@ -244,6 +258,9 @@ private:
     for (size_t i = 0; i < program_.buffers.size(); i++) {
       const BufferArgument &buffer = program_.buffers[i];
       always.push_back(check_constraints(buffer));
+      if (buffer.table.max_bytes > 0) {
+        always.push_back(check_maximum_size(buffer));
+      }
       if (buffer.alignment > 1) {
         always.push_back(check_alignment(buffer, entry_.buffers[i].host_pointer, "host"));
       }
@@ -282,7 +299,7 @@ Stmt with_device_alignment_checks(Launch launch, const std::vector<BufferArgumen
 
   std::vector<Stmt> checks;
   for (const BufferArgument &buffer : buffers) {
-    if (buffer.alignment > 1 && used.contains(buffer.array->id) && buffer.array->memory != MemoryType::Constant) {
+    if (buffer.alignment > 1 && used.contains(buffer.array->id)) {
       Expr first = address(buffer.array, std::vector<Expr>(buffer.shape.size(), 0));
       checks.push_back(check_alignment(buffer, reinterpret(UInt(64), first), "device"));
     }

@@ -222,8 +222,16 @@ private:
                                   double bytes) {
     MemoryType asked = function.schedule.memory;
     auto refuse = [&](const auto &...why) { user_error(function.name, " is stored in ", asked, ", but ", why...); };
-    if (asked >= MemoryType::Constant) {
+    if (asked > MemoryType::Constant) {
       refuse("that memory type is unsupported.");
+    }
+    if (asked == MemoryType::Constant) {
+      if (position.kernel_depth) {
+        refuse("it is computed inside the kernel that reads it, and kernels cannot write there. Use ", function.name,
+               ".compute_root(), so that the host or an earlier kernel computes it, or store it in GPUShared.");
+      }
+      // It is computed into global memory, and pack_constants has it copied from there.
+      return MemoryType::Global;
     }
     bool is_local = asked == MemoryType::Register || asked == MemoryType::Stack;
     if (bytes < 0 && (asked == MemoryType::Register || (is_local && position.kernel_depth))) {

@@ -264,7 +264,9 @@ void Allocation::upload(Call &call, Replica &replica, const char *name) {
   replica.valid = false;
   transfer(Direction::ToDevice, footprint_, host_, replica.origin, replica.order_after_uses(call.stream()), name);
   replica.uploaded_by = call.serial();
-  stamp_ = 0;
+  if (exposure_ == Exposure::Escaped) {
+    stamp_ = 0;
+  }
   current = Current::Both;
   replica.valid = true;
 }
@@ -413,6 +415,7 @@ void Allocation::free_device() {
   if (host_ && current == Current::Device) {
     current = Current::Both;
   }
+  stamp_ = 0;
   check(drop_replicas(), sylvite_error_code_device_free_failed, "free a buffer's device memory");
 }
 

@@ -87,10 +87,11 @@ void ConstantBank::make_room(Call &call, std::span<const sylvite_rt_table_use> u
     if (description.is_pooled == 0) {
       continue;
     }
-    slot.stamp = 0;
+    const int64_t offset = (end + description.alignment - 1) & -description.alignment;
     slot.bytes = slot.last_call == call.serial() ? slot.bytes : 0;
+    slot.stamp = slot.bytes > 0 && slot.offset == offset ? slot.stamp : 0;
     if (slot.bytes > 0) {
-      slot.offset = (end + description.alignment - 1) & -description.alignment;
+      slot.offset = offset;
       end = slot.offset + slot.bytes;
       capacity = description.capacity;
       culprit = !culprit && end > capacity ? description.name : culprit;
@@ -100,6 +101,7 @@ void ConstantBank::make_room(Call &call, std::span<const sylvite_rt_table_use> u
   if (culprit) {
     for (Slot &slot : slots_) {
       slot.bytes = 0;
+      slot.stamp = 0;
     }
     fail(too_large,
          "%s does not fit in Constant: this call's tables take %" PRId64 " bytes, padding included, but the constant "

@@ -182,8 +182,26 @@ public:
   }
 };
 
+/// Needs the device function in doubled.ptx.
+class Tables : public Generator<Tables> {
+public:
+  Input<Buffer<int, 1>> gains{"gains"};
+  Output<Buffer<int, 2>> output{"output"};
+
+  void generate() {
+    const Var x("x"), y("y");
+    Buffer<int> offsets(4, "offsets");
+    offsets.fill(100);
+    offsets.store_in(MemoryType::Constant);
+    gains.set_max_size_in_bytes(16);
+    output(x, y) = call_extern(Int(32), "doubled", {gains(y)}) + offsets(y);
+    output.gpu_tile(x, y, Var("xi"), Var("yi"), 32, 1);
+  }
+};
+
 } // namespace
 
+SYLVITE_REGISTER_GENERATOR(Tables, tables)
 SYLVITE_REGISTER_GENERATOR(Blur, blur)
 SYLVITE_REGISTER_GENERATOR_ALIAS(wide_blur, blur, {{"radius", "3"}, {"level", "root"}})
 SYLVITE_REGISTER_GENERATOR(Scalars, scalars)

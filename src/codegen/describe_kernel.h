@@ -1,0 +1,12 @@
+// The part of a kernel's report that its statement gives.
+#pragma once
+
+#include "arith/analyzer.h"
+#include "sylvite/report.h"
+
+namespace sylvite::ir {
+
+/// The Analyzer must know what holds at the launch.
+KernelReport describe_kernel(const Launch &launch, const std::string &entry, Analyzer &analyzer);
+
+} // namespace sylvite::ir

@@ -1,0 +1,141 @@
+#include "compile/placement_files.h"
+
+#include <cstdlib>
+
+#include <llvm/Support/ConvertUTF.h>
+#include <llvm/Support/MemoryBuffer.h>
+
+#include "ir/support.h"
+#include "runtime/linkage.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+using llvm::StringRef;
+
+struct Line {
+  /// `path:number`.
+  std::string place;
+  int number;
+  std::string text;
+};
+
+StringRef trimmed(StringRef text) {
+  constexpr StringRef no_break_space = "\xc2\xa0", byte_order_mark = "\xef\xbb\xbf";
+  do {
+    text = text.trim();
+  } while (text.consume_front(no_break_space) || text.consume_back(no_break_space) ||
+           text.consume_front(byte_order_mark));
+  return text;
+}
+
+/// The lines that have more than spaces and a comment, in UTF-8 and trimmed.
+std::vector<Line> read_lines(const std::string &path, const std::string &what) {
+  std::string text = read_whole_file(path, what);
+  if (const llvm::ArrayRef<char> bytes(text.data(), text.size()); llvm::hasUTF16ByteOrderMark(bytes)) {
+    std::string converted;
+    if (bytes.size() % 2 != 0 || !llvm::convertUTF16ToUTF8String(bytes, converted)) {
+      user_error(what, " ", path, " starts as UTF-16, but is not. Save it as UTF-8.");
+    }
+    text = std::move(converted);
+  }
+  if (text.find('\0') != std::string::npos) {
+    user_error(what, " ", path, " is not text. Save it as UTF-8.");
+  }
+  std::vector<Line> lines;
+  int number = 0;
+  for (StringRef rest = text; !rest.empty();) {
+    const StringRef line = rest.take_front(rest.find_first_of("\r\n"));
+    rest = rest.drop_front(line.size());
+    rest = rest.substr(rest.starts_with("\r\n") ? 2 : 1);
+    number++;
+    if (const StringRef kept = trimmed(line.take_front(line.find('#'))); !kept.empty()) {
+      lines.push_back({concat(path, ":", number), number, kept.str()});
+    }
+  }
+  return lines;
+}
+
+[[noreturn]] void refuse(const Line &line, const std::string &why) {
+  user_error(line.place, ": line ", line.number, ", \"", line.text, "\", ", why);
+}
+
+void read_rules(const std::string &path, const std::string &what, std::vector<SourcedRule> &rules) {
+  for (const Line &line : read_lines(path, what)) {
+    const std::optional<PlacementRule> rule = parse_rule(line.text);
+    if (!rule) {
+      refuse(line, R"(is not a placement rule. Write "pattern = constant" or "pattern = global".)");
+    }
+    rules.push_back({*rule, line.place});
+  }
+}
+
+/// The first word of a line, and the rest.
+std::pair<StringRef, StringRef> first_word(const Line &line) {
+  const StringRef text = line.text, word = text.take_front(text.find_first_of(" \t"));
+  return {word, trimmed(text.drop_front(word.size()))};
+}
+
+} // namespace
+
+std::optional<PlacementRule> parse_rule(const std::string &text) {
+  const auto [left, right] = StringRef(text).split('=');
+  const StringRef pattern = trimmed(left), keyword = trimmed(right);
+  const bool is_constant = keyword.equals_insensitive("constant");
+  if (pattern.empty() || !(is_constant || keyword.equals_insensitive("global"))) {
+    return std::nullopt;
+  }
+  return PlacementRule{pattern.str(), is_constant ? MemoryType::Constant : MemoryType::Global};
+}
+
+std::string read_whole_file(const std::string &path, const std::string &what) {
+  const auto file = llvm::MemoryBuffer::getFileAsStream(path);
+  if (!file) {
+    user_error(what, " ", path, " cannot be read: ", file.getError().message(), ".");
+  }
+  return (*file)->getBuffer().str();
+}
+
+std::vector<SourcedRule> gather_rules(const Placement &placement) {
+  std::vector<SourcedRule> rules;
+  rules.reserve(placement.rules.size());
+  for (const PlacementRule &rule : placement.rules) {
+    rules.push_back({rule, "Placement::rules"});
+  }
+  for (const std::string &path : placement.files) {
+    read_rules(path, "The placement file", rules);
+  }
+  if (const char *path = std::getenv("SYLVITE_PLACEMENT"); path != nullptr && *path != '\0') {
+    read_rules(path, "The SYLVITE_PLACEMENT file", rules);
+  }
+  return rules;
+}
+
+std::map<std::string, uint64_t> read_profile(const std::string &path) {
+  const std::vector<Line> lines = read_lines(path, "The profile");
+  int version = 0;
+  if (lines.empty() || first_word(lines[0]).first != runtime::profile_signature ||
+      first_word(lines[0]).second.getAsInteger(10, version) || version < 1) {
+    user_error(path, " is not a profile: it does not start with \"", runtime::profile_signature,
+               "\" and a version. Write one with write_profile().");
+  }
+  if (version > runtime::profile_version) {
+    user_error("The profile ", path, " has version ", version, ", but this Sylvite reads up to version ",
+               runtime::profile_version, ". Write the profile again, or update Sylvite.");
+  }
+  std::map<std::string, uint64_t> reads;
+  for (size_t i = 1; i < lines.size(); i++) {
+    const auto [number, name] = first_word(lines[i]);
+    uint64_t count = 0;
+    if (number.getAsInteger(10, count) || name.empty()) {
+      refuse(lines[i], "is not a count. Write a whole number of reads, then the table's name.");
+    }
+    if (!reads.emplace(name.str(), count).second) {
+      refuse(lines[i], "counts a table for the second time. Keep one of the two lines.");
+    }
+  }
+  return reads;
+}
+
+} // namespace sylvite::ir
