@@ -57,6 +57,16 @@ if(TARGET sylvite_image_io)
   sylvite_glob(image_io_tests image_io)
   target_sources(sylvite_test PRIVATE ${image_io_tests})
   target_link_libraries(sylvite_test PRIVATE sylvite_image_io PNG::PNG)
+
+  # The tutorial's code blocks are a program.
+  set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
+  add_custom_command(OUTPUT tutorial.cpp DEPENDS ${tutorial} VERBATIM
+    COMMAND sed -n "/^```cpp/,/^```/{/^```/!p}" ${tutorial} > tutorial.cpp)
+  add_executable(sylvite_tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial.cpp)
+  target_link_libraries(sylvite_tutorial PRIVATE sylvite sylvite_image_io)
+  add_dependencies(sylvite_tutorial sylvite_sim)
+  add_test(NAME tutorial COMMAND sylvite_tutorial)
+  set_tests_properties(tutorial PROPERTIES ENVIRONMENT SYLVITE_DEVICE=sim)
 endif()
 
 if(SYLVITE_BUILD_APPS)

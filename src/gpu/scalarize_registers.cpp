@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
-#include "gpu/block_shape.h"
-#include "gpu/index_program.h"
+#include "gpu/register_file.h"
 #include "gpu/shuffles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -13,149 +11,6 @@
 namespace sylvite::ir {
 
 namespace {
-
-using Element = std::vector<int64_t>;
-
-/// Which register of which thread holds each element of one Array.
-class RegisterFile {
-public:
-  /// `extents` are those of the block, or all 1 if every thread does the same.
-  RegisterFile(ArrayRef array, std::array<Expr, 3> thread_ids, std::array<int64_t, 3> extents)
-      : array_(std::move(array)), thread_ids_(std::move(thread_ids)), extents_(extents),
-        threads_(extents[0] * extents[1] * extents[2]) {}
-
-  int size() const { return size_; }
-
-  /// The register behind `access` for the threads that pass `guard`.
-  int find(const Expr &access, const Expr &guard, bool writes, const std::string &stage) {
-    std::vector<Expr> key(indices_of(access).begin(), indices_of(access).end());
-    key.push_back(guard);
-    auto [known, is_new] = known_[writes ? 1 : 0].try_emplace(make_node(Op::Concat, Int(32), std::move(key)));
-    if (is_new) {
-      known->second = assign(touched(access, guard, stage), writes, stage);
-    }
-    return known->second;
-  }
-
-  /// Where in its warp each thread finds what it reads. Empty if each has it in the same register of its own.
-  std::vector<RegisterSource> find_in_warp(const Expr &access, const Expr &guard, const std::string &stage) const {
-    std::vector<RegisterSource> sources;
-    bool is_plain = true;
-    for (const auto &[reader, element] : touched(access, guard, stage)) {
-      int holder = reader;
-      // Another row of threads may have storage of its own, in which the same indices mean other points.
-      const int row = static_cast<int>(extents_[0]);
-      const int first = std::max(reader / warp_size * warp_size, reader / row * row);
-      const int end = std::min((reader / warp_size + 1) * warp_size, (reader / row + 1) * row);
-      for (int next = first; !threads_[holder].registers.contains(element); holder = next++) {
-        if (next == end) {
-          refuse(stage, " reads an element that none of the reader's own lanes computed");
-        }
-      }
-      sources.push_back({reader, holder, threads_[holder].registers.at(element)});
-      is_plain = is_plain && holder == reader && sources.back().number == sources[0].number;
-    }
-    return is_plain ? std::vector<RegisterSource>() : sources;
-  }
-
-  Expr thread_number() const {
-    Expr number = 0;
-    for (size_t axis = 3; axis-- > 0;) {
-      number = extents_[axis] == 1 ? number : number * static_cast<int>(extents_[axis]) + thread_ids_[axis];
-    }
-    return number;
-  }
-
-  /// Every holder of an element must have taken part in an update of it, or the others would keep the old value.
-  void finish_stage(const std::string &stage) {
-    for (const auto &[element, writers] : stage_writers_) {
-      auto [holders, is_new] = holders_.try_emplace(element, writers);
-      if (holders->second != writers) {
-        refuse(stage, " writes an element that another thread holds");
-      }
-    }
-    stage_writers_.clear();
-    known_[1].clear();
-  }
-
-private:
-  struct Thread {
-    std::map<Element, int> registers;
-    std::set<int> used;
-  };
-  using Touches = std::vector<std::pair<int, Element>>;
-
-  template <class... Parts>
-  [[noreturn]] void refuse(const Parts &...why) const {
-    user_error(array_->name, " is stored in Register, but ", why..., ". A register belongs to one thread. Give the ",
-               "stages the same thread loops over the same points, or store ", array_->name, " in GPUShared.");
-  }
-
-  Touches touched(const Expr &access, const Expr &guard, const std::string &stage) const {
-    std::vector<IndexProgram> indices;
-    for (const Expr &index : indices_of(access)) {
-      std::optional<IndexProgram> program = IndexProgram::compile(index, thread_ids_);
-      if (!program) {
-        user_error(array_->name, " is stored in Register, but ", stage, " accesses it at the index ", index,
-                   ", which is not constant after unrolling. Unroll the loops in that index, or store ", array_->name,
-                   " in Stack or GPUShared.");
-      }
-      indices.push_back(std::move(*program));
-    }
-    // A guard that depends on the data or the sizes is taken to hold.
-    std::vector<IndexProgram> guards;
-    for (const Expr &condition : conjuncts(guard)) {
-      if (std::optional<IndexProgram> program = IndexProgram::compile(condition, thread_ids_)) {
-        guards.push_back(std::move(*program));
-      }
-    }
-    Touches touches;
-    int thread = 0;
-    for_each_point(extents_, [&](std::span<const int64_t> ids) {
-      if (std::ranges::all_of(guards, [&](const IndexProgram &holds) { return holds(ids) != 0; })) {
-        Element &element = touches.emplace_back(thread, indices.size()).second;
-        std::ranges::transform(indices, element.begin(), [&](const IndexProgram &index) { return index(ids); });
-      }
-      thread++;
-      return true;
-    });
-    return touches;
-  }
-
-  int assign(const Touches &touches, bool writes, const std::string &stage) {
-    std::optional<int> chosen;
-    for (const auto &[thread, element] : touches) {
-      auto held = threads_[thread].registers.find(element);
-      if (held == threads_[thread].registers.end()) {
-        if (!writes) {
-          refuse(stage, " reads an element that another thread computed");
-        }
-      } else if (held->second != chosen.value_or(held->second)) {
-        refuse(stage, " picks among a thread's elements by the thread's number");
-      } else {
-        chosen = held->second;
-      }
-    }
-    int number = chosen ? *chosen : size_++;
-    for (const auto &[thread, element] : writes ? touches : Touches()) {
-      bool is_new = threads_[thread].registers.emplace(element, number).second;
-      if (is_new && !threads_[thread].used.insert(number).second) {
-        refuse(stage, " picks among a thread's elements by the thread's number");
-      }
-      stage_writers_[element].insert(thread);
-    }
-    return number;
-  }
-
-  ArrayRef array_;
-  std::array<Expr, 3> thread_ids_;
-  std::array<int64_t, 3> extents_;
-  std::vector<Thread> threads_;
-  /// The reads, then this stage's writes, that were already assigned.
-  std::array<ExprMap<int>, 2> known_;
-  std::map<Element, std::set<int>> holders_, stage_writers_;
-  int size_ = 0;
-};
 
 class Scalarizer {
 public:
@@ -171,15 +26,19 @@ public:
     if (has_diverged_) {
       const size_t first = shuffles_.size();
       Stmt result = rewrite_parts(s);
-      check_loop(s, first);
+      check_hoisting(s, first);
       return result;
+    }
+    if (const auto *branch = s.as<If>(); branch != nullptr && should_sink(s, *branch)) {
+      return rewrite_stmt(
+          map_children(branch->then_case, [&](const Stmt &child) { return If{branch->condition, child}; }));
     }
     std::vector<Shuffle> outer = std::exchange(shuffles_, {});
     has_diverged_ = diverges(s);
     written_.clear();
     Stmt result = rewrite_parts(s);
     if (std::exchange(has_diverged_, false)) {
-      check_loop(s, 0);
+      check_hoisting(s, 0);
     }
     return after_shuffles(std::exchange(shuffles_, std::move(outer)), result);
   }
@@ -189,6 +48,7 @@ private:
     RegisterFile registers;
     bool is_private;
     bool is_shared_by_lanes;
+    Layout layout;
   };
 
   bool diverges(const Stmt &s) {
@@ -203,10 +63,49 @@ private:
            !contains(s, StmtKind::Barrier);
   }
 
-  /// In a loop, a write that follows a read also comes before it.
-  void check_loop(const Stmt &s, size_t first_shuffle) const {
-    if (s.kind() == StmtKind::For) {
+  bool is_read_by_key(const Expr &read) const {
+    const auto file = files_.find(read->entity->id);
+    return file != files_.end() && file->second.is_shared_by_lanes &&
+           std::ranges::any_of(indices_of(read),
+                               [&](const Expr &index) { return file->second.registers.is_dynamic(index); });
+  }
+
+  /// A shuffle whose lane a loop decides must stay in that loop, so a guard around the loop moves into it.
+  bool should_sink(const Stmt &s, const If &branch) {
+    const auto is_pure = [](const Expr &e) { return !e->reads_memory && !e->has_effects; };
+    const auto is_shared = [](const auto &file) { return file.second.is_shared_by_lanes; };
+    const Stmt &body = branch.then_case;
+    if (std::ranges::none_of(files_, is_shared) || branch.else_case.defined() || !body.defined() ||
+        !is_pure(branch.condition) || !diverges(s)) {
+      return false;
+    }
+    bool has_keys = false;
+    for_each_expr(body, [&](const Expr &e) {
+      has_keys = has_keys ||
+                 std::ranges::any_of(find_all(e, Op::Load), [&](const Expr &read) { return is_read_by_key(read); });
+    });
+    const auto *inner = body.as<If>();
+    bool can_enter = contains(body, StmtKind::For) || contains(body, StmtKind::Let);
+    for_each_child(body, [](const Stmt &) {}, [&](const Expr &e) { can_enter = can_enter && is_pure(e); });
+    return has_keys && can_enter && (inner == nullptr || !diverges(body));
+  }
+
+  /// Checks that the shuffles from `first_shuffle` on can run before `s`.
+  void check_hoisting(const Stmt &s, size_t first_shuffle) const {
+    const auto *loop = s.as<For>();
+    const auto *let = s.as<Let>();
+    // In a loop, a write that follows a read also comes before it.
+    if (loop != nullptr) {
       check_unwritten(first_shuffle);
+    }
+    const Expr bound = loop != nullptr ? loop->variable : let != nullptr ? let->variable : Expr();
+    for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
+      const auto &[source, lane, words] = shuffles_[i];
+      if (bound.defined() ? uses_variable(lane, bound) : s.kind() == StmtKind::If && lane->reads_memory) {
+        user_error(source->entity->name, " is stored in Register, but ", stage_, " picks the lane to read from in a ",
+                   "branch or loop that not all lanes run. Unroll the loops in that index, or store ",
+                   source->entity->name, " in GPUShared.");
+      }
     }
   }
 
@@ -221,12 +120,19 @@ private:
   }
 
   Expr read_across(const Expr &read, const File &file) {
-    const std::vector<RegisterSource> sources = file.registers.find_in_warp(read, guard_ && predicate_of(read), stage_);
+    const Expr guard = guard_ && predicate_of(read);
+    Expr key;
+    const std::vector<RegisterSource> sources = is_read_by_key(read)
+                                                    ? file.registers.find_by_key(read, guard, file.layout, stage_, key)
+                                                    : file.registers.find_in_warp(read, guard, stage_);
     if (sources.empty()) {
       return {};
     }
     const size_t first = shuffles_.size();
-    const Expr value = read_across_lanes(read.array(), sources, file.registers.thread_number(), symbols_, shuffles_);
+    const Expr thread = file.registers.thread_number();
+    const Expr value = key.defined() ? read_by_key(read.array(), sources, key, thread - launch_.threads[0].variable,
+                                                   symbols_, shuffles_)
+                                     : read_across_lanes(read.array(), sources, thread, symbols_, shuffles_);
     check_unwritten(first);
     return is_true(predicate_of(read)) ? value : select(predicate_of(read), value, constant(read.type(), 0));
   }
@@ -301,7 +207,8 @@ private:
     }
     files_.emplace(allocate.array->id, File{{allocate.array, ids, extents},
                                             allocate.is_thread_private,
-                                            allocate.is_shared_by_lanes && !allocate.is_thread_private});
+                                            allocate.is_shared_by_lanes && !allocate.is_thread_private,
+                                            allocate.layout});
     allocate.body = rewrite_stmt(allocate.body);
     allocate.layout.dimensions = {{std::max(files_.extract(allocate.array->id).mapped().registers.size(), 1), 1}};
     return allocate;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "gpu/block_shape.h"
 #include "ir/build.h"
@@ -11,7 +12,7 @@ namespace sylvite::ir {
 
 namespace {
 
-/// A value for each of some threads. What the others get does not matter.
+/// A value for each of some keys. What the others get does not matter.
 using Table = std::map<int, int>;
 
 /// A chain of selects over the runs in which the value stays the same, or counts up with the key.
@@ -29,6 +30,16 @@ Expr by_runs(const Table &table, const Expr &key) {
     first = end_of_run(slope);
   }
   return result;
+}
+
+/// Splits make a lane's or a register's number one digit of the key.
+Expr as_digit(const Table &table, const Expr &key) {
+  const auto changes = std::ranges::find_if(table, [](const auto &entry) { return entry.second != 0; });
+  const int unit = changes == table.end() ? 1 : std::max(changes->first, 1);
+  const int base = std::ranges::max_element(table, {}, &Table::value_type::second)->second + 1;
+  const bool fits =
+      std::ranges::all_of(table, [&](const auto &entry) { return entry.first / unit % base == entry.second; });
+  return fits ? key / unit % base : by_runs(table, key);
 }
 
 Expr look_up(const Table &table, const Expr &thread) {
@@ -106,6 +117,26 @@ Expr read_across_lanes(const ArrayRef &array, const std::vector<RegisterSource> 
         std::ranges::all_of(lanes, [](const auto &entry) { return entry.first % warp_size == entry.second; });
     const Expr own = load(array, {number});
     const Expr value = is_own ? own : shuffled(own, lane_of(lanes, thread), symbols, shuffles);
+    result = result.defined() ? select(equal(wanted, number), value, result) : value;
+  }
+  return result;
+}
+
+Expr read_by_key(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &key,
+                 const Expr &first_thread, Symbols &symbols, std::vector<Shuffle> &shuffles) {
+  Table holders;
+  Table registers;
+  std::set<int> numbers;
+  for (const RegisterSource &source : sources) {
+    holders[source.key] = source.holder;
+    registers[source.key] = source.number;
+    numbers.insert(source.number);
+  }
+  const Expr lane = first_thread + as_digit(holders, key);
+  const Expr wanted = as_digit(registers, key);
+  Expr result;
+  for (const int number : numbers) {
+    const Expr value = shuffled(load(array, {number}), lane, symbols, shuffles);
     result = result.defined() ? select(equal(wanted, number), value, result) : value;
   }
   return result;

@@ -6,9 +6,9 @@
 
 namespace sylvite::ir {
 
-/// Where one thread finds the element that it reads. Threads are numbered through the block, x fastest.
+/// The thread and the register in which an element is found, for one value of what decides the element.
 struct RegisterSource {
-  int reader, holder, number;
+  int key, holder, number;
 };
 
 /// Gives `words` the value of one register in the lane that `lane` names, 32 bits each.
@@ -19,9 +19,14 @@ struct Shuffle {
   std::vector<ArrayRef> words;
 };
 
-/// The value that each reader gets from its source. `thread` is a thread's own number. Adds what must run first.
+/// A read whose element the thread decides. Keys and holders are numbers in the block, x fastest, and `thread` is the
+/// reader's. Adds what must run first to `shuffles`.
 Expr read_across_lanes(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &thread,
                        Symbols &symbols, std::vector<Shuffle> &shuffles);
+
+/// A read whose element `key` decides at run time. Holders count from the thread numbered `first_thread`.
+Expr read_by_key(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &key,
+                 const Expr &first_thread, Symbols &symbols, std::vector<Shuffle> &shuffles);
 
 /// Runs the shuffles, and then `body`.
 Stmt after_shuffles(const std::vector<Shuffle> &shuffles, Stmt body);

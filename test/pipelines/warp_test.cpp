@@ -141,7 +141,7 @@ TEST_F(WarpTest, RfactorAndTwoTreesReduceAWholeImage) {
   r.where(r.x != 3);
   f() = 0;
   f() += samples(50, 40)(r.x, r.y);
-  f.update().rfactor(r.y, u).compute_root().update().gpu_reduce(r.x, 32).gpu_blocks(u);
+  f.update().rfactor(r.y, u).compute_root().gpu_blocks(u).update().gpu_reduce(r.x, 32).gpu_blocks(u);
   f.update().gpu_reduce(r.y).gpu_blocks(Var::outermost());
   int expected = 0;
   for (int j = 0; j < 40; j++) {
@@ -185,6 +185,37 @@ TEST_F(WarpTest, LanesTransposeATile) {
   g.bound(x, 0, 8).bound(y, 0, 8).gpu_blocks(Var::outermost()).gpu_lanes(x).unroll(y);
   f.compute_at(g, Var::outermost()).store_in(MemoryType::Register).gpu_lanes(x).unroll(y);
   expect_image(g, 8, 8, [](int i, int j) { return sample(j, i); }, gpu);
+}
+
+TEST_F(WarpTest, ASerialLoopPicksTheLane) {
+  for (const int lanes : {32, 12}) {
+    Func column("column"), outer("outer");
+    column(y) = samples(1, 50)(0, y);
+    outer(x, y) = (x + 1) * column(y);
+    outer.tile(x, y, xi, yi, lanes, 2 * lanes).gpu_blocks(x, y).gpu_lanes(xi).reorder(yi, xi);
+    column.compute_at(outer, x).store_in(MemoryType::Register).split(y, yo, yi, lanes).gpu_lanes(yi).unroll(yo);
+    expect_image(outer, 45, 50, [](int i, int j) { return (i + 1) * sample(0, j); }, gpu);
+  }
+}
+
+TEST_F(WarpTest, AMatmulBroadcastsAlongItsReduction) {
+  const Buffer<int> in = samples(64, 64);
+  const RDom k(0, 40);
+  h(x, y) = in(x, y);
+  f(x, y) += h(k, y) * in(x, k);
+  g(x, y) = f(x, y);
+  g.tile(x, y, xi, yi, 16, 4).gpu_blocks(x, y).gpu_threads(yi).gpu_lanes(xi);
+  f.compute_at(g, yi).store_in(MemoryType::Register).gpu_lanes(x);
+  f.update().split(k, ro, ri, 16).reorder(ri, x, ro).gpu_lanes(x);
+  h.compute_at(f, ro).store_in(MemoryType::Register).gpu_lanes(x);
+  const auto expected = [](int i, int j) {
+    int total = 0;
+    for (int n = 0; n < 40; n++) {
+      total += sample(n, j) * sample(i, n);
+    }
+    return total;
+  };
+  expect_image(g, 21, 6, expected, gpu);
 }
 
 TEST_F(WarpTest, LanesFoldInPlace) {
