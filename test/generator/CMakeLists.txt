@@ -15,6 +15,8 @@ sylvite_add_library(generation FROM test_generator
   TARGETS cmake-cuda-cuda_capability_80 cmake cmake-cuda-cuda_capability_90)
 sylvite_add_library(recent_generation FROM test_generator GENERATOR generation
   TARGETS cmake-cuda-cuda_capability_100 cmake-cuda-cuda_capability_120)
+sylvite_add_library(tensor_product FROM test_generator
+  TARGETS cmake-cuda-cuda_capability_80 cmake-cuda-cuda_capability_90)
 sylvite_add_library(tables FROM test_generator TARGETS cmake-cuda PLACEMENT placement.txt LINK doubled.ptx COUNT_READS)
 set_source_files_properties(tables_test.cpp PROPERTIES
   COMPILE_DEFINITIONS "DOUBLED_PTX=\"${CMAKE_CURRENT_SOURCE_DIR}/doubled.ptx\"")
@@ -22,6 +24,6 @@ set_source_files_properties(tables_test.cpp PROPERTIES
 add_executable(sylvite_generator_test calling_test.cpp command_test.cpp outputs_test.cpp tables_test.cpp
   ${scalars_registration})
 target_link_libraries(sylvite_generator_test PRIVATE blur scalars lookup layers generation recent_generation tables
-  sylvite_test_generators sylvite_test_main)
+  tensor_product sylvite_test_generators sylvite_test_main)
 add_dependencies(sylvite_generator_test sylvite_sim)
 sylvite_add_device_tests(sylvite_generator_test 1)

@@ -5,6 +5,7 @@
 #include "lookup.h"
 #include "recent_generation.h"
 #include "scalars.h"
+#include "tensor_product.h"
 
 #include "runtime/driver.h"
 #include "sylvite/runtime/buffer.h"
@@ -219,6 +220,26 @@ TEST_F(GeneratedOnOtherMachines, TheNewestGenerationThatRunsIsChosen) {
   EXPECT_EXIT(exit_with_generation(generation, "86"), ExitedWithCode(80), "");
   EXPECT_EXIT(exit_with_generation(generation, "75"), ExitedWithCode(1), "");
   EXPECT_EXIT(exit_with_generation(generation, nullptr), ExitedWithCode(1), "");
+}
+
+bool tensor_product_is_right() {
+  Buffer<bfloat16_t> a(40, 70), b(40, 20);
+  a.for_each_element([&](int k, int y) { a(k, y) = bfloat16_t(k == y % 40 ? 1.0f : 0.0f); });
+  b.for_each_element([&](int k, int x) { b(k, x) = bfloat16_t(static_cast<float>(k - 3 * x)); });
+  Buffer<float> c(20, 70);
+  bool is_right = tensor_product(a, b, c) == 0;
+  c.for_each_element([&](int x, int y) { is_right = is_right && c(x, y) == static_cast<float>(y % 40 - 3 * x); });
+  return is_right;
+}
+
+// Code for sm_90a runs on no later GPU, which must take the sm_80 code.
+TEST_F(GeneratedOnOtherMachines, TensorCoresOfEveryGeneration) {
+  EXPECT_TRUE(tensor_product_is_right());
+  for (const char *capability : {"80", "90", "120"}) {
+    EXPECT_EXIT((setenv("SYLVITE_SIM_CAPABILITY", capability, 1), std::exit(tensor_product_is_right() ? 0 : 1)),
+                ExitedWithCode(0), "")
+        << capability;
+  }
 }
 
 TEST_F(GeneratedOnOtherMachines, WithNoFitTheErrorSaysWhatIsMissing) {

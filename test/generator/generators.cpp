@@ -126,6 +126,38 @@ public:
   }
 };
 
+/// One schedule, which is wgmma fed by TMA on sm_90 and mma.sync fed by cp.async elsewhere.
+class TensorProduct : public Generator<TensorProduct> {
+public:
+  Input<Buffer<bfloat16_t, 2>> a{"a"}, b{"b"};
+  Output<Buffer<float, 2>> c{"c"};
+
+  void generate() {
+    const Var x("x"), y("y"), xi("xi"), yi("yi"), yw("yw");
+    const RDom k(0, a.width(), "k");
+    const RVar ko("ko"), ki("ki");
+    Func product("product");
+    product(x, y) += cast<float>(a(k, y)) * cast<float>(b(k, x));
+    c(x, y) = product(x, y);
+
+    c.tile(x, y, xi, yi, 16, 64).gpu_blocks(x, y);
+    product.compute_at(c, x)
+        .update()
+        .split(k, ko, ki, 16)
+        .split(y, yw, yi, 64)
+        .reorder(x, yi, ki, yw, ko)
+        .gpu_warpgroups(yw)
+        .tile_matmul(ki, x, yi);
+    const bool has_tma = get_target().get_cuda_capability_lower_bound() == 90;
+    for (Func tile : {a.in(), b.in()}) {
+      tile.compute_at(product, ko)
+          .store_in(MemoryType::GPUSharedAsync)
+          .ring_buffer(2)
+          .gpu_copy(has_tma ? CopyEngine::TMA : CopyEngine::Threads);
+    }
+  }
+};
+
 class Affine : public Generator<Affine> {
 public:
   GeneratorParam<int> bias{"bias", 0};
@@ -208,5 +240,6 @@ SYLVITE_REGISTER_GENERATOR(Scalars, scalars)
 SYLVITE_REGISTER_GENERATOR(Lookup, lookup)
 SYLVITE_REGISTER_GENERATOR(Layers, layers)
 SYLVITE_REGISTER_GENERATOR(Generation, generation)
+SYLVITE_REGISTER_GENERATOR(TensorProduct, tensor_product)
 SYLVITE_REGISTER_GENERATOR(Composed, composed)
 SYLVITE_REGISTER_GENERATOR(Faulty, faulty)
