@@ -54,18 +54,29 @@ Func define_bilateral(const Request &request) {
     // Each thread sums one cell, into its own column of shared memory.
     blur_z.reorder(part, z, x, y).gpu_tile(x, y, xi, yi, 32, 4).gpu_blocks(c).unroll(z);
     grid.compute_at(blur_z, x).reorder(part, z, x, y).gpu_threads(x, y).unroll(z);
-    grid.update().gpu_threads(x, y).unroll(r.x);
+    grid.reorder_storage(x, y, part, z, c).update().gpu_threads(x, y).unroll(r.x);
     sample.compute_at(grid, r.y).store_in(MemoryType::Register).unroll(x);
-    blur_y.tile(x, y, xi, yi, 64, 8).reorder(part, yi, xi, x, y, z).fuse(z, c, z).gpu_blocks(x, y, z);
-    blur_y.gpu_threads(xi).unroll(yi);
+    // A cell's layers lie side by side, so that the cells under a row of pixels take few cache lines.
+    const Var place("place"), thread("thread");
+    for (Func stage : {blur_z, blur_y}) {
+      stage.reorder_storage(part, z, x, y, c);
+    }
+    blur_y.reorder(part, z, x, y).fuse(z, x, place).gpu_tile(place, xi, 128).split(y, y, yi, 8);
+    blur_y.reorder(part, yi, xi, place, y).gpu_blocks(y, c).unroll(yi);
     blur_x.compute_at(blur_y, xi).store_in(MemoryType::Register).unroll(part).unroll(y);
-    const int rows = request.knobs.at("rows");
-    smooth.tile(x, y, xi, yi, request.knobs.at("threads_x"), rows * request.knobs.at("threads_y"))
+    const int rows = request.knobs.at("rows"), threads_x = request.knobs.at("threads_x");
+    const int threads_y = request.knobs.at("threads_y");
+    smooth.tile(x, y, xi, yi, threads_x, rows * threads_y)
         .split(yi, yi, yp, rows)
         .reorder(yp, xi, yi)
         .gpu_blocks(x, y, c)
         .gpu_threads(xi, yi)
         .unroll(yp);
+    // The cells under a block's pixels are staged in shared memory.
+    Func cells = blur_y.in().compute_at(smooth, x).reorder_storage(part, z, x, y, c);
+    cells.bound(part, 0, 2).bound(z, 0, steps + 1).reorder(part, z, x, y).fuse(z, x, place).fuse(place, y, place);
+    cells.split(place, place, thread, threads_x * threads_y).split(thread, yi, xi, threads_x);
+    cells.reorder(part, place, xi, yi).gpu_threads(xi, yi).unroll(part).unroll(place);
   } else {
     const int lanes = request.target.natural_vector_size<float>();
     for (Func stage : {grid, blur_z, blur_x, blur_y}) {

@@ -23,7 +23,7 @@ using Matrix = Runtime::Buffer<float>;
 Callable compile_matmul(int size) {
   const Target target = get_host_target();
   const int lanes = target.natural_vector_size<float>();
-  const int columns = lanes * (lanes >= 16 ? 4 : 2), rows = lanes >= 16 ? 4 : 6;
+  const int columns = lanes * (lanes >= 16 ? 4 : 2), rows = 6;
   const Var x("x"), y("y"), xi("xi"), yi("yi");
   const RDom k(0, size, "k");
   ImageParam a(Float(32), 2, "a"), b(Float(32), 2, "b");

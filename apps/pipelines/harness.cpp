@@ -125,8 +125,8 @@ void filter_file(const App &app, const Knobs &knobs, const Target &target, const
   const Image output = Image::make_with_shape_of(input);
   compile(app, shape_of(input), knobs, target)(input, output);
   colours.copy_from(convert_image(output, file.type()));
-  convert_and_save_image(
-      strcasecmp(output_path.substr(output_path.rfind('.') + 1).c_str(), "png") == 0 ? file : colours, output_path);
+  const bool keeps_alpha = strcasecmp(output_path.substr(output_path.rfind('.') + 1).c_str(), "png") == 0;
+  convert_and_save_image(keeps_alpha ? file : colours, output_path);
 }
 
 } // namespace sylvite::apps::pipelines

@@ -103,7 +103,7 @@ Func define_equalize(const Request &request) {
     return equalized;
   }
 
-  // A block counts a strip in shared memory, and a warp then sums each level over the strips.
+  // A block counts a strip in shared memory, and a tree then sums each level over the strips.
   const int threads = request.knobs.at("threads");
   Func counts = partial.in().compute_root().gpu_blocks(strip).gpu_threads(level);
   partial.compute_at(counts, strip).gpu_threads(level);
@@ -171,7 +171,7 @@ App equalize_app() {
           .summary = "Histogram equalization of the luma of uint8.",
           .type = UInt(8),
           .shape = {8192, 8192, 3},
-          .knobs = {{"threads", 256}, {"rows", 4}},
+          .knobs = {{"threads", 256}, {"rows", 8}},
           .define = define_equalize,
           .reference = equalize_reference,
           .input_reads = 2};

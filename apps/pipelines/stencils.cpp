@@ -170,7 +170,7 @@ App unsharp_app() {
           .summary = "An unsharp mask of floats, with a 7x7 Gaussian.",
           .type = Float(32),
           .shape = {4096, 4096, 3},
-          .knobs = {{"threads_x", 32}, {"threads_y", 8}, {"rows", 2}},
+          .knobs = {{"threads_x", 32}, {"threads_y", 8}, {"rows", 4}},
           .define = define_unsharp,
           .reference = unsharp_reference,
           .absolute_tolerance = 1e-5};
