@@ -115,9 +115,9 @@ private:
       side.end = layouts_.of(global_).dimensions[side.global].extent;
     }
     Expr plain = analyzer_.simplify(without(condition, Op::Likely));
-// The indices were simplified where the condition holds, so they cancel against it only there.
-Analyzer::Scope holds = analyzer_.assume(plain);
-for (const Expr &part : conjuncts(plain)) {
+    // The indices were simplified where the condition holds, so they cancel against it only there.
+    Analyzer::Scope holds = analyzer_.assume(plain);
+    for (const Expr &part : conjuncts(plain)) {
       auto runs_along = [&](const Side &side) { return side.variable.defined() && uses_variable(part, side.variable); };
       if (std::ranges::any_of(sides_, [&](Side &side) { return take_as_edge(side, part); })) {
         continue;

@@ -6,12 +6,12 @@
 
 #pragma GCC visibility push(default)
 
+// clang-format off
 /// The x86 instruction sets that host code may need, by the names that compilers give them. Add only at the end.
-#define SYLVITE_INSTRUCTION_SETS(X)                                                                                    \
-  X("sse4.1")                                                                                                          \
-  X("avx")                                                                                                             \
-  X("avx2") X("fma") X("f16c") X("bmi2") X("avxvnni") X("avx512f") X("avx512cd") X("avx512vl") X("avx512bw")           \
-      X("avx512dq") X("avx512vbmi") X("avx512vnni")
+#define SYLVITE_INSTRUCTION_SETS(X) \
+  X("sse4.1") X("avx") X("avx2") X("fma") X("f16c") X("bmi2") X("avxvnni") \
+  X("avx512f") X("avx512cd") X("avx512vl") X("avx512bw") X("avx512dq") X("avx512vbmi") X("avx512vnni")
+// clang-format on
 
 extern "C" {
 
