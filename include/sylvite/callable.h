@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "sylvite/pipeline.h"
 
@@ -63,6 +64,11 @@ public:
   }
   /// The same, for arguments that are known only at run time. The context may be null.
   int call(JITUserContext *context, const Value *values, size_t count) const;
+  /// The same call behind a fixed signature, which may start with a JITUserContext *. Each call checks its arguments.
+  template <class... Args>
+  std::function<int(Args...)> make_std_function() const {
+    return *this;
+  }
 
   /// The inputs, then the outputs.
   const std::vector<Argument> &arguments() const;

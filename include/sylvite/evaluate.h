@@ -6,14 +6,23 @@
 namespace sylvite {
 
 namespace detail {
-/// Throws unless `e` has this type.
-void evaluate(JITUserContext *context, const Expr &e, Type type, void *result, bool may_use_gpu);
+struct Destination {
+  template <class T>
+  Destination(T *result) : type(type_of<T>()), address(static_cast<void *>(result)) {}
+
+  Type type;
+  void *address;
+};
+/// Throws unless each value has the type of its destination.
+void evaluate(JITUserContext *context, const Tuple &values, const std::vector<Destination> &results, bool may_use_gpu);
+/// Ten times the major version of the LLVM inside the library, plus the minor.
+int llvm_version();
 } // namespace detail
 
 template <class T>
 T evaluate(JITUserContext *context, const Expr &e) {
   T result{};
-  detail::evaluate(context, e, type_of<T>(), &result, false);
+  detail::evaluate(context, Tuple(e), {&result}, false);
   return result;
 }
 
@@ -26,8 +35,24 @@ T evaluate(const Expr &e) {
 template <class T>
 T evaluate_may_gpu(const Expr &e) {
   T result{};
-  detail::evaluate(nullptr, e, type_of<T>(), &result, true);
+  detail::evaluate(nullptr, Tuple(e), {&result}, true);
   return result;
+}
+
+/// The same for a Tuple, whose elements are written through the pointers.
+template <class First, class... Rest>
+void evaluate(JITUserContext *context, const Tuple &values, First *first, Rest *...rest) {
+  detail::evaluate(context, values, {first, rest...}, false);
+}
+
+template <class First, class... Rest>
+void evaluate(const Tuple &values, First *first, Rest *...rest) {
+  detail::evaluate(nullptr, values, {first, rest...}, false);
+}
+
+template <class First, class... Rest>
+void evaluate_may_gpu(const Tuple &values, First *first, Rest *...rest) {
+  detail::evaluate(nullptr, values, {first, rest...}, true);
 }
 
 } // namespace sylvite

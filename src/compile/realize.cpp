@@ -231,19 +231,28 @@ void Pipeline::infer_input_bounds(JITUserContext *context, const RealizationArg 
   Run(*this, context, target).infer_inputs(outputs);
 }
 
-void detail::evaluate(JITUserContext *context, const Expr &e, Type type, void *result, bool may_use_gpu) {
-  if (e.type() != type) {
-    ir::user_error("evaluate<", type, "> is given an expression of type ", e.type(),
-                   ". Cast it, or ask for that type.");
+void detail::evaluate(JITUserContext *context, const Tuple &values, const std::vector<Destination> &results,
+                      bool may_use_gpu) {
+  if (values.size() != results.size()) {
+    ir::user_error("evaluate is given ", values.size(), " values and ", results.size(),
+                   " pointers. Pass one pointer for each value.");
+  }
+  for (size_t i = 0; i < values.size(); i++) {
+    if (values[i].type() != results[i].type) {
+      ir::user_error("evaluate<", results[i].type, "> is given an expression of type ", values[i].type(),
+                     ". Cast it, or ask for that type.");
+    }
   }
   Target target = get_jit_target_from_environment();
   Func value("evaluate");
-  value() = e;
+  value() = values;
   if (may_use_gpu && target.has_gpu_feature()) {
     value.gpu_single_thread();
   }
-  Buffer<> answer = value.realize(context, std::vector<int32_t>(), target);
-  std::memcpy(result, answer.raw_buffer()->host, type.bytes());
+  const Realization answers = value.realize(context, std::vector<int32_t>(), target);
+  for (size_t i = 0; i < results.size(); i++) {
+    std::memcpy(results[i].address, answers[i].raw_buffer()->host, results[i].type.bytes());
+  }
 }
 
 } // namespace sylvite

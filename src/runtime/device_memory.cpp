@@ -190,6 +190,9 @@ int sylvite_device_detach_native(const sylvite_context_t *context, sylvite_buffe
 }
 
 int sylvite_release_unused_device_allocations(const sylvite_context_t *context) {
+  if (!driver_is_open()) {
+    return 0;
+  }
   return run_as_call(context, [](Call &call) { call.device().pool.release_unused(); });
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/failure.h"
 
+#include <atomic>
 #include <climits>
 #include <cstdlib>
 #include <dlfcn.h>
@@ -14,6 +15,8 @@
 
 namespace sylvite::runtime {
 namespace {
+
+std::atomic<bool> is_open = false;
 
 constexpr int no_gpu = sylvite_error_code_gpu_device_error;
 constexpr const char *ways_forward =
@@ -113,8 +116,16 @@ Driver open_driver() {
 } // namespace
 
 Driver &driver() {
-  static Driver table = open_driver();
+  static Driver table = [] {
+    const Driver opened = open_driver();
+    is_open = true;
+    return opened;
+  }();
   return table;
+}
+
+bool driver_is_open() {
+  return is_open;
 }
 
 void fail_driver_call(CUresult result, int code, const char *action, const char *subject) {

@@ -63,6 +63,8 @@ struct Driver {
 
 /// The initialized driver, which is never closed. Throws if there is none, or no GPU.
 Driver &driver();
+/// Whether anything has used the GPU yet.
+bool driver_is_open();
 
 [[noreturn]] void fail_driver_call(CUresult result, int code, const char *action, const char *subject);
 

@@ -176,5 +176,15 @@ TEST_F(Realize, EvaluatesAnExpression) {
   EXPECT_THAT([] { evaluate<float>(Expr(1)); }, ThrowsMessage<CompileError>(HasSubstr("an expression of type int32")));
 }
 
+TEST_F(Realize, EvaluatesATuple) {
+  int whole = 0;
+  float half = 0;
+  evaluate(Tuple(Expr(7) / 2, Expr(7) / 2.f), &whole, &half);
+  EXPECT_EQ(whole, 3);
+  EXPECT_EQ(half, 3.5f);
+  EXPECT_THAT([&] { evaluate(Tuple(1, 2), &whole); },
+              ThrowsMessage<CompileError>(HasSubstr("2 values and 1 pointers")));
+}
+
 } // namespace
 } // namespace sylvite
