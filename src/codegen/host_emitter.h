@@ -59,7 +59,7 @@ private:
   // host_arrays.cpp: where Arrays live, and when they move.
   void emit(const Stmt &s) override;
   void emit_allocate(const Allocate &allocate);
-  void emit_on_stack(const Allocate &allocate, std::optional<int64_t> constant_bytes, Value *bytes);
+  void emit_on_stack(const Allocate &allocate, std::optional<int64_t> most_bytes, Value *bytes);
   void release(const Array &array);
   void acquire(const std::vector<ArrayUse> &uses);
   void acquire(const ArrayUse &use, Value *descriptor, bool is_overwritten);
@@ -79,11 +79,11 @@ private:
   void emit_launch_checks(const Launch &launch, const std::vector<ArrayUse> &uses);
   Value *encode_tensor_map(const TensorMap &map);
   void emit_parallel(const Stmt &s);
-  void fail_unless(const Expr &condition, int code, const std::vector<Expr> &message, size_t first_part = 0);
+  void fail_unless(const Expr &condition, int code, const std::vector<Expr> &parts, size_t first_part = 0);
   bool must_stay_rolled(const For &) override { return false; }
   Value *compute_special(const Expr &e) override;
   Value *compute_float_function(const Expr &e) override;
-  Value *call_extern(const Expr &call);
+  Value *call_extern(const Expr &e);
 
   /// Calls a function of runtime/entry_points.h with the call state and these arguments, and returns its error if any.
   void call_runtime(const char *name, std::vector<Value *> arguments);

@@ -100,7 +100,7 @@ InPlace::InPlace(const Program &program) {
     const Array &input = *buffer.array;
     const Function *output = input.role == Array::Role::Input ? pointwise_consumer(program, readers, input) : nullptr;
     if (output && output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes() &&
-        !any_version(output->stages[0], &may_repeat_points)) {
+        !any_version(output->stages[0], [](const Stage &version) { return may_repeat_points(version); })) {
       outputs_[input.id] = output->arrays[0]->id;
     }
   }

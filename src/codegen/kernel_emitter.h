@@ -12,7 +12,7 @@ public:
   /// Declares the newest of the module's kernels.
   KernelEmitter(KernelModule &kernels, const KernelParameters &parameters, EmitContext &context);
 
-  void emit_kernel(const Stmt &launch);
+  void emit_kernel(const Stmt &s);
 
 private:
   static constexpr unsigned global_space = 1, shared_space = 3;
@@ -32,7 +32,7 @@ private:
   // kernel_tables.cpp: the constant bank and linked code.
   void bind_tables();
   void add_read_counts();
-  Value *call_device_function(const Expr &call);
+  Value *call_device_function(const Expr &e);
 
   // kernel_instructions.cpp: what only a GPU has.
   void emit_special(const Stmt &s) override;

@@ -37,7 +37,7 @@ public:
     KernelParameters parameters;
   };
   /// The context's Analyzer must know what holds at the launch.
-  Kernel add(const Stmt &launch, EmitContext &context);
+  Kernel add(const Stmt &s, EmitContext &context);
 
   const std::vector<KernelInfo> &kernels() const { return kernels_; }
   int capability() const { return capability_; }
