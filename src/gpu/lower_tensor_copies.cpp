@@ -1,6 +1,7 @@
 #include "gpu/lower_tensor_copies.h"
 
 #include <algorithm>
+#include <map>
 
 #include "gpu/block_shape.h"
 #include "gpu/effects.h"

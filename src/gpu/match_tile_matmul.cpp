@@ -1,5 +1,6 @@
 #include "gpu/match_tile_matmul.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "gpu/fragments.h"

@@ -54,6 +54,7 @@ public:
     launch.shared_bytes = Analyzer().simplify(place_variable_sizes(place_constant_sizes()));
     launch.body = with_offsets(launch.body);
     std::vector<std::string> sizes;
+    sizes.reserve(allocations_.size());
     for (const auto &[id, allocation] : allocations_) {
       sizes.push_back(as_int(allocation.bytes) ? concat(allocation.name, " (", allocation.bytes, " bytes)")
                                                : allocation.name);

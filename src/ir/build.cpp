@@ -19,6 +19,7 @@ double round_to(Type type, double value) {
   return type.is_bfloat() ? static_cast<double>(bfloat16_t(value)) : static_cast<double>(float16_t(value));
 }
 
+const Expr &without_broadcast(Expr &&e) = delete;
 const Expr &without_broadcast(const Expr &e) {
   return e.op() == Op::Broadcast ? e[0] : e;
 }
