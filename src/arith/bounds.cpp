@@ -7,6 +7,7 @@
 #include "arith/range.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
@@ -77,7 +78,9 @@ private:
     default:
       break;
     }
-    if (e.op() < Op::Math || e.op() > Op::ShiftRight) {
+    // What an extern stage says that it needs is known once its question is.
+    bool is_query = e.op() == Op::Call && !e->has_effects && intrinsic_of(e).has_value();
+    if (!is_query && (e.op() < Op::Math || e.op() > Op::ShiftRight)) {
       return interval_of_type(e.type());
     }
     if (is_sum(e)) {
@@ -96,7 +99,7 @@ private:
     if (points.size() == operands.size()) {
       return Interval::point(simplify(context_, with_operands(e, std::move(points))));
     }
-    return interval_of_operation(context_, e, operands);
+    return is_query ? interval_of_type(e.type()) : interval_of_operation(context_, e, operands);
   }
 
   Interval bound_variable(const Expr &variable) {

@@ -5,6 +5,7 @@
 
 #include "codegen/expansions.h"
 #include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "runtime/entry_points.h"
 
 namespace sylvite::ir {
@@ -273,7 +274,7 @@ llvm::Value *HostEmitter::compute_special(const Expr &e) {
     fail_unless(e[0], sylvite_error_code_requirement_failed, e->operands, 2);
     return value_of(e[1]);
   default:
-    return call_extern(e);
+    return intrinsic_of(e) ? compute_intrinsic(e) : call_extern(e);
   }
 }
 

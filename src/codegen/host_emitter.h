@@ -85,6 +85,13 @@ private:
   Value *compute_float_function(const Expr &e) override;
   Value *call_extern(const Expr &e);
 
+  // host_intrinsics.cpp: extern stages, prefetches and tracing.
+  Value *compute_intrinsic(const Expr &e);
+  Value *call_extern_stage(const Expr &e);
+  Value *report_event(const Expr &e);
+  Value *zeroed_bytes(size_t bytes);
+  void store_at_byte(Value *base, size_t offset, Value *value);
+
   /// Calls a function of runtime/entry_points.h with the call state and these arguments, and returns its error if any.
   void call_runtime(const char *name, std::vector<Value *> arguments);
   /// The same, for one whose last parameter receives a result.

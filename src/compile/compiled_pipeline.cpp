@@ -26,6 +26,7 @@ Call::Call(JITUserContext *context, const JITHandlers &fallback)
   handlers_.custom_error = handlers_.custom_error ? handlers_.custom_error : fallback.custom_error;
   handlers_.custom_malloc = handlers_.custom_malloc ? handlers_.custom_malloc : fallback.custom_malloc;
   handlers_.custom_free = handlers_.custom_free ? handlers_.custom_free : fallback.custom_free;
+  handlers_.custom_trace = handlers_.custom_trace ? handlers_.custom_trace : fallback.custom_trace;
 
   runtime_context_.stream = context_->stream;
   runtime_context_.user_context = this;
@@ -35,6 +36,12 @@ Call::Call(JITUserContext *context, const JITHandlers &fallback)
     runtime_context_.custom_print = [](void *self, const char *text) {
       const auto &call = *static_cast<const Call *>(self);
       call.handlers_.custom_print(call.context_, text);
+    };
+  }
+  if (handlers_.custom_trace) {
+    runtime_context_.custom_trace = [](void *self, const sylvite_trace_event_t *event) {
+      const auto &call = *static_cast<const Call *>(self);
+      return call.handlers_.custom_trace(call.context_, event);
     };
   }
   if (handlers_.custom_malloc && handlers_.custom_free) {

@@ -21,11 +21,15 @@
 #include "lower/bound_indices.h"
 #include "lower/build_loop_nests.h"
 #include "lower/check_arguments.h"
+#include "lower/extern_stages.h"
 #include "lower/flatten.h"
+#include "lower/fold_storage.h"
+#include "lower/fork_tasks.h"
 #include "lower/inline_functions.h"
 #include "lower/partition_loops.h"
 #include "lower/require_positive_factors.h"
 #include "lower/size_storage.h"
+#include "lower/trace_funcs.h"
 #include "lower/unroll_loops.h"
 #include "lower/vectorize_loops.h"
 #include "lower/verify_module.h"
@@ -42,10 +46,14 @@ struct Pass {
 constexpr Pass passes[] = {
     // From the algorithm to loops over sized storage.
     {"require_positive_factors", require_positive_factors},
+    {"place_extern_stages", place_extern_stages},
     {"inline_functions", inline_functions},
     {"bound_indices", bound_indices},
     {"build_loop_nests", build_loop_nests},
+    {"trace_funcs", trace_funcs},
+    {"fold_storage", fold_storage},
     {"size_storage", size_storage},
+    {"fork_tasks", fork_tasks},
     // From GPU loops to synchronized kernels. These need loops and coordinates.
     {"lower_tile_matmuls", lower_tile_matmuls},
     {"fuse_thread_loops", fuse_thread_loops},

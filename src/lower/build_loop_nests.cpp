@@ -1,13 +1,19 @@
 #include "lower/build_loop_nests.h"
 
 #include <algorithm>
-#include <set>
+#include <deque>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/extern_stages.h"
 #include "lower/lane_loops.h"
 #include "lower/level_errors.h"
+#include "lower/needed_stages.h"
+#include "lower/prefetches.h"
+#include "lower/schedule_checks.h"
+#include "lower/shared_loops.h"
 #include "lower/site.h"
+#include "lower/slide_window.h"
 #include "lower/stage_body.h"
 #include "lower/stage_loops.h"
 #include "lower/stage_order.h"
@@ -17,22 +23,20 @@ namespace sylvite::ir {
 
 namespace {
 
-/// One stage's loops while they are being built.
-struct Nest {
-  int function, stage_index;
-  const Stage &stage;
-  Placement placement;
-  StageLoops loops;
-  /// The first of the loops that `gpu_copy` or `tile_matmul` takes over.
-  size_t first_requested;
-  /// Each tail guard, by the number of loops outside it.
-  std::vector<std::vector<Expr>> guards = {};
-};
+/// Asks for what these stages read in one iteration of their outermost `fixed` loops.
+auto ask_within(const std::vector<Nest *> &nests, size_t fixed, bool whole_tiles) {
+  return [nests, fixed, whole_tiles](RegionFinder &finder) {
+    for (const Nest *nest : nests) {
+      finder.require_reads(nest->function, nest->stage_index, nest->loops.ranges(fixed, whole_tiles));
+    }
+  };
+}
 
 class NestBuilder {
 public:
   explicit NestBuilder(Module &module)
-      : module_(module), program_(module.program), graph_(program_), storage_(program_.functions.size()) {
+      : module_(module), program_(module.program), graph_(program_), needs_(find_needs(program_, graph_)),
+        storage_(program_.functions.size()) {
     for (int index = 0; index < std::ssize(program_.functions); index++) {
       const FunctionSchedule &schedule = program_.functions[index].schedule;
       for (const Level *level : {&schedule.compute, &schedule.store, &schedule.hoist}) {
@@ -87,7 +91,9 @@ private:
     };
     auto is_computed_here = [&](int function) { return is_at(function, &FunctionSchedule::compute); };
     bool in_kernel = site.kernel_entry != nullptr;
-    RegionFinder finder(program_, graph_, analyzer_, {is_available, is_computed_here, site.depth == 0, in_kernel});
+    auto outer_region = [&](int function) { return site.outer_region(function); };
+    RegionFinder finder(program_, graph_, analyzer_,
+                        {is_available, is_computed_here, outer_region, site.depth == 0, in_kernel});
     ask(finder);
     ScopeStack names;
     site.regions = finder.finish(names.scopes);
@@ -105,10 +111,10 @@ private:
         const FunctionSchedule &schedule = program_.functions[function].schedule;
         bool needs_lifting = schedule.ring_slots > 1 && schedule.hoist == schedule.compute;
         allocate(function, site, needs_lifting ? site.rings : allocates);
-        check_ring(function, site);
+        check_ring(program_, function, site);
       }
       if (stores) {
-        check_outer_level(function, storage_[function].hoisted_at, site, &FunctionSchedule::hoist);
+        check_outer_level(program_, function, storage_[function].hoisted_at, site, &FunctionSchedule::hoist);
         storage_[function].stored_at = &site;
         if (!program_.functions[function].is_output) {
           realizes.push_back({storage_[function].arrays, function, {}});
@@ -116,13 +122,7 @@ private:
       }
     }
     std::vector<Stmt> steps = site.regions.checks;
-    for (int function : order_of_computing(program_, graph_, site.regions, is_computed_here)) {
-      check_outer_level(function, storage_[function].stored_at, site, &FunctionSchedule::store);
-      storage_[function].computed_at = &site;
-      for (int stage = 0; stage < std::ssize(program_.functions[function].stages); stage++) {
-        steps.push_back(build_whole_stage(function, stage, site));
-      }
-    }
+    compute(order_of_computing(program_, graph_, site.regions, is_computed_here), site, steps);
     steps.push_back(inner());
     for (auto &[function, storage] : outer_storage) {
       storage_[function] = std::move(storage);
@@ -130,10 +130,12 @@ private:
     return enclose(block(std::move(steps)), realizes, allocates, site.regions);
   }
 
-  static Stmt enclose(Stmt body, std::vector<Realize> &realizes, std::vector<Allocate> &allocates,
-                      const Regions &regions) {
+  Stmt enclose(Stmt body, std::vector<Realize> &realizes, std::vector<Allocate> &allocates, const Regions &regions) {
     for (size_t i = realizes.size(); i-- > 0;) {
       realizes[i].body = body;
+      if (auto folds = folds_.extract(realizes[i].arrays[0]->id)) {
+        realizes[i].folds = std::move(folds.mapped());
+      }
       body = std::move(realizes[i]);
     }
     for (size_t i = allocates.size(); i-- > 0;) {
@@ -165,60 +167,49 @@ private:
     }
   }
 
-  void check_ring(int index, const Site &site) const {
-    const Function &function = program_.functions[index];
+  /// Appends the stages of the Functions that are computed at `site`.
+  void compute(const std::vector<int> &functions, const Site &site, std::vector<Stmt> &steps) {
+    std::map<int, Window> windows;
+    for (int function : functions) {
+      Storage &storage = storage_[function];
+      check_outer_level(program_, function, storage.stored_at, site, &FunctionSchedule::store);
+      storage.computed_at = &site;
+      Window &window = windows[function] =
+          slide_window(program_, graph_, function, site, *storage.stored_at, analyzer_);
+      steps.insert(steps.end(), window.checks.begin(), window.checks.end());
+      std::vector<Expr> &folds = folds_.try_emplace(storage.arrays[0]->id, window.folds).first->second;
+      folds = common_folds(folds, window.folds);
+    }
+    for (const std::vector<StageId> &group : group_stages(program_, graph_, functions)) {
+      steps.push_back(group.size() > 1 ? build_group(group, windows, site)
+                                       : build_whole_stage(group[0], windows.at(group[0].function), site));
+    }
+  }
+
+  /// A ring or a task runs a stage as one piece, with all of its specializations.
+  Stmt build_whole_stage(StageId id, const Window &window, const Site &site) {
+    const Function &function = program_.functions[id.function];
     const FunctionSchedule &schedule = function.schedule;
-    if (schedule.ring_slots < 2) {
-      return;
-    }
-    if (schedule.store != schedule.compute) {
-      user_error(function.name, " has a ring_buffer, so it must be stored where it is computed. Use hoist_storage ",
-                 "in place of store_at.");
-    }
-    bool is_serial = site.depth > 0 && (site.kind == LoopKind::Serial || site.kind == LoopKind::Unrolled);
-    if (schedule.hoist == schedule.compute && !is_serial) {
-      user_error(function.name, " has a ring_buffer, which moves on with each step of a serial loop, but it is ",
-                 "computed at ", describe(program_, schedule.compute), ", which is not one. Compute it at a serial ",
-                 "loop, such as the outer loop of a reduction.");
-    }
-  }
-
-  /// The store level must enclose the compute level, and the hoist level the store level, with no threads between.
-  void check_outer_level(int index, const Site *outer, const Site &site, Level FunctionSchedule::*which) const {
-    const Function &function = program_.functions[index];
-    bool is_store = which == &FunctionSchedule::store;
-    std::string outer_words = concat(function.name, is_store ? " is stored at " : "'s storage is hoisted to ",
-                                     describe(program_, function.schedule.*which));
-    const char *inner_words = is_store ? "computed" : "stored";
-    const char *directive = is_store ? "store_at" : "hoist_storage";
-    if (outer == nullptr) {
-      user_error(outer_words, ", which does not enclose ", describe(program_, site.level), ", where it is ",
-                 inner_words, ". Give ", directive, " that loop or one outside it.");
-    }
-    for (const Site *between = &site; between != outer; between = between->parent) {
-      if (between->kind != LoopKind::Serial && between->kind != LoopKind::Unrolled) {
-        user_error(outer_words, ", but it is ", inner_words, " inside the ", between->kind, " loop ",
-                   describe(program_, between->level), ", whose iterations would race on that storage. Try ",
-                   function.name, '.', directive, '(', program_.functions[between->level.function].name, ", ",
-                   between->level.loop, ").");
-      }
-    }
-  }
-
-  /// A ring runs a stage ahead as one piece, with all of its specializations.
-  Stmt build_whole_stage(int index, int stage, const Site &site) {
-    const Function &function = program_.functions[index];
-    Stmt body = build_stage(index, stage, function.stages[stage], site);
-    if (function.schedule.ring_slots < 2 || body.kind() == StmtKind::Produce) {
+    Stmt body = build_stage(id, with_guarded_tails(function, function.stages[id.stage], window), window, site);
+    bool on_host = site.kernel_entry == nullptr, has_ring = schedule.ring_slots > 1;
+    if (!(has_ring || (schedule.async && on_host)) || (!on_host && body.kind() == StmtKind::Produce)) {
       return body;
     }
-    return Produce{
-        .name = stage_name(function, stage), .arrays = storage_[index].arrays, .body = body, .is_update = stage > 0};
+    return Produce{.name = stage_name(function, id.stage),
+                   .arrays = storage_[id.function].arrays,
+                   .body = body,
+                   .is_update = id.stage > 0,
+                   .is_task = on_host && schedule.async,
+                   .leads_loop = on_host && (has_ring || window.may_lead) ? site.variable : Expr()};
   }
 
-  Stmt build_stage(int function, int stage_index, const Stage &stage, const Site &site, size_t first_special = 0) {
+  Stmt build_stage(StageId id, const Stage &stage, const Window &window, const Site &site, size_t first_special = 0) {
     if (first_special == stage.specializations.size()) {
-      return build_loops(function, stage_index, stage, site);
+      Nest nest = make_nest(id, stage, window, site);
+      if (program_.functions[id.function].is_extern) {
+        return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
+      }
+      return produce(nest, build_loop(nest, 0, site));
     }
     const Specialization &special = stage.specializations[first_special];
     If branch{special.condition, {}};
@@ -227,84 +218,72 @@ private:
           Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}};
     } else {
       Analyzer::Scope holds = analyzer_.assume(special.condition);
-      branch.then_case = build_stage(function, stage_index, special.stage, site);
+      branch.then_case = build_stage(id, special.stage, window, site);
     }
     Analyzer::Scope fails = analyzer_.assume(!special.condition);
-    branch.else_case = build_stage(function, stage_index, stage, site, first_special + 1);
+    branch.else_case = build_stage(id, stage, window, site, first_special + 1);
     return branch;
   }
 
-  Placement placement_of(const std::string &name, const Stage &stage, const Site &site) const {
-    bool has_blocks = false;
-    for (size_t i = stage.schedule.loops.size(); i-- > 0;) {
-      const Loop &loop = stage.schedule.loops[i];
-      if (is_gpu_loop(loop.kind) && !module_.target.has_feature(Target::CUDA)) {
-        user_error(name, " has the ", loop.kind, " loop ", loop.name, ", but the target ", module_.target.to_string(),
-                   " has no GPU. Use a target such as host-cuda.");
-      }
-      if (loop.kind == LoopKind::GPUBlock && site.kernel_entry != nullptr) {
-        user_error(name, " has the gpu_block loop ", loop.name, ", but it is computed inside another stage's block ",
-                   "loops. Use gpu_threads for it, or compute it outside that kernel.");
-      }
-      has_blocks = has_blocks || loop.kind == LoopKind::GPUBlock;
-      if (is_thread_loop(loop.kind) && !has_blocks && site.kernel_entry == nullptr) {
-        user_error(name, " has the ", loop.kind, " loop ", loop.name, " outside any gpu_block loop. Add gpu_blocks, ",
-                   "use gpu_tile, or compute it at a block loop of its consumer.");
+  Stmt build_group(const std::vector<StageId> &group, const std::map<int, Window> &windows, const Site &site) {
+    std::deque<Stage> stages;
+    std::deque<Nest> nests;
+    std::vector<Nest *> members;
+    for (StageId id : group) {
+      const Function &function = program_.functions[id.function];
+      const Window &window = windows.at(id.function);
+      stages.push_back(with_guarded_tails(function, function.stages[id.stage], window));
+      members.push_back(&nests.emplace_back(make_nest(id, stages.back(), window, site)));
+      if (members.back()->placement != Placement::Host) {
+        user_error(stage_name(function, id.stage), " shares loops by compute_with on the GPU, which is unsupported. ",
+                   "Make the two Funcs one Tuple, or compute both at a loop of their consumer.");
       }
     }
-    if (stage.schedule.copy.requested && !has_blocks && site.kernel_entry == nullptr) {
-      user_error(name, " has gpu_copy outside any gpu_block loop. Compute it at a block loop of its consumer.");
-    }
-    return site.kernel_entry != nullptr ? Placement::InKernel : has_blocks ? Placement::Kernel : Placement::Host;
+    auto build_alone = [&](Nest &nest, size_t position, const Site &outer) {
+      auto inner = [&] { return build_loop(nest, position, outer); };
+      if (position < nest.loops.loops().size()) {
+        return produce(nest, inner());
+      }
+      Site point{&outer, {Level::Kind::Loop, nest.function, nest.stage_index, ""}, LoopKind::Serial, outer.depth + 1};
+      point.runs = nest.runs;
+      return produce(nest, build_site(point, ask_within({&nest}, position, false), &nest, inner));
+    };
+    auto build_body = [&](const std::vector<Nest *> &sharing, size_t position, Site &at, Callback<Stmt()> inner) {
+      Stmt body = build_site(at, ask_within(sharing, position + 1, false), nullptr, inner);
+      for (const Nest *nest : sharing) {
+        body = with_prefetches(program_, graph_, *nest, position, body, storage_, analyzer_);
+      }
+      return body;
+    };
+    return build_shared_loops(program_, members, 0, site, analyzer_, {build_alone, build_body});
   }
 
-  /// The loops that `gpu_copy` or `tile_matmul` takes over must be the innermost, and plain.
-  size_t first_requested_loop(int function, const std::string &name, const StageSchedule &schedule) const {
-    bool is_matmul = !schedule.matmul_loops.empty();
-    const char *directive = is_matmul ? "tile_matmul" : "gpu_copy";
-    const std::vector<std::string> &named = is_matmul ? schedule.matmul_loops : schedule.copy_loops;
-    if (is_matmul && schedule.copy.requested) {
-      user_error(name, " has both tile_matmul and gpu_copy. Remove one of the two.");
-    }
-    size_t count = named.size();
-    if (schedule.copy.requested && named.empty()) {
-      while (count + 1 < schedule.loops.size() && !is_gpu_loop(schedule.loops[count].kind)) {
-        count++;
-      }
-    }
-    for (size_t i = 0; i < count; i++) {
-      const Loop &loop = schedule.loops[i];
-      if (!named.empty() && std::ranges::find(named, loop.name) == named.end()) {
-        user_error("The loops that ", name, " gives to ", directive, " must be its innermost, but ", loop.name,
-                   " is inside them. Reorder it outwards.");
-      }
-      if (loop.kind != LoopKind::Serial || (loop.is_reduction && !is_matmul) ||
-          used_loops_.contains({function, loop.name})) {
-        user_error(directive, " shares out the loop ", loop.name, " of ", name, ", so that must be a plain loop",
-                   is_matmul ? "" : " over a pure Var",
-                   ", with nothing computed or stored at it. Remove one of the two directives.");
-      }
-    }
-    return schedule.loops.size() - count;
-  }
-
-  Stmt build_loops(int index, int stage_index, const Stage &stage, const Site &site) {
-    const Function &function = program_.functions[index];
-    std::string name = stage_name(function, stage_index);
-    Placement placement = placement_of(name, stage, site);
-    const Box &region = site.regions.stages.at(index)[stage_index];
-    Nest nest{index,
-              stage_index,
+  Nest make_nest(StageId id, const Stage &stage, const Window &window, const Site &site) {
+    const Function &function = program_.functions[id.function];
+    std::string name = stage_name(function, id.stage);
+    Placement placement = placement_of(module_.target, name, stage, site);
+    check_host_directives(function, name, stage, placement);
+    Nest nest{id.function,
+              id.stage,
               stage,
               placement,
-              {function, stage_index, stage, region, placement, program_.symbols, analyzer_},
-              first_requested_loop(index, name, stage.schedule)};
+              {function, id.stage, stage, window.boxes[id.stage], placement, program_.symbols, analyzer_},
+              first_requested_loop(used_loops_, id.function, name, stage.schedule),
+              window.runs};
+    nest.runs = nest.runs && nest.loops.has_points();
     place_guards(nest);
-    Produce produce{name, storage_[index].arrays, guarded(nest.loops.has_points(), build_loop(nest, 0, site))};
-    produce.blocks_per_sm = stage.schedule.blocks_per_sm;
-    produce.max_registers = stage.schedule.max_registers;
-    produce.is_update = stage_index > 0;
-    return produce;
+    return nest;
+  }
+
+  Stmt produce(const Nest &nest, const Stmt &body) const {
+    // What a kernel's threads read, they must have written, even if they throw it away.
+    Expr is_needed = nest.placement == Placement::InKernel ? boolean(true) : needs_[nest.function];
+    Produce result{stage_name(program_.functions[nest.function], nest.stage_index), storage_[nest.function].arrays,
+                   guarded(is_needed, guarded(nest.runs, body))};
+    result.blocks_per_sm = nest.stage.schedule.blocks_per_sm;
+    result.max_registers = nest.stage.schedule.max_registers;
+    result.is_update = nest.stage_index > 0;
+    return result;
   }
 
   bool has_funcs_at(const Nest &nest, size_t loop) const {
@@ -312,7 +291,8 @@ private:
       return true;
     }
     auto for_each_point = [&](const CallGraph::Read &read) { return is_computed_for_each_point(read.function, &nest); };
-    return loop + 1 == nest.loops.loops().size() && std::ranges::any_of(graph_.reads(nest.function, nest.stage_index), for_each_point);
+    return loop + 1 == nest.loops.loops().size() &&
+           std::ranges::any_of(graph_.reads(nest.function, nest.stage_index), for_each_point);
   }
 
   /// A guard goes as far out as its variables allow. In a kernel it encloses the store alone, and so never a barrier.
@@ -359,32 +339,27 @@ private:
     }
     Site site{&outer, {Level::Kind::Loop, nest.function, nest.stage_index, loop.name}, loop.kind, outer.depth + 1};
     site.kernel_entry = outer.kernel_entry;
+    site.variable = variable;
+    site.extent = extent;
+    site.runs = nest.runs && guard;
     // The Site at which a kernel starts tells its stages which of their points are really needed.
     Site entry{&outer, site.level, LoopKind::Serial, outer.depth + 1};
     entry.level.loop.clear();
-    auto ask_within = [&](size_t fixed, bool whole_tiles) {
-      return [&nest, fixed, whole_tiles](RegionFinder &finder) {
-        finder.require_reads(nest.function, nest.stage_index, nest.loops.ranges(fixed, whole_tiles));
-      };
-    };
     auto build = [&]() -> Stmt {
       auto inner = [&] { return build_loop(nest, position + 1, site); };
       const Nest *innermost_of = position + 1 == loops.size() ? &nest : nullptr;
-      Stmt body = has_funcs_at(nest, position)
-                      ? build_site(site, ask_within(position + 1, site.kernel_entry != nullptr), innermost_of, inner)
-                      : inner();
-      Stmt result = For{variable, extent, loop.kind, guarded(guard, body), loop.partition};
-      for (Allocate &ring : site.rings) {
-        ring.body = result;
-        result = std::move(ring);
-      }
-      return result;
+      Stmt body =
+          has_funcs_at(nest, position)
+              ? build_site(site, ask_within({&nest}, position + 1, site.kernel_entry != nullptr), innermost_of, inner)
+              : inner();
+      body = with_prefetches(program_, graph_, nest, position, body, storage_, analyzer_);
+      return with_rings(For{variable, extent, loop.kind, guarded(guard, body), loop.partition}, site);
     };
     if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
       return build();
     }
     site.kernel_entry = &entry;
-    return build_site(entry, ask_within(position, false), nullptr, build);
+    return build_site(entry, ask_within({&nest}, position, false), nullptr, build);
   }
 
   Stmt build_stores(const Nest &nest, const Site &site) {
@@ -475,16 +450,21 @@ private:
   Program &program_;
   CallGraph graph_;
   Analyzer analyzer_;
+  /// For each Function, when it is needed at all.
+  std::vector<Expr> needs_;
   std::vector<Storage> storage_;
+  /// What each place that computes into a storage agrees to fold it by, by the id of its first Array.
+  std::unordered_map<uint64_t, std::vector<Expr>> folds_;
   /// The Function behind each Array that was made here, by id.
   std::unordered_map<uint64_t, int> owners_;
   /// The loops that some Func is computed, stored or hoisted at, by Function and name.
-  std::set<std::pair<int, std::string>> used_loops_;
+  LoopSet used_loops_;
 };
 
 } // namespace
 
 void build_loop_nests(Module &module) {
+  check_shared_loops(module.program);
   module.body = NestBuilder(module).build_root();
 }
 

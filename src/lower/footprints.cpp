@@ -126,7 +126,8 @@ private:
 
   void add_accesses(const Expr &e, const Store *store) {
     for (Op op : {Op::Load, Op::Address}) {
-      for (const Expr &access : find_all(e, op)) {
+      // An Address that is handed to a call, such as a prefetch, says nothing of what is touched.
+      for (const Expr &access : op == Op::Load || e.op() == op ? find_all(e, op) : std::vector<Expr>()) {
         Open &open = open_.at(access->entity->id);
         open.is_used_in_kernel = open.is_used_in_kernel || block_loops_ > 0;
         // What a kernel reads of its own Funcs, it has computed: guards and predicates see to that.

@@ -21,6 +21,17 @@ std::string directive_needing_storage(const Function &function) {
   if (schedule.ring_slots != 0 || schedule.async) {
     return schedule.async ? "async()" : "ring_buffer()";
   }
+  if (schedule.is_host_copy) {
+    return "copy_to_host()";
+  }
+  if (!stage.schedule.prefetches.empty()) {
+    return "prefetch()";
+  }
+  for (const DimensionSchedule &dimension : schedule.dimensions) {
+    if (dimension.fold_factor.defined()) {
+      return "fold_storage()";
+    }
+  }
   if (stage.schedule.copy.requested) {
     return "gpu_copy()";
   }
@@ -79,19 +90,6 @@ private:
 void inline_functions(Module &module) {
   Inliner inliner(module.program);
   for (Function &function : module.program.functions) {
-    const FunctionSchedule &schedule = function.schedule;
-    bool is_unbuilt = function.is_extern || schedule.is_host_copy || schedule.traces_loads || schedule.traces_stores ||
-                      schedule.traces_realizations || !module.program.traced_inputs.empty();
-    for (const Stage &stage : function.stages) {
-      is_unbuilt = is_unbuilt || stage.schedule.shared_loops || !stage.schedule.prefetches.empty();
-    }
-    for (const DimensionSchedule &dimension : schedule.dimensions) {
-      is_unbuilt = is_unbuilt || dimension.fold_factor.defined();
-    }
-    if (is_unbuilt) {
-      user_error("The schedule of ", function.name, " is unsupported: it uses define_extern, copy_to_host, tracing, ",
-                 "compute_with, prefetch or fold_storage.");
-    }
     if (!is_inlined(function)) {
       for (Stage &stage : function.stages) {
         map_definition(stage, [&](const Expr &e) { return inliner.expand(e); });

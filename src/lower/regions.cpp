@@ -56,6 +56,11 @@ Regions RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
     apply_explicit_bounds(index, region);
     std::vector<Box> &boxes = regions_.stages[index];
     boxes.resize(function.stages.size());
+    if (function.is_extern) {
+      ask_extern_stage(index, region, scopes);
+      boxes[0] = std::move(region);
+      continue;
+    }
     for (int stage = static_cast<int>(boxes.size()) - 1; stage >= 0; stage--) {
       name_large_bounds(function, region, scopes);
       boxes[stage] = region;

@@ -31,6 +31,8 @@ public:
     Callback<bool(int)> is_available;
     /// Whether a Function is computed right here.
     Callback<bool(int)> is_computed_here;
+    /// What the nearest place further out needs of a Function; null if none does.
+    Callback<const Box *(int)> outer_region;
     bool is_root = false;
     bool in_kernel = false;
   };
@@ -49,6 +51,8 @@ private:
   Box box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges);
   void merge(Box &into, const Box &other);
   void apply_explicit_bounds(int function, Box &region);
+  /// Asks for what a bounds query says that an extern stage needs. It is in extern_stages.cpp.
+  void ask_extern_stage(int function, Box &region, std::vector<Analyzer::Scope> &scopes);
   void name_large_bounds(const Function &function, Box &region, std::vector<Analyzer::Scope> &scopes);
 
   Program &program_;

@@ -2,6 +2,9 @@
 // have storage and values there.
 #pragma once
 
+#include <algorithm>
+
+#include "ir/build.h"
 #include "lower/regions.h"
 
 namespace sylvite::ir {
@@ -20,12 +23,39 @@ struct Site {
   Regions regions = {};
   /// Rings that move on with this loop, and so are allocated just outside it.
   std::vector<Allocate> rings = {};
+  /// The loop's, and the condition under which an iteration runs.
+  Expr variable = {}, extent = {}, runs = boolean(true);
+  /// For a loop that stages share: what each of them calls it, and their own variables in terms of `variable`.
+  std::vector<Level> other_levels = {};
+  std::vector<std::pair<Expr, Expr>> bindings = {};
 
   bool is_at(const Level &wanted) const {
-    return wanted.kind == level.kind && wanted.function == level.function && wanted.loop == level.loop &&
-           (wanted.stage < 0 || wanted.stage == level.stage);
+    auto matches = [&](const Level &own) {
+      return wanted.kind == own.kind && wanted.function == own.function && wanted.loop == own.loop &&
+             (wanted.stage < 0 || wanted.stage == own.stage);
+    };
+    return matches(level) || std::ranges::any_of(other_levels, matches);
+  }
+
+  /// What the nearest Site further out needs of a Function; null if none does.
+  const Box *outer_region(int function) const {
+    for (const Site *outer = parent; outer != nullptr; outer = outer->parent) {
+      if (auto found = outer->regions.stages.find(function); found != outer->regions.stages.end()) {
+        return &found->second.back();
+      }
+    }
+    return nullptr;
   }
 };
+
+/// The Site's loop, inside the rings that move on with it.
+inline Stmt with_rings(Stmt loop, const Site &site) {
+  for (Allocate ring : site.rings) {
+    ring.body = loop;
+    loop = std::move(ring);
+  }
+  return loop;
+}
 
 /// The storage that a Function has at the current Site.
 struct Storage {

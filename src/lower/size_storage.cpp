@@ -4,6 +4,7 @@
 
 #include "arith/simplify_stmt.h"
 #include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
 #include "lower/footprints.h"
 
@@ -123,13 +124,17 @@ private:
 
   Expr rewrite_expr(const Expr &e) {
     auto matters = [](const Expr &node) {
-      return node->reads_memory || contains_op(node, Op::PromiseAtLeast) || contains_op(node, Op::PromiseAtMost);
+      return node->reads_memory || contains_op(node, Op::Address) || contains_op(node, Op::Call) ||
+             contains_op(node, Op::PromiseAtLeast) || contains_op(node, Op::PromiseAtMost);
     };
     auto replace = [&](const Expr &node) {
       if (node.op() == Op::PromiseAtLeast || node.op() == Op::PromiseAtMost) {
         return node[0];
       }
-      if (node.op() != Op::Load) {
+      if (intrinsic_of(node) == Intrinsic::Stride) {
+        return sized_.at(node[0]->payload).layout.dimensions[node[1]->payload].stride;
+      }
+      if (node.op() != Op::Load && node.op() != Op::Address) {
         return node;
       }
       const Sized &sized = sized_.at(node->entity->id);
@@ -137,7 +142,8 @@ private:
       for (size_t d = 0; d < sized.origin.size(); d++) {
         indices.push_back(node[d] - sized.origin[d]);
       }
-      return load(sized.array, std::move(indices), predicate_of(node));
+      return node.op() == Op::Load ? load(sized.array, std::move(indices), predicate_of(node))
+                                   : address(sized.array, std::move(indices));
     };
     return rewrite(e, matters, replace, &rewritten_);
   }

@@ -182,6 +182,11 @@ std::vector<Expr> StageLoops::piece_values(Callback<Expr(size_t, const Expr &)> 
   return values;
 }
 
+Expr StageLoops::first_coordinate(size_t position) const {
+  auto root = std::ranges::find(roots_, live_.at(loops_[position].loop.name), &Root::piece);
+  return root != roots_.end() ? root->min : Expr();
+}
+
 ExprMap<Interval> StageLoops::ranges(size_t fixed, bool whole_tiles) const {
   // A piece whose loops all move covers its extent exactly, however it was cut up. One variable stands in for it.
   StageLoops simpler = *this;

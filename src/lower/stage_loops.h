@@ -38,6 +38,9 @@ public:
   /// A point is computed only if all of these hold.
   const std::vector<Expr> &guards() const { return guards_; }
 
+  /// Where the loop at `position` starts, if it runs over one of the stage's variables whole; else undefined.
+  Expr first_coordinate(size_t position) const;
+
   /// The ranges of the stage's variables over one iteration of the outermost `fixed` loops. With `whole_tiles`, a tile
   /// at the end keeps its full size.
   ExprMap<Interval> ranges(size_t fixed, bool whole_tiles) const;

@@ -36,6 +36,14 @@ int sylvite_rt_fail(sylvite_rt_call *call, int code, const char *format, ...) __
 /// Passes printf-style text to the print handler, adding no newline.
 void sylvite_rt_print(sylvite_rt_call *call, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/// Passes an event to the trace handler, and returns its id.
+int32_t sylvite_rt_trace(sylvite_rt_call *call, const sylvite_trace_event_t *event);
+
+/// Takes the `code` that an extern stage's C function returned for these buffers. Brings back, and frees, any device
+/// memory that it gave them.
+int sylvite_rt_finish_extern_stage(sylvite_rt_call *call, const char *function, const char *func, int code,
+                                   sylvite_buffer_t *buffers, int32_t count);
+
 // ---- Arguments ----
 
 enum : uint32_t {

@@ -9,6 +9,8 @@ const sylvite_rt_symbol *sylvite_rt_symbols() {
       SYLVITE_SYMBOL(sylvite_rt_end),
       SYLVITE_SYMBOL(sylvite_rt_fail),
       SYLVITE_SYMBOL(sylvite_rt_print),
+      SYLVITE_SYMBOL(sylvite_rt_trace),
+      SYLVITE_SYMBOL(sylvite_rt_finish_extern_stage),
       SYLVITE_SYMBOL(sylvite_rt_check_buffers),
       SYLVITE_SYMBOL(sylvite_rt_check_overlap),
       SYLVITE_SYMBOL(sylvite_rt_host_address),
