@@ -29,12 +29,12 @@ thread_local std::vector<std::shared_ptr<const void>> *pending_releases = nullpt
 } // namespace
 
 Node::~Node() {
-  auto last_use = [](const Expr &operand) { return operand.node().use_count() == 1; };
-  bool frees_entity = entity.use_count() == 1;
-  // A node that holds its one operand twice frees it too.
-  bool may_free_operand = depth > 32 || std::any_of(operands.begin(), operands.end(), last_use);
-  if (!frees_entity && !may_free_operand) {
-    return;
+  // A shallow node may recurse. An entity may hold expressions of its own, so it never does.
+  if (depth <= 32) {
+    operands.clear();
+    if (entity.use_count() != 1) {
+      return;
+    }
   }
   std::vector<std::shared_ptr<const void>> queue;
   bool outermost = pending_releases == nullptr;
@@ -61,7 +61,9 @@ ArrayRef Expr::array() const {
   return std::static_pointer_cast<const Array>(node_->entity);
 }
 
-Expr make_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, EntityRef entity, bool strict) {
+namespace {
+
+Expr new_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, EntityRef entity, bool strict) {
   auto node = std::make_shared<Node>();
   node->op = op;
   node->type = type;
@@ -92,6 +94,33 @@ Expr make_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, E
   node->entity = std::move(entity);
   node->operands = std::move(operands);
   return Expr(std::move(node));
+}
+
+/// The constants from 0 on. They are never freed, since static destructors may still make expressions.
+const Expr *first_constants(Type type, uint64_t count) {
+  auto *constants = new Expr[count];
+  for (uint64_t value = 0; value < count; value++) {
+    constants[value] = new_node(Op::Constant, type, {}, value, nullptr, false);
+  }
+  return constants;
+}
+
+} // namespace
+
+Expr make_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, EntityRef entity, bool strict) {
+  // Index arithmetic asks for the same few constants over and over.
+  constexpr uint64_t shared_integers = 1025;
+  if (op == Op::Constant && !strict) {
+    if (type == Int(32) && payload < shared_integers) {
+      static const Expr *const integers = first_constants(type, shared_integers);
+      return integers[payload];
+    }
+    if (type == Bool() && payload < 2) {
+      static const Expr *const booleans = first_constants(type, 2);
+      return booleans[payload];
+    }
+  }
+  return new_node(op, type, std::move(operands), payload, std::move(entity), strict);
 }
 
 Expr with_operands(const Expr &e, std::vector<Expr> operands) {

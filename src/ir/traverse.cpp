@@ -1,18 +1,102 @@
 #include "ir/traverse.h"
 
+#include <algorithm>
+#include <functional>
+#include <memory_resource>
+
 #include "ir/build.h"
 
 namespace sylvite::ir {
 
-void visit(const Expr &e, Callback<bool(const Expr &)> enter) {
-  ExprSet seen;
-  for (std::vector<const Expr *> waiting{&e}; !waiting.empty();) {
-    const Expr &next = *waiting.back();
-    waiting.pop_back();
-    if (seen.insert(next).second && enter(next)) {
-      for (size_t i = next->operands.size(); i-- > 0;) {
-        waiting.push_back(&next[i]);
+namespace {
+
+/// Memory for one walk. Most walks are small, and so never reach the heap.
+class Scratch {
+public:
+  std::pmr::memory_resource *resource() { return &resource_; }
+
+private:
+  std::array<std::byte, 2048> bytes_;
+  std::pmr::monotonic_buffer_resource resource_{bytes_.data(), bytes_.size()};
+};
+
+constexpr size_t usual_walk_nodes = 13;
+
+/// During a walk the root keeps every node alive, so a pointer will do as a key.
+struct ByStructure {
+  size_t operator()(const Expr *e) const { return (*e)->fingerprint.low; }
+  bool operator()(const Expr *a, const Expr *b) const { return *a == *b; }
+};
+
+/// `find` gives a node's result if there is one already, and `remember` records it.
+template <class Find, class Remember>
+Expr rewrite_with(const Expr &e, Callback<bool(const Expr &)> enter, Callback<Expr(const Expr &)> leave,
+                  Scratch &scratch, const Find &find, const Remember &remember) {
+  struct Frame {
+    const Expr *node;
+    /// Where its operands' results start.
+    size_t first;
+  };
+  std::pmr::vector<Frame> frames(scratch.resource());
+  // They point into `e` or at what was remembered, which saves counting references.
+  std::pmr::vector<const Expr *> results(scratch.resource());
+  frames.reserve(usual_walk_nodes);
+  results.reserve(usual_walk_nodes);
+  auto start = [&](const Expr &node) {
+    if (const Expr *known = find(node)) {
+      results.push_back(known);
+    } else if (enter(node)) {
+      frames.push_back({&node, results.size()});
+    } else {
+      results.push_back(&node);
+    }
+  };
+  start(e);
+  while (!frames.empty()) {
+    const Expr &node = *frames.back().node;
+    size_t first = frames.back().first;
+    std::span<const Expr *const> found = std::span(results).subspan(first);
+    if (found.size() < node->operands.size()) {
+      start(node[found.size()]);
+      continue;
+    }
+    Expr rebuilt;
+    if (!std::ranges::equal(found, node->operands, [](const Expr *a, const Expr &b) { return *a == b; })) {
+      std::vector<Expr> operands;
+      operands.reserve(found.size());
+      for (const Expr *operand : found) {
+        operands.push_back(*operand);
       }
+      rebuilt = with_operands(node, std::move(operands));
+    }
+    results.resize(first);
+    results.push_back(remember(node, leave(rebuilt.defined() ? rebuilt : node)));
+    frames.pop_back();
+  }
+  return *results[0];
+}
+
+} // namespace
+
+void visit(const Expr &e, Callback<bool(const Expr &)> enter) {
+  if (!enter(e) || e->operands.empty()) {
+    return;
+  }
+  Scratch scratch;
+  std::pmr::unordered_set<const Expr *, ByStructure, ByStructure> seen(usual_walk_nodes, scratch.resource());
+  std::pmr::vector<const Expr *> waiting(scratch.resource());
+  waiting.reserve(usual_walk_nodes);
+  auto add_operands = [&](const Expr &node) {
+    for (size_t i = node->operands.size(); i-- > 0;) {
+      waiting.push_back(&node[i]);
+    }
+  };
+  add_operands(e);
+  while (!waiting.empty()) {
+    const Expr *next = waiting.back();
+    waiting.pop_back();
+    if (seen.insert(next).second && enter(*next)) {
+      add_operands(*next);
     }
   }
 }
@@ -32,37 +116,17 @@ std::vector<Expr> find_all(const Expr &e, Op op) {
 
 Expr rewrite(const Expr &e, Callback<bool(const Expr &)> enter, Callback<Expr(const Expr &)> leave,
              ExprMap<Expr> *done) {
-  struct Frame {
-    const Expr *node;
-    std::vector<Expr> operands;
-  };
-  ExprMap<Expr> local;
-  ExprMap<Expr> &results = done != nullptr ? *done : local;
-  // The first frame only receives the result.
-  std::vector<Frame> frames(1);
-  auto start = [&](const Expr &node) {
-    if (auto known = results.find(node); known != results.end()) {
-      frames.back().operands.push_back(known->second);
-    } else if (!enter(node)) {
-      frames.back().operands.push_back(node);
-    } else {
-      frames.push_back({&node, {}});
-      frames.back().operands.reserve(node->operands.size());
-    }
-  };
-  start(e);
-  while (frames.size() > 1) {
-    const Expr &node = *frames.back().node;
-    if (size_t next = frames.back().operands.size(); next < node->operands.size()) {
-      start(node[next]);
-      continue;
-    }
-    Expr result = leave(with_operands(node, std::move(frames.back().operands)));
-    results.emplace(node, result);
-    frames.pop_back();
-    frames.back().operands.push_back(std::move(result));
+  Scratch scratch;
+  auto result_at = [](const auto &map, auto place) { return place == map.end() ? nullptr : &place->second; };
+  if (done != nullptr) {
+    return rewrite_with(
+        e, enter, leave, scratch, [&](const Expr &node) { return result_at(*done, done->find(node)); },
+        [&](const Expr &node, Expr result) { return &done->try_emplace(node, std::move(result)).first->second; });
   }
-  return frames[0].operands[0];
+  std::pmr::unordered_map<const Expr *, Expr, ByStructure, ByStructure> local(usual_walk_nodes, scratch.resource());
+  return rewrite_with(
+      e, enter, leave, scratch, [&](const Expr &node) { return result_at(local, local.find(&node)); },
+      [&](const Expr &node, Expr result) { return &local.try_emplace(&node, std::move(result)).first->second; });
 }
 
 namespace {
@@ -76,27 +140,33 @@ Expr rewrite_op(const Expr &e, Op op, Callback<Expr(const Expr &)> leave, ExprMa
       [&](const Expr &node) { return node.op() == op ? leave(node) : node; }, done);
 }
 
+/// The union of the entity masks of many variables. It stops once it is full, so a long list costs no more.
+template <class Items, class VariableOf>
+uint64_t mask_of_all(const Items &items, const VariableOf &variable_of) {
+  uint64_t mask = 0;
+  for (auto item = items.begin(); item != items.end() && ~mask != 0; ++item) {
+    mask |= variable_of(*item)->entity_mask;
+  }
+  return mask;
+}
+
 class Substitution {
 public:
-  explicit Substitution(const ExprMap<Expr> &values) : values_(values) {
-    for (const auto &[variable, value] : values) {
-      mask_ |= variable->entity_mask;
-    }
-  }
+  explicit Substitution(const ExprMap<Expr> &values)
+      : values_(values), mask_(mask_of_all(values, [](const auto &entry) -> const Expr & { return entry.first; })) {}
 
-  Expr operator()(const Expr &e) {
+  Expr operator()(const Expr &e, ExprMap<Expr> *done) const {
     auto may_change = [&](const Expr &node) { return (node->entity_mask & mask_) != 0; };
     auto replace = [&](const Expr &node) {
       auto found = node.op() == Op::Variable ? values_.find(node) : values_.end();
       return found == values_.end() ? node : found->second;
     };
-    return may_change(e) ? rewrite(e, may_change, replace, &done_) : e;
+    return may_change(e) ? rewrite(e, may_change, replace, done) : e;
   }
 
 private:
   const ExprMap<Expr> &values_;
-  uint64_t mask_ = 0;
-  ExprMap<Expr> done_;
+  uint64_t mask_;
 };
 
 bool uses_matching(const Expr &e, uint64_t mask, Callback<bool(const Expr &)> matches) {
@@ -199,12 +269,13 @@ Expr without(const Expr &e, Op mark) {
 }
 
 Expr substitute(const Expr &e, const ExprMap<Expr> &values) {
-  return Substitution(values)(e);
+  return Substitution(values)(e, nullptr);
 }
 
 Stmt substitute(const Stmt &s, const ExprMap<Expr> &values) {
   Substitution substitution(values);
-  return map_exprs(s, [&](const Expr &e) { return substitution(e); });
+  ExprMap<Expr> done;
+  return map_exprs(s, [&](const Expr &e) { return substitution(e, &done); });
 }
 
 bool uses_variable(const Expr &e, const Expr &variable) {
@@ -221,10 +292,7 @@ bool uses_variable(const Stmt &s, const Expr &variable) {
 }
 
 bool uses_any(const Expr &e, const ExprSet &variables) {
-  uint64_t mask = 0;
-  for (auto variable = variables.begin(); variable != variables.end() && ~mask != 0; ++variable) {
-    mask |= (*variable)->entity_mask;
-  }
+  uint64_t mask = mask_of_all(variables, std::identity());
   return uses_matching(e, mask, [&](const Expr &node) { return variables.contains(node); });
 }
 
