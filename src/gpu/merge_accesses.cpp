@@ -191,10 +191,19 @@ private:
     }
   }
 
+  /// An index as a base and a constant.
+  const std::pair<Expr, int64_t> &split_index(const Expr &index) {
+    auto [known, is_new] = split_indices_.try_emplace(index);
+    if (is_new) {
+      Linear form = linear_form(index);
+      int64_t offset = std::exchange(form.constant, 0);
+      known->second = {index.op() == Op::Add && form.is_written_as(index[0]) ? index[0] : form.to_expr(), offset};
+    }
+    return known->second;
+  }
+
   void join_group(const Expr &access, bool is_store) {
-    Linear index = linear_form(access[0]);
-    int64_t offset = std::exchange(index.constant, 0);
-    Expr base = index.to_expr();
+    const auto &[base, offset] = split_index(access[0]);
     uint64_t id = access->entity->id;
     if (Groups &old = open_[id];
         old.stored_base.defined() && (old.stored_base != base || old.stored_offsets.contains(offset))) {
@@ -319,6 +328,7 @@ private:
   /// By array id.
   std::map<uint64_t, Groups> open_;
   ExprSet merged_loads_;
+  ExprMap<std::pair<Expr, int64_t>> split_indices_;
 };
 
 /// Cuts a kernel into straight-line code. Unrolled copies bind the same names side by side, so each such binding
