@@ -15,6 +15,36 @@ bool is_index_arithmetic(const Expr &e) {
          !contains_op(e, Op::Call);
 }
 
+/// The condition of an If with no else, if nothing that runs can change its value.
+Expr fixed_guard_of(const Stmt &s) {
+  const auto *branch = s.as<If>();
+  bool is_fixed = branch != nullptr && !branch->else_case.defined() && !branch->condition->reads_memory &&
+                  !branch->condition->has_effects;
+  return is_fixed ? branch->condition : Expr();
+}
+
+/// Puts neighbouring copies that have the same guard under one If. LLVM takes quadratic time to do that.
+Stmt share_guards(const Stmt &s) {
+  const auto *copies = s.as<Block>();
+  if (copies == nullptr) {
+    return s;
+  }
+  std::vector<Stmt> stmts;
+  for (auto next = copies->stmts.begin(); next != copies->stmts.end();) {
+    Expr guard = fixed_guard_of(*next);
+    if (!guard.defined()) {
+      stmts.push_back(*next++);
+      continue;
+    }
+    std::vector<Stmt> bodies;
+    for (; next != copies->stmts.end() && fixed_guard_of(*next) == guard; ++next) {
+      bodies.push_back(next->as<If>()->then_case);
+    }
+    stmts.emplace_back(If{guard, block(std::move(bodies))});
+  }
+  return block(std::move(stmts));
+}
+
 class Unroller {
 public:
   explicit Unroller(Symbols &symbols) : symbols_(symbols) {}
@@ -113,7 +143,7 @@ private:
     outermost_ = outer;
     Stmt result = block(std::move(copies));
     result = is_pinned ? Stmt(Let{limit, extent, result}) : result;
-    return outer == nullptr ? simplify(result, analyzer_) : result;
+    return outer == nullptr ? share_guards(simplify(result, analyzer_)) : result;
   }
 
   Symbols &symbols_;

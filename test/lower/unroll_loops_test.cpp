@@ -34,6 +34,20 @@ TEST_F(UnrollLoops, GuardsAnExtentThatIsOnlyBounded) {
   }
 }
 
+TEST_F(UnrollLoops, CopiesShareAGuard) {
+  apply({unroll_loops}, For{i, 6, LoopKind::Unrolled, If{i / 3 < n, Store{load(out, {i}), i}}});
+  EXPECT_EQ(all<If>(module.body).size(), 2U);
+  for (int rows : {0, 1, 2}) {
+    expect_same_results({{n, rows}});
+  }
+}
+
+TEST_F(UnrollLoops, EachCopyReadsItsGuardFromMemory) {
+  Expr count = load(out, {0});
+  apply({unroll_loops}, For{i, 3, LoopKind::Unrolled, If{count < n, Store{count, count + 1}}});
+  EXPECT_EQ(all<If>(module.body).size(), 3U);
+}
+
 TEST_F(UnrollLoops, ReadsAnExtentFromMemoryOnce) {
   apply({unroll_loops}, For{i, min(load(out, {0}), 3), LoopKind::Unrolled, Store{load(out, {i}), 0}});
   expect_same_results();
