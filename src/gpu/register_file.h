@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "gpu/index_program.h"
 #include "gpu/shuffles.h"
@@ -14,8 +13,7 @@ class RegisterFile {
 public:
   /// `extents` are those of the block, or all 1 if every thread does the same.
   RegisterFile(ArrayRef array, std::array<Expr, 3> thread_ids, std::array<int64_t, 3> extents)
-      : array_(std::move(array)), thread_ids_(std::move(thread_ids)), extents_(extents),
-        threads_(extents[0] * extents[1] * extents[2]) {}
+      : array_(std::move(array)), thread_ids_(std::move(thread_ids)), extents_(extents) {}
 
   int size() const { return size_; }
 
@@ -39,12 +37,26 @@ public:
   void finish_stage(const std::string &stage);
 
 private:
-  using Element = std::vector<int64_t>;
-  struct Thread {
-    std::map<Element, int> registers;
-    std::set<int> used;
+  struct Touch {
+    uint32_t thread;
+    /// Equal for equal indices, and only for those.
+    uint32_t element;
   };
-  using Touches = std::vector<std::pair<int, Element>>;
+  /// One thread's copy of an element.
+  struct Copy {
+    int number;
+    int last_writing_stage = -1;
+  };
+  /// Counts the threads that hold an element.
+  struct Holders {
+    int count = 0;
+    /// In this stage.
+    int writers = 0;
+    /// After the first stage that wrote it.
+    std::optional<int> settled;
+    /// Of the element.
+    std::vector<int32_t> indices;
+  };
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts &...why) const {
@@ -54,19 +66,32 @@ private:
 
   /// The reader itself, or else a lane of its warp. Another row of threads may have storage of its own, in which the
   /// same indices mean other points, so only the reader's row counts.
-  int holder_of(const Element &element, int reader, const std::string &stage) const;
+  uint32_t holder_of(uint32_t element, uint32_t reader, const std::string &stage) const;
 
-  Touches touched(const Expr &access, const Expr &guard, const std::string &stage) const;
+  /// The value of `e` in each thread. Empty if it depends on anything but the thread.
+  const std::vector<int32_t> &values_of(const Expr &e) const;
 
-  int assign(const Touches &touches, bool writes, const std::string &stage);
+  std::vector<Touch> touched(const Expr &access, const Expr &guard, const std::string &stage) const;
+
+  int assign(const Expr &access, const Expr &guard, bool writes, const std::string &stage);
+  void note_write(const Expr &access, const Touch &touch, int number, const std::string &stage);
 
   ArrayRef array_;
   std::array<Expr, 3> thread_ids_;
   std::array<int64_t, 3> extents_;
-  std::vector<Thread> threads_;
-  /// The reads, then this stage's writes, that were already assigned.
-  std::array<ExprMap<int>, 2> known_;
-  std::map<Element, std::set<int>> holders_, stage_writers_;
+  mutable ExprMap<std::vector<int32_t>> values_;
+  /// Numbers the elements an index at a time: by the number of the indices so far, and the next one.
+  mutable std::unordered_map<uint64_t, uint32_t> elements_;
+  /// By element and thread.
+  std::unordered_map<uint64_t, Copy> copies_;
+  /// The pairs of a register and a thread that are taken.
+  std::unordered_set<uint64_t> used_;
+  std::unordered_map<uint32_t, Holders> holders_;
+  /// Those of the elements that this stage wrote.
+  std::vector<Holders *> written_;
+  /// The reads, then this stage's writes, that were already assigned, by access and guard.
+  std::array<std::map<std::pair<Fingerprint, Fingerprint>, int>, 2> known_;
+  int stage_number_ = 0;
   int size_ = 0;
 };
 

@@ -203,7 +203,7 @@ private:
       }
       // No index of a thread's own storage may use its number.
       ids[axis] = allocate.is_thread_private ? Expr(0) : ids[axis];
-      extents[axis] = allocate.is_thread_private ? 1 : *extent;
+      extents[axis] = allocate.is_thread_private ? 1 : std::max<int64_t>(*extent, 1);
     }
     files_.emplace(allocate.array->id, File{{allocate.array, ids, extents},
                                             allocate.is_thread_private,
