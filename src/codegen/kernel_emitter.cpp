@@ -1,6 +1,7 @@
 #include "codegen/kernel_emitter.h"
 
 #include <llvm/IR/ConstantRange.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
@@ -13,6 +14,19 @@ namespace {
 
 constexpr int max_threads = 1024;
 constexpr int64_t max_local_bytes = 512 * 1024;
+
+/// Whether the store combines a register with something that it loads from global memory under a guard.
+bool accumulates_guarded_load(const Store &store) {
+  if (store.target.array()->memory != MemoryType::Register || !store.target.type().is_scalar()) {
+    return false;
+  }
+  bool reads_register = false, is_guarded = false;
+  for (const Expr &read : find_all(store.value, Op::Load)) {
+    reads_register = reads_register || read.array()->memory == MemoryType::Register;
+    is_guarded = is_guarded || (read.array()->memory == MemoryType::Global && !is_true(predicate_of(read)));
+  }
+  return reads_register && is_guarded;
+}
 
 } // namespace
 
@@ -58,6 +72,27 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   emit(launch.body);
   add_read_counts();
   builder_.CreateRetVoid();
+}
+
+void KernelEmitter::emit(const Stmt &s) {
+  Emitter::emit(s);
+  // Each guarded load ends a basic block. LLVM would sink a whole unrolled sum of them to the block that uses it, and
+  // so keep every operand alive until then. An empty instruction that takes the sum so far holds each step in place.
+  if (const auto *store = s.as<Store>(); store != nullptr && accumulates_guarded_load(*store)) {
+    Value *value = to_memory(value_of(store->target), store->target.type());
+    end_statement();
+    const int bits = std::max(8 * store->target.type().bytes(), 16);
+    value = builder_.CreateBitOrPointerCast(value, builder_.getIntNTy(8 * store->target.type().bytes()));
+    value = builder_.CreateZExt(value, builder_.getIntNTy(bits));
+    llvm::FunctionType *type = llvm::FunctionType::get(builder_.getVoidTy(), {value->getType()}, false);
+    llvm::CallInst *use = builder_.CreateCall(llvm::InlineAsm::get(type, "",
+                                                                   bits == 16   ? "h"
+                                                                   : bits == 32 ? "r"
+                                                                                : "l",
+                                                                   true),
+                                              value);
+    use->setOnlyAccessesInaccessibleMemory();
+  }
 }
 
 void KernelEmitter::set_launch_bounds(const Launch &launch) {

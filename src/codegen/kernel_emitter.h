@@ -19,6 +19,7 @@ private:
 
   // kernel_emitter.cpp: parameters, ids and memory.
   static llvm::Function &declare(KernelModule &kernels, const KernelParameters &parameters);
+  void emit(const Stmt &s) override;
   void bind_parameters();
   void bind_tensor_maps(const Launch &launch);
   void bind_ids(const Launch &launch);
