@@ -31,7 +31,7 @@ Callable compile_kernel(int updates, const Target &target) {
   sums(t, i) = input(t, i);
   sums(t, r % accumulators) += share * sums(t, partner<Expr>(r));
   out(t, i) = sums(t, i);
-  out.bound(i, 0, accumulators).reorder(i, t).unroll(i).gpu_tile(t, thread, threads);
+  out.bound(t, 0, threads).bound(i, 0, accumulators).reorder(i, t).unroll(i).gpu_tile(t, thread, threads);
   sums.compute_at(out, thread).store_in(MemoryType::Register).unroll(i).update().unroll(r);
   return out.compile_to_callable({input, share}, target);
 }
@@ -92,6 +92,7 @@ int run(int argc, char **argv) {
     std::printf("%9d %9.2f s %12.1fx %7.2f s %10s %12s  %s\n", updates, own_seconds, own_seconds / first_seconds,
                 llvm_seconds, shown(figures.registers).c_str(), shown(figures.local_bytes).c_str(),
                 is_right ? "right" : "WRONG");
+    std::fflush(stdout);
     if (prints_reports) {
       std::printf("\n%s\n", report.to_text().c_str());
     }

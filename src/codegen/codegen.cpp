@@ -1,10 +1,9 @@
 #include "codegen/codegen.h"
 
-#include <chrono>
-
 #include <llvm/IR/Module.h>
 
 #include "codegen/host_emitter.h"
+#include "codegen/stopwatch.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
@@ -45,11 +44,8 @@ Code generate_code(const Module &module, const CodeOptions &options) {
 
 Code generate_code(std::span<const Module> modules, const CodeOptions &options) {
   Code code;
-  auto start = std::chrono::steady_clock::now();
-  auto end_step = [&](const char *name) {
-    const auto now = std::chrono::steady_clock::now();
-    code.report.passes.push_back({name, std::chrono::duration<double>(now - std::exchange(start, now)).count()});
-  };
+  Stopwatch stopwatch;
+  auto end_step = [&](const char *name) { code.report.passes.push_back({name, stopwatch.lap()}); };
   const Target &target = modules[0].target;
   llvm::LLVMContext llvm_context;
   llvm_context.setDiscardValueNames(true);

@@ -1,9 +1,9 @@
 #include "compile/link_modules.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "codegen/names.h"
+#include "codegen/stopwatch.h"
 #include "compile/compile.h"
 #include "compile/linked_symbols.h"
 #include "compile/placement_files.h"
@@ -78,7 +78,7 @@ void add_warnings(Report &report, const std::vector<std::string> &warnings) {
 
 Code link_modules(std::vector<Module> &modules, CodeOptions options, Report report) {
   const CompileOptions asked = modules[0].program.options ? *modules[0].program.options : CompileOptions();
-  const auto start = std::chrono::steady_clock::now();
+  Stopwatch stopwatch;
   options.linked_code = asked.linked_code;
   std::vector<Table> tables = gather_tables(modules, report);
   LinkedSymbols symbols;
@@ -95,8 +95,7 @@ Code link_modules(std::vector<Module> &modules, CodeOptions options, Report repo
                         options.make_bitcode});
     add_warnings(report, options.bank.warnings);
   }
-  report.passes.push_back(
-      {"pack_constants", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
+  report.passes.push_back({"pack_constants", stopwatch.lap()});
 
   Code code = generate_code(modules, options);
   check_resolved(code, symbols, asked.linked_code);

@@ -1,9 +1,9 @@
 #include "compile/passes.h"
 
-#include <chrono>
 #include <cstdlib>
 #include <cstring>
 
+#include "codegen/stopwatch.h"
 #include "gpu/bind_mbarriers.h"
 #include "gpu/elide_barriers.h"
 #include "gpu/fuse_thread_loops.h"
@@ -86,10 +86,10 @@ Module lower(Program program, const Target &target, std::vector<PassTime> *times
   module.program = std::move(program);
   module.target = target;
   for (const Pass &pass : passes) {
-    auto start = std::chrono::steady_clock::now();
+    Stopwatch stopwatch;
     pass.run(module);
     if (times != nullptr) {
-      times->push_back({pass.name, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()});
+      times->push_back({pass.name, stopwatch.lap()});
     }
     // Until storage has a size, there is no layout to check accesses against.
     if (verifies != nullptr && std::strcmp(verifies, "1") == 0 &&

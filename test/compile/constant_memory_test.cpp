@@ -89,6 +89,18 @@ TEST(ConstantMemory, RefusesWhatAKernelWouldWrite) {
   EXPECT_THAT([&] { counting("b", 4).store_in(MemoryType::Register); }, fails_with("Buffer b in Register"));
 }
 
+TEST(ConstantMemory, SaysWhenNoKernelCanReadItThere) {
+  ImageParam table(Int(32), 1, "table");
+  table.store_in(constant);
+  Func out("out");
+  out(x) = table(x);
+  EXPECT_THAT(out.compiled_module(get_host_target()).report().warnings,
+              ElementsAre(HasSubstr("no GPU kernel reads it")));
+  out.gpu_tile(x, Var("xi"), 128);
+  table.in().compute_at(out, x).store_in(MemoryType::GPUSharedAsync).gpu_copy(4);
+  EXPECT_THAT([&] { out.compile_to_ptx(sm80); }, fails_with("table is stored in Constant", "copies it asynchronously"));
+}
+
 TEST(ConstantMemory, TakesTablesOfAnyShapeAtTheCall) {
   ImageParam a(Int(32), 2, "a"), b(Float(64), 1, "b");
   a.store_in(constant).dim(0).set_stride(Expr());

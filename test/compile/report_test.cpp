@@ -81,6 +81,17 @@ TEST(Spills, ACapThatIsTooLowWarnsOrFails) {
   EXPECT_THAT([&] { out.gpu_max_registers(256); }, fails_with("between 24 and 255"));
 }
 
+TEST(Spills, AnEdgeTileSumsItsGuardedLoadsAsItGoes) {
+  const ImageParam in(Float(32), 1, "in");
+  const RDom r(0, 100);
+  Func total("total"), out("out");
+  total(x) += in(x + r);
+  out(x) = total(x);
+  out.gpu_tile(x, xi, 128);
+  total.compute_at(out, xi).store_in(MemoryType::Register).update().unroll(r);
+  EXPECT_THAT(out.compiled_module(gpu).report().kernels[0].registers, testing::Optional(testing::Le(64)));
+}
+
 TEST(Spills, StackStorageIsLocalButNoSpill) {
   const Report report = rotating(MemoryType::Stack).compiled_module(gpu).report();
   EXPECT_EQ(report.kernels[0].local_bytes, 256);

@@ -1,0 +1,12 @@
+// ptxas takes more than linear time over a very long stretch of code with no branch: minutes for 100,000 instructions,
+// where it needs seconds once the stretch is cut into pieces.
+#pragma once
+
+#include <string>
+
+namespace sylvite::ir {
+
+/// The PTX with a branch that is never taken at intervals in each such stretch. Ordinary kernels have none.
+std::string split_long_runs(const std::string &ptx);
+
+} // namespace sylvite::ir
