@@ -142,6 +142,7 @@ private:
   void print_instruction(const Instruction &instruction) {
     static constexpr const char *kinds[] = {"", "begin fill", "load tile", "await fill", "release slot"};
     std::vector<Expr> operands;
+    operands.reserve(instruction.operands.size());
     for (const Instruction::Operand &operand : instruction.operands) {
       operands.push_back(operand.value);
     }

@@ -139,6 +139,7 @@ private:
       }
       const Sized &sized = sized_.at(node->entity->id);
       std::vector<Expr> indices;
+      indices.reserve(sized.origin.size());
       for (size_t d = 0; d < sized.origin.size(); d++) {
         indices.push_back(node[d] - sized.origin[d]);
       }
