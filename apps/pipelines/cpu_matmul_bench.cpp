@@ -37,7 +37,7 @@ Callable compile_matmul(int size) {
   panel.compute_at(c, x).bound_extent(x, columns).vectorize(x, lanes).unroll(x);
   product.compute_at(c, y).bound_extent(x, columns).bound_extent(y, rows).vectorize(x, lanes).unroll(x).unroll(y);
   product.update().reorder(x, y, k).vectorize(x, lanes).unroll(x).unroll(y);
-  for (OutputImageParam matrix : std::vector<OutputImageParam>{a, b, c.output_buffer()}) {
+  for (const OutputImageParam &matrix : std::vector<OutputImageParam>{a, b, c.output_buffer()}) {
     matrix.dim(0).set_bounds(0, size);
     matrix.dim(1).set_bounds(0, size).set_stride(size);
   }
