@@ -207,6 +207,7 @@ private:
     if (first_special == stage.specializations.size()) {
       Nest nest = make_nest(id, stage, window, site);
       if (program_.functions[id.function].is_extern) {
+        check_extern_level(program_, id.function, site);
         return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
       }
       return produce(nest, build_loop(nest, 0, site));

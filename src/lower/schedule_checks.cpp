@@ -100,6 +100,15 @@ size_t first_requested_loop(const LoopSet &used_loops, int function, const std::
   return schedule.loops.size() - count;
 }
 
+void check_extern_level(const Program &program, int index, const Site &site) {
+  for (const Site *outer = &site; outer != nullptr; outer = outer->parent) {
+    if (outer->kind == LoopKind::Vectorized) {
+      user_error(program.functions[index].name, " is an extern stage, and computing one inside the vectorized loop ",
+                 describe(program, outer->level), " is unsupported. Compute it at a loop outside that.");
+    }
+  }
+}
+
 void check_host_directives(const Function &function, const std::string &name, const Stage &stage, Placement placement) {
   if (placement == Placement::Host) {
     return;

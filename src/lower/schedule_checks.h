@@ -26,6 +26,9 @@ Placement placement_of(const Target &target, const std::string &name, const Stag
 size_t first_requested_loop(const LoopSet &used_loops, int function, const std::string &name,
                             const StageSchedule &schedule);
 
+/// An extern stage is one call, which the lanes of a vector cannot share.
+void check_extern_level(const Program &program, int index, const Site &site);
+
 /// Refuses what only the host can do, if the stage is not there.
 void check_host_directives(const Function &function, const std::string &name, const Stage &stage, Placement placement);
 

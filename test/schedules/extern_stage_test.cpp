@@ -148,6 +148,10 @@ TEST_F(ExternStage, ReportsFailuresAndMisuse) {
   g.define_extern("add_rows", {f, -1}, Int(32), {x, y});
   out(x, y) = g(x, y);
   expect_error<RuntimeError>("The extern stage g failed: add_rows returned -77.");
+  out.split(x, xo, xi, 4).vectorize(xi);
+  g.compute_at(out, xi);
+  expect_error("computing one inside the vectorized loop out.xi is unsupported");
+  g.compute_root();
   f.compute_root().fold_storage(y, 4);
   expect_error("folding the input or the result of an extern stage is unsupported");
   g.vectorize(x, 4);
