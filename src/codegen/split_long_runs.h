@@ -1,5 +1,5 @@
-// ptxas takes more than linear time over a very long stretch of code with no branch: minutes for 100,000 instructions,
-// where it needs seconds once the stretch is cut into pieces.
+// ptxas takes more than linear time over a very long stretch of code with no branch: over a minute for 100,000
+// instructions, and a fraction of that once the stretch is cut into pieces.
 #pragma once
 
 #include <string>
