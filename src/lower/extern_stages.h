@@ -15,7 +15,7 @@ void place_extern_stages(Module &module);
 bool is_passed_to_extern(const Program &program, const CallGraph &graph, int function);
 
 /// Computes `region` of an extern stage. `storage` is that of each Function at the place of the call.
-Stmt call_extern_stage(Program &program, const CallGraph &graph, int function, const Box &region,
+Stmt call_extern_stage(Program &program, const CallGraph &graph, int index, const Box &region,
                        const std::vector<Storage> &storage);
 
 } // namespace sylvite::ir

@@ -52,7 +52,7 @@ private:
   void merge(Box &into, const Box &other);
   void apply_explicit_bounds(int index, Box &region);
   /// Asks for what a bounds query says that an extern stage needs. It is in extern_stages.cpp.
-  void ask_extern_stage(int function, Box &region, std::vector<Analyzer::Scope> &scopes);
+  void ask_extern_stage(int index, Box &region, std::vector<Analyzer::Scope> &scopes);
   void name_large_bounds(const Function &function, Box &region, std::vector<Analyzer::Scope> &scopes);
 
   Program &program_;
