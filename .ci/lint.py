@@ -61,6 +61,18 @@ def with_includes(source: Path) -> set[Path]:
     return found
 
 
+def translation_units(sources: list[Path], project: list[Path]) -> list[Path]:
+    """A source that another includes is checked as part of that one."""
+    includers = {
+        included: file
+        for file in project
+        if file.suffix == ".cpp"
+        for included in direct_includes(file.resolve())
+        if included.suffix == ".cpp"
+    }
+    return sorted({includers.get(source.resolve(), source) for source in sources})
+
+
 class Tidy:
     def __init__(self, build: Path, cache: Path) -> None:
         self.build = build
@@ -123,7 +135,7 @@ def main() -> int:
         check(["ruff", "check", "--quiet"], python),
         check(["mypy", "--no-error-summary"], python_outside_tests),
         check(["shellcheck"], [file for file in files if is_shell_script(file)]),
-        Tidy(arguments.build, arguments.cache).check(sources),
+        Tidy(arguments.build, arguments.cache).check(translation_units(sources, project_files())),
     ]
     return 0 if all(results) else 1
 

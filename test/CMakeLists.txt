@@ -46,14 +46,22 @@ sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runt
 sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM compiler_folders CMakeLists.txt apps generator image_io package runtime sim support)
+list(REMOVE_ITEM compiler_folders CMakeLists.txt apps generator halide_programs image_io package runtime sim support)
 sylvite_test_program(sylvite_test FOLDERS ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
 
 add_subdirectory(generator)
 
+add_executable(sylvite_halide_test halide_programs/names_test.cpp halide_programs/programs_test.cpp)
+target_link_libraries(sylvite_halide_test PRIVATE sylvite::compat sylvite_test_main)
+# Pipelines look up their extern functions in the program.
+set_target_properties(sylvite_halide_test PROPERTIES ENABLE_EXPORTS ON)
+add_dependencies(sylvite_halide_test sylvite_sim)
+sylvite_add_device_tests(sylvite_halide_test 1)
+
 if(TARGET sylvite_image_io)
+  target_compile_definitions(sylvite_halide_test PRIVATE SYLVITE_HAS_IMAGE_IO)
   sylvite_glob(image_io_tests image_io)
   target_sources(sylvite_test PRIVATE ${image_io_tests})
   target_link_libraries(sylvite_test PRIVATE sylvite_image_io PNG::PNG)

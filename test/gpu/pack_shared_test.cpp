@@ -33,6 +33,18 @@ TEST_F(StagedPacking, ArraysThatAreLiveTogetherLieApartAndAligned) {
   EXPECT_TRUE(holds(out.realize({40}, gpu), [](int i, int) { return i * 7 + 5; }));
 }
 
+TEST_F(StagedPacking, AChainIsSharedByDefaultAndReusesItsBytes) {
+  f(x) = in(x, 0);
+  g(x) = f(x) + f(x + 1);
+  h(x) = g(x) * 2;
+  out(x) = h(x) + h(x + 3);
+  stage({f, g, h});
+  EXPECT_EQ(offset_of(h), offset_of(f));
+  EXPECT_EQ(total(), (36 + 35) * 4);
+  auto third = [](int i) { return 2 * (sample(i) + sample(i + 1)); };
+  EXPECT_TRUE(holds(out.realize({70}, gpu), [&](int i, int) { return third(i) + third(i + 3); }));
+}
+
 TEST_F(StagedPacking, AChainReusesTheBytesOfAnAsynchronousArray) {
   f(x) = in(x, 0);
   g(x) = f(x) + f(x + 1);

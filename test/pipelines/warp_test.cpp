@@ -243,5 +243,15 @@ TEST_F(WarpTest, LanesStayInTheirWarp) {
   EXPECT_REFUSED(h.compile_to_ptx(gpu), "has the extent 64, but a warp has 32 lanes");
 }
 
+TEST_F(WarpTest, LanesAreTheInnermostThreadsAndOfAKnownNumber) {
+  f(x, y) = x + y;
+  f.tile(x, y, xi, yi, 4, 8).gpu_blocks(x, y).gpu_lanes(yi).gpu_threads(xi);
+  EXPECT_REFUSED(f.compile_to_ptx(gpu), "has another thread loop inside it");
+
+  g(x, y) = x + y;
+  g.gpu_blocks(y).gpu_lanes(x);
+  EXPECT_REFUSED(g.compile_to_ptx(gpu), "but a warp has 32 lanes");
+}
+
 } // namespace
 } // namespace sylvite::test
