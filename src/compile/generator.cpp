@@ -9,7 +9,6 @@ namespace sylvite {
 
 using detail::GeneratorBase;
 using detail::Port;
-using ir::concat;
 using ir::GeneratorContents;
 using ir::user_error;
 
@@ -243,11 +242,11 @@ std::string ir::describe_generator(const std::string &name) {
   std::string text;
   for (const detail::GeneratorParamBase *parameter : generator.parameters) {
     if (parameter != &instance->target) {
-      text += concat("  parameter  ", parameter->name(), "=", parameter->describe(), "\n");
+      text += ir::concat("  parameter  ", parameter->name(), "=", parameter->describe(), "\n");
     }
   }
   for (const Port *port : generator.ports) {
-    text += concat(port->is_output ? "  output     " : "  input      ", describe(*port), "\n");
+    text += ir::concat(port->is_output ? "  output     " : "  input      ", describe(*port), "\n");
   }
   return text;
 }

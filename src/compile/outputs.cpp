@@ -34,13 +34,13 @@ ir::Library library_of(const Pipeline &pipeline, const std::vector<Argument> &ar
 
 } // namespace
 
-std::string Pipeline::compile_to_ptx(const Target &requested) const {
-  Target target = ir::or_environment(requested);
-  if (!target.has_feature(Target::CUDA)) {
-    ir::user_error("compile_to_ptx needs a target with CUDA, not ", target.to_string(),
+std::string Pipeline::compile_to_ptx(const Target &target) const {
+  Target chosen = ir::or_environment(target);
+  if (!chosen.has_feature(Target::CUDA)) {
+    ir::user_error("compile_to_ptx needs a target with CUDA, not ", chosen.to_string(),
                    ". Try Target(\"host-cuda-cuda_capability_80\").");
   }
-  return ir::compile(ir::snapshot(*this).program, target, {.make_object = false}).ptx;
+  return ir::compile(ir::snapshot(*this).program, chosen, {.make_object = false}).ptx;
 }
 
 std::string Pipeline::lowered_stmt(const Target &target) const {

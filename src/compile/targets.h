@@ -12,6 +12,6 @@ Target or_environment(const Target &target);
 void check_supported(const Target &target);
 
 /// The target for code that runs in this process. With CUDA and no capability, it takes the device's.
-Target for_this_machine(const Target &target);
+Target for_this_machine(const Target &requested);
 
 } // namespace sylvite::ir
