@@ -53,8 +53,14 @@ sylvite_add_device_tests(sylvite_test 4)
 
 add_subdirectory(generator)
 
-add_executable(sylvite_halide_test halide_programs/names_test.cpp halide_programs/programs_test.cpp)
-target_link_libraries(sylvite_halide_test PRIVATE sylvite::compat sylvite_test_main)
+add_executable(write_halide_library halide_programs/write_library.cpp)
+target_link_libraries(write_halide_library PRIVATE sylvite::compat)
+set_target_properties(write_halide_library PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(halide_library ${CMAKE_CURRENT_BINARY_DIR}/scaled_differences.a)
+add_custom_command(OUTPUT ${halide_library} COMMAND write_halide_library DEPENDS write_halide_library)
+
+add_executable(sylvite_halide_test halide_programs/names_test.cpp halide_programs/programs_test.cpp ${halide_library})
+target_link_libraries(sylvite_halide_test PRIVATE ${halide_library} sylvite::compat sylvite_test_main)
 # Pipelines look up their extern functions in the program.
 set_target_properties(sylvite_halide_test PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(sylvite_halide_test sylvite_sim)

@@ -4,6 +4,9 @@
 #include "support/pipelines.h"
 
 extern "C" {
+// From write_library.cpp.
+int scaled_differences(halide_buffer_t *input, int factor, halide_buffer_t *output);
+
 HALIDE_EXPORT_SYMBOL int digits_1(int a) {
   return a;
 }
@@ -35,6 +38,12 @@ TEST_F(HalideNames, ExternsTakeUpToFiveArguments) {
   EXPECT_TRUE(holds(results[1], [](int i, int) { return i * 100 + 23; }));
   EXPECT_TRUE(holds(results[2], [](int i, int) { return i * 1000 + 234; }));
   EXPECT_TRUE(holds<double>(results[3], [](int i, int) { return i * 10000 + 2345.5; }));
+}
+
+TEST_F(HalideNames, AStaticLibraryComputesItsPipeline) {
+  Buffer<int> input = samples({11}), output(10);
+  ASSERT_EQ(scaled_differences(input.raw_buffer(), 3, output.raw_buffer()), 0);
+  EXPECT_TRUE(holds(output, [](int i, int) { return 3 * (sample(i + 1) - sample(i)); }));
 }
 
 TEST_F(HalideNames, CodesHaveHalidesValues) {
