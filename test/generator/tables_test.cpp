@@ -4,6 +4,14 @@
 
 #include <sylvite/generator.h>
 
+// Embedded, so that the test runs away from the sources too.
+asm(".pushsection .rodata\n"
+    "doubled_ptx:\n"
+    ".incbin \"" DOUBLED_PTX "\"\n"
+    ".byte 0\n"
+    ".popsection\n");
+extern "C" __attribute__((visibility("hidden"))) const char doubled_ptx[];
+
 namespace sylvite {
 namespace {
 
@@ -48,9 +56,10 @@ TEST_F(TablesAheadOfTime, WhatTheGeneratorReadsIsADependency) {
   const std::string rules = folder + "/my rules", profile = folder + "/profile";
   std::ofstream(rules) << "offsets = global\n";
   std::ofstream(profile) << "sylvite-profile 1\n7 gains\n";
+  std::ofstream(folder + "/doubled.ptx") << doubled_ptx;
   setenv("SYLVITE_PLACEMENT", rules.c_str(), 1);
-  ASSERT_EQ(generate({"-e", "report,report_json", "--link", DOUBLED_PTX, "--place", "offsets=constant", "--profile",
-                      profile, "--placement-strategy", "profile_guided", "--depfile", folder + "/d"}),
+  ASSERT_EQ(generate({"-e", "report,report_json", "--link", folder + "/doubled.ptx", "--place", "offsets=constant",
+                      "--profile", profile, "--placement-strategy", "profile_guided", "--depfile", folder + "/d"}),
             0);
   EXPECT_THAT(read("tables.report.txt"), AllOf(HasSubstr("gains: profile-guided: chosen (7 reads)"),
                                                HasSubstr("offsets: forced by \"offsets\" (" + rules)));
