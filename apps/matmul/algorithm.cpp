@@ -15,7 +15,7 @@ Algorithm::Algorithm(const Problem &problem)
   result(x, y, _) = cast(output_type(problem.precision), product(x, y, _));
   c(x, y, _) = result(x, y, _);
 
-  for (OutputImageParam matrix : {OutputImageParam(a), OutputImageParam(b), c.output_buffer()}) {
+  for (const OutputImageParam &matrix : {OutputImageParam(a), OutputImageParam(b), c.output_buffer()}) {
     for (int d = 0; d < matrix.dimensions(); d++) {
       matrix.dim(d).set_min(0);
     }
