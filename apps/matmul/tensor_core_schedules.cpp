@@ -86,9 +86,13 @@ Matmul define(const Problem &problem, const Knobs &knobs, const Target &target) 
   return on_tensor_cores(problem, knobs, target, step);
 }
 
+int64_t wide_tiles(const Problem &problem) {
+  return int64_t{blocks(problem.m, 128)} * blocks(problem.n, 256) * problem.batch;
+}
+
 // Wide tiles need the least memory traffic, but only if there are enough of them to fill the GPU.
 bool is_large(const Problem &problem) {
-  return int64_t{blocks(problem.m, 128)} * blocks(problem.n, 256) * problem.batch >= 100;
+  return wide_tiles(problem) >= 100;
 }
 
 Knobs tile_knobs(const Problem &problem) {
@@ -107,6 +111,11 @@ Knobs tile_knobs(const Problem &problem) {
 bool is_bound_by_loads(const Problem &problem) {
   const int row = (problem.transpose_b ? problem.k : problem.n) * input_type(problem.precision).bytes();
   return is_large(problem) && row % 32 != 0;
+}
+
+// With a tile or less for each of an H100's multiprocessors, there is no next tile to load early.
+bool gains_nothing_from_persistence(const Problem &problem) {
+  return is_bound_by_loads(problem) || (is_large(problem) && wide_tiles(problem) <= 132);
 }
 
 Knobs staged_knobs(const Problem &problem) {
@@ -164,7 +173,7 @@ std::vector<Schedule> tensor_core_schedules() {
       {"staged", "The same, with the result staged and written by TMA.", types, staged_knobs,
        define<Step::StagedResult>, tile_tunings()},
       {"persistent", "The same, with producer warps and persistent blocks.", types, tile_knobs,
-       define<Step::Persistent>, tile_tunings(), is_bound_by_loads},
+       define<Step::Persistent>, tile_tunings(), gains_nothing_from_persistence},
   };
 }
 

@@ -107,7 +107,10 @@ llvm::Value *Emitter::compute_division(const Expr &e) {
   if (!is_quotient) {
     // A divisor of 0 became 1, which leaves no remainder. Frozen, a ring's slot stays one small number: LLVM would
     // otherwise spread its two terms over a counter for each address that uses it.
-    return builder_.CreateFreeze(builder_.CreateSub(a, builder_.CreateMul(result, divisor)));
+    // Deep in a long chain it is no slot, and LLVM would take quadratic time to move each freeze up that chain.
+    constexpr uint32_t deepest_frozen = 24;
+    Value *remainder = builder_.CreateSub(a, builder_.CreateMul(result, divisor));
+    return e->depth <= deepest_frozen ? builder_.CreateFreeze(remainder) : remainder;
   }
   if (divisor_is_positive) {
     return result;

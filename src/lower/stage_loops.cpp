@@ -29,7 +29,9 @@ StageLoops::StageLoops(const Function &function, int stage_index, const Stage &s
 
   std::vector<Expr> values = piece_values([&](size_t piece, const Expr &value) {
     const Expr &extent = pieces_[piece].extent;
-    guards_.push_back(without(value, Op::PromiseAtMost) < extent);
+    if (!pieces_[piece].is_ended_by_loop) {
+      guards_.push_back(without(value, Op::PromiseAtMost) < extent);
+    }
     return make_node(Op::PromiseAtMost, Int(32), {value, extent - 1});
   });
   for (const Root &root : roots_) {
@@ -134,7 +136,7 @@ void StageLoops::make_loops(const std::vector<Loop> &loops) {
       whole.last_loop = std::max(outer.last_loop, inner.last_loop);
     }
     if (step.tail == TailStrategy::GuardWithIf && stride_over_blocks(step)) {
-      step.tail = TailStrategy::RoundUp;
+      whole.is_ended_by_loop = true;
     }
   }
 }

@@ -57,6 +57,8 @@ private:
     Expr shifted_by = {};
     /// The range in `loops_` that it is made of.
     size_t first_loop = 0, last_loop = 0;
+    /// Whether a loop's extent does the work of its guard.
+    bool is_ended_by_loop = false;
   };
   /// A Split, by index in `pieces_`. A tail of RoundUp also stands for no tail at all.
   struct Step {

@@ -189,6 +189,17 @@ TEST_F(TileMatmulOnHopper, RingsRunOnAcrossTiles) {
   }
 }
 
+// Only the block's own last turn keeps it inside the last dimension, which has no guard.
+TEST(PersistentBlocks, TouchNothingPastTheLastTile) {
+  Var x("x"), y("y"), xi("xi"), turn("turn");
+  Func f("f");
+  f(x, y) = x + 100 * y;
+  f.split(x, x, xi, 32).fuse(x, y, x).split(x, turn, x, 4).reorder(turn, x).gpu_blocks(x).gpu_threads(xi);
+  const Buffer<int> got(70, 3);
+  f.realize(got, ampere);
+  got.for_each_element([&](int i, int j) { ASSERT_EQ(got(i, j), i + 100 * j); });
+}
+
 TEST(TileMatmul, PointwiseFuncsInRegistersInheritTheLayout) {
   Product matmul(Float(32));
   matmul.multiply().stage(CopyEngine::Threads, 2);
