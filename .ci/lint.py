@@ -102,6 +102,10 @@ class Tidy:
         return True
 
     def check(self, sources: list[Path]) -> bool:
+        # Such as the outside project of test/package, whose headers exist only in its own build.
+        if unbuilt := [source for source in sources if source.resolve() not in self.commands]:
+            print(f"{CLANG_TIDY}: skipping what this build does not compile:", *unbuilt, flush=True)
+        sources = [source for source in sources if source not in unbuilt]
         stamps = {source: self.stamp(source) for source in sources}
         changed = [source for source in sources if not stamps[source].exists()]
         print(f"{CLANG_TIDY}: checking {len(changed)} files; {len(sources) - len(changed)} passed before", flush=True)

@@ -1,4 +1,6 @@
+#include <cstdlib>
 #include <random>
+#include <string>
 
 #include "schedule_test.h"
 
@@ -148,7 +150,7 @@ TEST_F(Sliding, SlidesKernelsFromTheHost) {
 /// Access patterns that jump, stall and turn round, under random splits, tails and levels.
 TEST_F(Sliding, NeverChangesTheAnswer) {
   const char *asked = std::getenv("SYLVITE_SLIDING_CASES");
-  for (int seed = 0; seed < (asked != nullptr ? std::atoi(asked) : 24); seed++) {
+  for (int seed = 0; seed < (asked != nullptr ? std::stoi(asked) : 24); seed++) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
     auto below = [&](int n) { return static_cast<int>(random() % n); };
