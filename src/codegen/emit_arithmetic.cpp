@@ -97,20 +97,19 @@ llvm::Value *Emitter::compute_division(const Expr &e) {
   if (!llvm::isa<llvm::Constant>(divisor) || !divisor_is_positive) {
     divisor = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::umax, builder_.CreateFreeze(divisor), number(1));
   }
-  Value *result = nullptr;
-  if (is_signed && !(context_.analyzer.range(e[0]).min >= 0)) {
-    Value *sign = builder_.CreateAShr(a, number(e.type().bits() - 1));
-    result = builder_.CreateXor(builder_.CreateUDiv(builder_.CreateXor(a, sign), divisor), sign);
-  } else {
-    result = builder_.CreateUDiv(a, divisor);
+  bool may_be_negative = is_signed && !(context_.analyzer.range(e[0]).min >= 0);
+  Value *sign = may_be_negative ? builder_.CreateAShr(a, number(e.type().bits() - 1)) : nullptr;
+  auto flipped = [&](Value *value) { return may_be_negative ? builder_.CreateXor(value, sign) : value; };
+  // The other way to a remainder needs a freeze, which LLVM takes quadratic time to move up a long chain.
+  if (constexpr uint32_t deepest_frozen = 24; !is_quotient && e->depth > deepest_frozen) {
+    Value *remainder = flipped(builder_.CreateURem(flipped(a), divisor));
+    return may_be_negative ? builder_.CreateAdd(remainder, builder_.CreateAnd(sign, divisor)) : remainder;
   }
+  Value *result = flipped(builder_.CreateUDiv(flipped(a), divisor));
   if (!is_quotient) {
     // A divisor of 0 became 1, which leaves no remainder. Frozen, a ring's slot stays one small number: LLVM would
     // otherwise spread its two terms over a counter for each address that uses it.
-    // Deep in a long chain it is no slot, and LLVM would take quadratic time to move each freeze up that chain.
-    constexpr uint32_t deepest_frozen = 24;
-    Value *remainder = builder_.CreateSub(a, builder_.CreateMul(result, divisor));
-    return e->depth <= deepest_frozen ? builder_.CreateFreeze(remainder) : remainder;
+    return builder_.CreateFreeze(builder_.CreateSub(a, builder_.CreateMul(result, divisor)));
   }
   if (divisor_is_positive) {
     return result;

@@ -43,6 +43,20 @@ TEST_P(LongPrograms, EachStepUsesTheLastTwice) {
   EXPECT_TRUE(holds<uint32_t>(run(out), mixed(1000)));
 }
 
+TEST_P(LongPrograms, EachStepTakesARemainder) {
+  Expr value = cast<int>(start);
+  for (int step = 0; step < 1000; step++) {
+    value = (step - value * value) % 1009;
+  }
+  out(x) = cast<uint32_t>(value);
+  EXPECT_TRUE(holds<uint32_t>(run(out), [](int i, int) {
+    for (int step = 0; step < 1000; step++) {
+      i = ((step - i * i) % 1009 + 1009) % 1009;
+    }
+    return i;
+  }));
+}
+
 TEST_P(LongPrograms, EachInlinedFuncUsesTheLastTwice) {
   Func last = lambda(x, start);
   for (int step = 0; step < 200; step++) {
