@@ -92,6 +92,10 @@ private:
       walk_under(!branch->condition, branch->else_case);
       return;
     }
+    if (Stmt evened = with_even_turns(s); evened.defined()) {
+      walk(evened);
+      return;
+    }
     const auto *store = s.as<Store>();
     for_each_child(s, [](const Stmt &) {}, [&](const Expr &e) { add_accesses(e, store); });
     const auto *loop = s.as<For>();
@@ -110,6 +114,27 @@ private:
       enclosing_.pop_back();
     }
     stage_ = outer_stage;
+  }
+
+  /// A persistent block's turns end with its own last tile. Intervals cannot follow that through the division, so every
+  /// block is taken to have the most turns, and the promise on the tile's number says where they end.
+  Stmt with_even_turns(const Stmt &s) {
+    const auto *loop = s.as<For>();
+    if (loop == nullptr || loop->extent.op() != Op::Div) {
+      return {};
+    }
+    for (const Stmt &outer : enclosing_) {
+      const auto *blocks = outer.as<For>();
+      bool is_persistent =
+          blocks != nullptr && blocks->kind == LoopKind::GPUBlock && loop->kind == LoopKind::Serial &&
+          uses_variable(loop->extent, blocks->variable) &&
+          analyzer_.can_prove(
+              equal(substitute(loop->extent[0], {{blocks->variable, 0}}) - blocks->variable, loop->extent[0]));
+      if (is_persistent) {
+        return For{loop->variable, substitute(loop->extent, {{blocks->variable, 0}}), loop->kind, loop->body};
+      }
+    }
+    return {};
   }
 
   void walk_under(const Expr &condition, const Stmt &s) {
