@@ -121,12 +121,12 @@ Expr rewrite(const Expr &e, Callback<bool(const Expr &)> enter, Callback<Expr(co
   if (done != nullptr) {
     return rewrite_with(
         e, enter, leave, scratch, [&](const Expr &node) { return result_at(*done, done->find(node)); },
-        [&](const Expr &node, Expr result) { return &done->try_emplace(node, std::move(result)).first->second; });
+        [&](const Expr &node, Expr &&result) { return &done->try_emplace(node, std::move(result)).first->second; });
   }
   std::pmr::unordered_map<const Expr *, Expr, ByStructure, ByStructure> local(usual_walk_nodes, scratch.resource());
   return rewrite_with(
       e, enter, leave, scratch, [&](const Expr &node) { return result_at(local, local.find(&node)); },
-      [&](const Expr &node, Expr result) { return &local.try_emplace(&node, std::move(result)).first->second; });
+      [&](const Expr &node, Expr &&result) { return &local.try_emplace(&node, std::move(result)).first->second; });
 }
 
 namespace {

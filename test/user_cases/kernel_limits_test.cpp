@@ -27,7 +27,7 @@ protected:
 
 TEST_F(StagedUserCases, ATileThatGrowsAndShrinksGetsItsTrueMaximum) {
   // The step is at most 200, but each of its factors alone can reach 40 * 40.
-  auto step = [](auto row) { return row * (40 - row) / 2; };
+  auto step = [](const auto &row) { return row * (40 - row) / 2; };
   f(x, y) = x + y;
   out(x, y) = f(x * step(Expr(y)), y) + f(0, y);
   out.bound(x, 0, 32).bound(y, 0, 41).gpu_blocks(y).gpu_threads(x);
