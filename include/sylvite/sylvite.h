@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sylvite/boundary_conditions.h"
+#include "sylvite/cache.h"
 #include "sylvite/callable.h"
 #include "sylvite/compile_options.h"
 #include "sylvite/compiled_module.h"
