@@ -5,6 +5,7 @@ project(sylvite VERSION 0.1.0 LANGUAGES C CXX
 option(SYLVITE_BUILD_APPS "Build Sylvite's benchmarks, which need Google Benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(SYLVITE_INSTALL "Give Sylvite install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SYLVITE_BUILD_TESTS "Build Sylvite's tests" ${PROJECT_IS_TOP_LEVEL})
+option(SYLVITE_UNITY_BUILD "Compile several of Sylvite's files at a time" ON)
 
 include(GNUInstallDirs)
 include(cmake/build_settings.cmake)
@@ -14,6 +15,7 @@ find_package(Threads REQUIRED)
 
 # The runtime: all that a compiled pipeline needs.
 sylvite_glob(runtime_sources src/runtime)
+sylvite_unite(runtime_sources src)
 sylvite_shared_library(sylvite_runtime ${runtime_sources})
 add_library(sylvite::runtime ALIAS sylvite_runtime)
 target_compile_options(sylvite_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
@@ -31,6 +33,7 @@ target_link_libraries(sylvite_runtime_static INTERFACE stdc++ m pthread ${CMAKE_
 
 # The simulator stands in for the CUDA driver. It is too slow to use unoptimized, and it must round as the PTX says.
 sylvite_glob(sim_sources src/sim)
+sylvite_unite(sim_sources src)
 sylvite_shared_library(sylvite_sim ${sim_sources})
 add_library(sylvite::sim ALIAS sylvite_sim)
 sylvite_export_only(sylvite_sim cmake/sylvite_sim.map)
@@ -42,6 +45,9 @@ target_link_libraries(sylvite_sim PRIVATE Threads::Threads)
 sylvite_glob(pass_sources src/ir src/arith src/lang src/lower src/gpu)
 sylvite_glob(codegen_sources src/codegen)
 sylvite_glob(compile_sources src/compile)
+foreach(sources IN ITEMS pass_sources codegen_sources compile_sources)
+  sylvite_unite(${sources} src)
+endforeach()
 sylvite_shared_library(sylvite ${pass_sources} ${codegen_sources} ${compile_sources})
 add_library(sylvite::sylvite ALIAS sylvite)
 sylvite_export_only(sylvite cmake/sylvite.map)
@@ -52,6 +58,8 @@ set_source_files_properties(${codegen_sources} ${compile_sources} PROPERTIES
   COMPILE_OPTIONS "-isystem;${SYLVITE_LLVM_INCLUDE_DIR}")
 set_source_files_properties(${codegen_sources} PROPERTIES
   COMPILE_DEFINITIONS "SYLVITE_LIBDEVICE_PATH=\"${SYLVITE_LIBDEVICE}\"")
+set_source_files_properties(${compile_sources} PROPERTIES
+  COMPILE_DEFINITIONS "SYLVITE_CONFIGURED_PTXAS=\"${SYLVITE_PTXAS}\"")
 
 # The main() of a generator program. Its -r copies the static runtime.
 add_library(sylvite_generator STATIC src/generator_main/main.cpp)
@@ -74,8 +82,6 @@ target_link_options(sylvite_compat INTERFACE LINKER:--as-needed)
 include(cmake/image_io.cmake)
 include(cmake/sylvite-generators.cmake)
 include(cmake/sylvite-halide-targets.cmake)
-set_source_files_properties(src/compile/measure_kernels.cpp PROPERTIES
-  COMPILE_DEFINITIONS "SYLVITE_CONFIGURED_PTXAS=\"${SYLVITE_PTXAS}\"")
 
 if(SYLVITE_BUILD_APPS)
   add_subdirectory(apps)

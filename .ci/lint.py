@@ -61,16 +61,10 @@ def with_includes(source: Path) -> set[Path]:
     return found
 
 
-def translation_units(sources: list[Path], project: list[Path]) -> list[Path]:
-    """A source that another includes is checked as part of that one."""
-    includers = {
-        included: file
-        for file in project
-        if file.suffix == ".cpp"
-        for included in direct_includes(file.resolve())
-        if included.suffix == ".cpp"
-    }
-    return sorted({includers.get(source.resolve(), source) for source in sources})
+def configurations(source: Path) -> list[Path]:
+    """The nearest first."""
+    files = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
+    return [file for file in files if file.exists()]
 
 
 class Tidy:
@@ -82,18 +76,17 @@ class Tidy:
         self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
         self.version = re.findall(r"version \S+", output_of(CLANG_TIDY, "--version"))
 
-    def stamp(self, path: Path) -> Path:
-        """The file whose existence records that `path`, as it is now, has passed."""
-        source = path.resolve()
-        command = self.commands.get(source, "").replace(str(ROOT), "")
+    def stamp(self, unit: Path, source: Path) -> Path:
+        """The file whose existence records that `unit`, as it is now, has passed."""
+        command = self.commands[unit].replace(str(ROOT), "")
         digest = hashlib.sha256(f"{self.version}\0{command}".encode())
-        configurations = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
-        for file in sorted(with_includes(source)) + [file for file in configurations if file.exists()]:
+        for file in sorted(with_includes(unit)) + configurations(source):
             digest.update(f"\0{os.path.relpath(file, ROOT)}\0".encode() + file.read_bytes())
         return self.cache / digest.hexdigest()
 
-    def check_file(self, path: Path, stamp: Path) -> bool:
-        command = [CLANG_TIDY, "-p", str(self.build), "--quiet", str(path)]
+    def check_unit(self, unit: Path, source: Path) -> bool:
+        stamp = self.stamp(unit, source)
+        command = [CLANG_TIDY, "-p", str(self.build), f"--config-file={configurations(source)[0]}", "--quiet", str(unit)]
         result = subprocess.run(command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if result.returncode != 0:
             print(result.stdout, end="", flush=True)
@@ -102,16 +95,18 @@ class Tidy:
         return True
 
     def check(self, sources: list[Path]) -> bool:
+        """A source that another includes, as in a unity build, is checked as part of that one."""
+        unit_of = {source: unit for unit in self.commands if unit.exists() for source in with_includes(unit)}
+        sources = [source.resolve() for source in sources]
         # Such as the outside project of test/package, whose headers exist only in its own build.
-        if unbuilt := [source for source in sources if source.resolve() not in self.commands]:
+        if unbuilt := [source.relative_to(ROOT) for source in sources if source not in unit_of]:
             print(f"{CLANG_TIDY}: skipping what this build does not compile:", *unbuilt, flush=True)
-        sources = [source for source in sources if source not in unbuilt]
-        stamps = {source: self.stamp(source) for source in sources}
-        changed = [source for source in sources if not stamps[source].exists()]
-        print(f"{CLANG_TIDY}: checking {len(changed)} files; {len(sources) - len(changed)} passed before", flush=True)
+        units = {unit_of[source]: source for source in sources if source in unit_of}
+        changed = {unit: source for unit, source in units.items() if not self.stamp(unit, source).exists()}
+        print(f"{CLANG_TIDY}: checking {len(changed)} units; {len(units) - len(changed)} passed before", flush=True)
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            failures = list(pool.map(lambda source: self.check_file(source, stamps[source]), changed)).count(False)
-        print(f"{CLANG_TIDY}: {f'FAILED ({failures} files)' if failures else 'ok'}")
+            failures = list(pool.map(self.check_unit, changed, changed.values())).count(False)
+        print(f"{CLANG_TIDY}: {f'FAILED ({failures} units)' if failures else 'ok'}")
         return failures == 0
 
 
@@ -139,7 +134,7 @@ def main() -> int:
         check(["ruff", "check", "--quiet"], python),
         check(["mypy", "--no-error-summary"], python_outside_tests),
         check(["shellcheck"], [file for file in files if is_shell_script(file)]),
-        Tidy(arguments.build, arguments.cache).check(translation_units(sources, project_files())),
+        Tidy(arguments.build, arguments.cache).check(sources),
     ]
     return 0 if all(results) else 1
 

@@ -2,6 +2,7 @@ find_package(benchmark REQUIRED)
 
 # What the apps share: flags, timing, the driver and cuBLAS.
 sylvite_glob(support_sources support)
+sylvite_unite(support_sources apps)
 add_library(sylvite_app_support STATIC ${support_sources})
 target_include_directories(sylvite_app_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(sylvite_app_support SYSTEM PUBLIC ${SYLVITE_CUDA_INCLUDE_DIR})
@@ -13,7 +14,13 @@ sylvite_glob(matmul_sources matmul)
 set(matmul_programs ${matmul_sources})
 list(FILTER matmul_programs INCLUDE REGEX "_bench\\.cpp$")
 list(FILTER matmul_sources EXCLUDE REGEX "(_bench\\.cpp|/ahead_of_time/[^/]*)$")
-add_library(sylvite_matmul STATIC ${matmul_sources})
+# Only making and checking matrices takes host time.
+set(matmul_numerics ${matmul_sources})
+list(FILTER matmul_numerics INCLUDE REGEX "/(operands|reference)\\.cpp$")
+list(REMOVE_ITEM matmul_sources ${matmul_numerics})
+sylvite_unite(matmul_sources apps)
+sylvite_unite(matmul_numerics apps)
+add_library(sylvite_matmul STATIC ${matmul_sources} ${matmul_numerics})
 target_link_libraries(sylvite_matmul PUBLIC sylvite_app_support)
 
 foreach(source IN LISTS matmul_programs)
@@ -35,6 +42,7 @@ add_dependencies(matmul_from_c sylvite_sim)
 # The example pipelines, likewise.
 sylvite_glob(pipeline_sources pipelines)
 list(FILTER pipeline_sources EXCLUDE REGEX "_bench\\.cpp$")
+sylvite_unite(pipeline_sources apps)
 add_library(sylvite_pipelines STATIC ${pipeline_sources})
 target_link_libraries(sylvite_pipelines PUBLIC sylvite_app_support sylvite_image_io)
 foreach(program IN ITEMS pipeline_bench cpu_matmul_bench)
@@ -44,9 +52,7 @@ foreach(program IN ITEMS pipeline_bench cpu_matmul_bench)
 endforeach()
 set_source_files_properties(${pipeline_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
-# Only making and checking matrices takes host time.
 set_source_files_properties(${support_sources} ${matmul_sources} ${matmul_programs} PROPERTIES COMPILE_OPTIONS -O1)
-set_source_files_properties(matmul/operands.cpp matmul/reference.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(sylvite_linear_layer STATIC linear_layer/linear_layer.cpp)
 target_link_libraries(sylvite_linear_layer PUBLIC sylvite_app_support)

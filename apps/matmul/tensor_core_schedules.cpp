@@ -118,7 +118,7 @@ bool gains_nothing_from_persistence(const Problem &problem) {
   return is_bound_by_loads(problem) || (is_large(problem) && wide_tiles(problem) <= 132);
 }
 
-Knobs staged_knobs(const Problem &problem) {
+Knobs panel_knobs(const Problem &problem) {
   Knobs knobs = tile_knobs(problem);
   if (is_bound_by_loads(problem)) {
     knobs["block_m"] = 256;
@@ -170,8 +170,8 @@ std::vector<Schedule> tensor_core_schedules() {
       {"tensor", "tile_matmul, fed by a ring of the threads' own copies.", types, copy_knobs, define<Step::Copies>,
        tile_tunings()},
       {"tma", "The same, fed by TMA.", types, tile_knobs, define<Step::TensorCopies>},
-      {"staged", "The same, with the result staged and written by TMA.", types, staged_knobs,
-       define<Step::StagedResult>, tile_tunings()},
+      {"staged", "The same, with the result staged and written by TMA.", types, panel_knobs, define<Step::StagedResult>,
+       tile_tunings()},
       {"persistent", "The same, with producer warps and persistent blocks.", types, tile_knobs,
        define<Step::Persistent>, tile_tunings(), gains_nothing_from_persistence},
   };

@@ -15,7 +15,7 @@ namespace sylvite::ir {
 namespace {
 
 /// Bounding an arm under its condition shares no work with the rest, so it is kept to small arms near the top.
-constexpr int most_nested_conditions = 2;
+constexpr int most_nested_cases = 2;
 constexpr uint32_t deepest_conditional_arm = 16;
 
 /// Whether `e` can be the end of an Interval as it stands.
@@ -174,7 +174,7 @@ private:
   Interval bound_by_sides(const Linear &form, const Linear &moving) {
     for (const Linear::Term &term : moving.terms) {
       const Expr &atom = term.atom;
-      if ((atom.op() != Op::Min && atom.op() != Op::Max) || nested_extremes_ >= most_nested_conditions) {
+      if ((atom.op() != Op::Min && atom.op() != Op::Max) || nested_extremes_ >= most_nested_cases) {
         continue;
       }
       Linear rest = combine(form, 1, single_term(atom), -term.coefficient);
@@ -234,8 +234,8 @@ private:
   }
 
   Interval bound_arm(const Expr &arm, const Expr &condition) {
-    if (nested_conditions_ >= most_nested_conditions ||
-        std::max(arm->depth, condition->depth) > deepest_conditional_arm || (mask_of(arm) & mask_of(condition)) == 0) {
+    if (nested_conditions_ >= most_nested_cases || std::max(arm->depth, condition->depth) > deepest_conditional_arm ||
+        (mask_of(arm) & mask_of(condition)) == 0) {
       return bound(arm);
     }
     Bounder inner(context_, ranges_);

@@ -14,7 +14,6 @@ namespace sylvite::ir {
 namespace {
 
 using llvm::Constant;
-using llvm::Function;
 using llvm::Value;
 
 /// The bits of sylvite_rt_target::instruction_sets.
@@ -59,18 +58,18 @@ public:
   }
 
 private:
-  Function *begin_function(const std::string &name, llvm::Type *result, llvm::ArrayRef<llvm::Type *> parameters) {
+  llvm::Function *begin_function(const std::string &name, llvm::Type *result, llvm::ArrayRef<llvm::Type *> parameters) {
     if (module_.getNamedValue(name)) {
       user_error("The library would define ", name, ", a C function that its pipeline calls. Give it another name.");
     }
-    Function *function =
-        Function::Create(llvm::FunctionType::get(result, parameters, false), Function::ExternalLinkage, name, module_);
+    llvm::Function *function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
+                                                      llvm::Function::ExternalLinkage, name, module_);
     function->setDoesNotThrow();
     builder_.SetInsertPoint(new_block(function));
     return function;
   }
 
-  llvm::BasicBlock *new_block(Function *function) {
+  llvm::BasicBlock *new_block(llvm::Function *function) {
     return llvm::BasicBlock::Create(module_.getContext(), "", function);
   }
 
@@ -97,7 +96,7 @@ private:
     }
     Value *code = builder_.CreateCall(
         module_.getOrInsertFunction(name, llvm::FunctionType::get(integer_, types, false)), arguments);
-    Function *function = builder_.GetInsertBlock()->getParent();
+    llvm::Function *function = builder_.GetInsertBlock()->getParent();
     llvm::BasicBlock *failed = new_block(function), *succeeded = new_block(function);
     builder_.CreateCondBr(builder_.CreateIsNotNull(code), failed, succeeded);
     builder_.SetInsertPoint(failed);
@@ -145,7 +144,7 @@ private:
   /// Takes a context and the signature's arguments as an array, and runs the variant for this machine.
   void emit_dispatcher() {
     dispatcher_ = begin_function(signature_.name + ".dispatch", integer_, {pointer_, pointer_});
-    dispatcher_->setLinkage(Function::InternalLinkage);
+    dispatcher_->setLinkage(llvm::Function::InternalLinkage);
     std::vector<Constant *> targets;
     size_t most_arguments = 0;
     for (const auto &[target, source, code] : variants_) {
@@ -193,7 +192,7 @@ private:
     for (const Argument &argument : arguments) {
       types.push_back(c_type(argument));
     }
-    Function *function = begin_function(name, integer_, types);
+    llvm::Function *function = begin_function(name, integer_, types);
     Value *given = pointer_array(arguments.size());
     for (size_t i = 0; i < arguments.size(); i++) {
       Value *value = function->getArg(first + i);
@@ -261,7 +260,7 @@ private:
   const std::vector<CompiledVariant> &variants_;
   llvm::IRBuilder<> builder_;
   llvm::Type *pointer_, *integer_;
-  Function *dispatcher_ = nullptr;
+  llvm::Function *dispatcher_ = nullptr;
   Constant *targets_ = nullptr;
   std::map<Constant *, llvm::GlobalVariable *> embedded_bytes_;
 };

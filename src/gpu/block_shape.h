@@ -7,6 +7,7 @@
 namespace sylvite::ir {
 
 inline constexpr int warp_size = 32;
+inline constexpr int widest_access_bytes = 16;
 inline constexpr int warpgroup_size = 128;
 inline constexpr int most_threads = 1024;
 

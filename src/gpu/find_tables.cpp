@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "gpu/block_shape.h"
 #include "gpu/index_program.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -11,8 +12,6 @@
 namespace sylvite::ir {
 
 namespace {
-
-constexpr int warp_size = 32, widest_access_bytes = 16;
 
 /// Which values may differ between the threads of a warp.
 class WarpVariation {

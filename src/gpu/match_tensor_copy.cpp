@@ -28,9 +28,9 @@ struct Side {
   int box = 1;
 };
 
-class Matcher {
+class TensorCopyMatcher {
 public:
-  Matcher(const Produce &request, const Layouts &layouts, CallChecks &checks, Analyzer &analyzer)
+  TensorCopyMatcher(const Produce &request, const Layouts &layouts, CallChecks &checks, Analyzer &analyzer)
       : request_(request), layouts_(layouts), checks_(checks), analyzer_(analyzer) {}
 
   TensorCopy match() {
@@ -252,7 +252,7 @@ private:
 } // namespace
 
 TensorCopy match_tensor_copy(const Produce &request, const Layouts &layouts, CallChecks &checks, Analyzer &analyzer) {
-  return Matcher(request, layouts, checks, analyzer).match();
+  return TensorCopyMatcher(request, layouts, checks, analyzer).match();
 }
 
 } // namespace sylvite::ir

@@ -13,9 +13,9 @@ namespace {
 
 constexpr int most_columns = 256;
 
-class Matcher {
+class MatmulMatcher {
 public:
-  Matcher(const Produce &request, const Layouts &layouts, Analyzer &analyzer)
+  MatmulMatcher(const Produce &request, const Layouts &layouts, Analyzer &analyzer)
       : request_(request), layouts_(layouts), analyzer_(analyzer) {}
 
   TileMatmul match(const Target &target) {
@@ -171,7 +171,7 @@ private:
 } // namespace
 
 TileMatmul match_tile_matmul(const Produce &request, const Target &target, const Layouts &layouts, Analyzer &analyzer) {
-  return Matcher(request, layouts, analyzer).match(target);
+  return MatmulMatcher(request, layouts, analyzer).match(target);
 }
 
 } // namespace sylvite::ir

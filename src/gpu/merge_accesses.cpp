@@ -6,14 +6,13 @@
 #include <set>
 
 #include "arith/linear.h"
+#include "gpu/block_shape.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-constexpr int widest_access_bytes = 16;
 
 bool is_in_memory(const Array &array) {
   return array.memory == MemoryType::Global || array.memory == MemoryType::GPUShared ||

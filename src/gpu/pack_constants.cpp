@@ -46,7 +46,7 @@ bool have_equal_contents(const Table &a, const Table &b) {
 }
 
 /// Tables that are stored once, or not at all.
-struct Group {
+struct TableGroup {
   std::vector<const Table *> members;
   /// Auto if nobody has asked and it could be placed.
   MemoryType wanted = MemoryType::Auto;
@@ -79,16 +79,19 @@ public:
     for (const Table &table : request_.tables) {
       groups_.push_back({{&table}});
     }
-    merge([](const Group &a, const Group &b) { return are_one_buffer(a.first(), b.first()); });
-    for (Group &group : groups_) {
+    merge([](const TableGroup &a, const TableGroup &b) { return are_one_buffer(a.first(), b.first()); });
+    for (TableGroup &group : groups_) {
       decide(group);
     }
-    merge([&](const Group &a, const Group &b) { return is_final(a) && is_final(b) && are_interchangeable(a, b); });
+    merge([&](const TableGroup &a, const TableGroup &b) {
+      return is_final(a) && is_final(b) && are_interchangeable(a, b);
+    });
     place_linked();
     // Equal tables that may yet change are worth the risk of a failed call only if there is no other way.
     if (end_of_requests() > constant_bank_bytes) {
-      merge(
-          [](const Group &a, const Group &b) { return a.wanted == MemoryType::Constant && are_interchangeable(a, b); });
+      merge([](const TableGroup &a, const TableGroup &b) {
+        return a.wanted == MemoryType::Constant && are_interchangeable(a, b);
+      });
     }
     place_requests();
     if (!place_pooled()) {
@@ -119,10 +122,11 @@ private:
     }
   }
 
-  void merge(Callback<bool(const Group &, const Group &)> belong_together) {
-    std::vector<Group> merged;
-    for (Group &group : groups_) {
-      auto home = std::ranges::find_if(merged, [&](const Group &earlier) { return belong_together(earlier, group); });
+  void merge(Callback<bool(const TableGroup &, const TableGroup &)> belong_together) {
+    std::vector<TableGroup> merged;
+    for (TableGroup &group : groups_) {
+      auto home =
+          std::ranges::find_if(merged, [&](const TableGroup &earlier) { return belong_together(earlier, group); });
       if (home == merged.end()) {
         merged.push_back(std::move(group));
       } else {
@@ -135,16 +139,16 @@ private:
   bool is_final(const Table &table) const {
     return table.request.is_immutable || (request_.is_ahead_of_time && table.known != nullptr);
   }
-  bool is_final(const Group &group) const {
+  bool is_final(const TableGroup &group) const {
     return std::ranges::all_of(group.members, [&](const Table *table) { return is_final(*table); });
   }
 
-  static bool are_interchangeable(const Group &a, const Group &b) {
+  static bool are_interchangeable(const TableGroup &a, const TableGroup &b) {
     return a.wanted != MemoryType::Global && a.wanted == b.wanted && have_equal_contents(a.first(), b.first());
   }
 
   /// What the schedules and then the rules say.
-  void decide(Group &group) {
+  void decide(TableGroup &group) {
     for (const Table *table : group.members) {
       if (table->request.memory != MemoryType::Auto && group.wanted != MemoryType::Constant) {
         group.wanted = table->request.memory;
@@ -170,7 +174,7 @@ private:
     }
   }
 
-  void check_request(const Group &group, const std::string &obstacle, const std::string &divergent_stage) {
+  void check_request(const TableGroup &group, const std::string &obstacle, const std::string &divergent_stage) {
     const std::string start = concat(group.name(), " is stored in Constant (", group.reason, "), but ");
     if (!obstacle.empty()) {
       user_error(start, obstacle, ". Store it in Global, or stage it in GPUShared without an asynchronous copy.");
@@ -219,7 +223,7 @@ private:
 
   int64_t end_of_requests() const {
     int64_t end = bank_.bytes;
-    for (const Group &group : groups_) {
+    for (const TableGroup &group : groups_) {
       if (std::optional<int64_t> bytes = group.bytes(); bytes && group.wanted == MemoryType::Constant) {
         end = aligned_up(end, group.alignment()) + *bytes;
       }
@@ -227,14 +231,14 @@ private:
     return end;
   }
 
-  void place(Group &group, int64_t bytes) {
+  void place(TableGroup &group, int64_t bytes) {
     group.offset = occupy(group.name(), bytes, group.alignment());
     group.slot = static_cast<int>(bank_.slots.size());
     bank_.slots.push_back({group.name(), bytes, group.alignment()});
   }
 
   void place_requests() {
-    for (Group &group : groups_) {
+    for (TableGroup &group : groups_) {
       if (std::optional<int64_t> bytes = group.bytes(); bytes && group.wanted == MemoryType::Constant) {
         place(group, *bytes);
         refuse_if_full(group.name(), concat("Store one of them in Global, or force it there with the rule \"",
@@ -247,7 +251,7 @@ private:
   bool place_pooled() {
     const int64_t room = constant_bank_bytes - aligned_up(bank_.bytes, widest_alignment);
     std::string pooled;
-    for (Group &group : groups_) {
+    for (TableGroup &group : groups_) {
       if (group.wanted == MemoryType::Constant && !group.bytes()) {
         if (room == 0) {
           user_error(group.name(), " does not fit in Constant: the ", constant_bank_bytes, " bytes of the constant ",
@@ -259,7 +263,7 @@ private:
         pooled = group.name();
       }
     }
-    for (Group &group : groups_) {
+    for (TableGroup &group : groups_) {
       if (!pooled.empty() && group.wanted == MemoryType::Auto) {
         group.reason = concat("the rest of the bank is kept for ", pooled, ", which has no declared maximum size");
       }
@@ -267,7 +271,7 @@ private:
     return !pooled.empty();
   }
 
-  uint64_t reads_of(const Group &group) {
+  uint64_t reads_of(const TableGroup &group) {
     uint64_t reads = 0;
     for (const Table *table : group.members) {
       if (auto found = request_.profile.find(table->key); found != request_.profile.end()) {
@@ -284,8 +288,8 @@ private:
     constexpr const char *strategy_names[] = {"explicit",       "first come",     "largest first",
                                               "smallest first", "profile-guided", "custom"};
     std::vector<TableCandidate> candidates;
-    std::vector<Group *> owners;
-    for (Group &group : groups_) {
+    std::vector<TableGroup *> owners;
+    for (TableGroup &group : groups_) {
       if (group.wanted == MemoryType::Auto) {
         candidates.push_back(
             {group.name(), group.first().pipeline, group.bytes().value_or(0), group.alignment(), reads_of(group)});
@@ -344,9 +348,10 @@ private:
       }
     }
     // As unsigned, the -1 of a table in global memory comes last.
-    std::ranges::sort(
-        groups_, {}, [](const Group &group) { return std::pair(static_cast<unsigned>(group.slot), group.members[0]); });
-    for (const Group &group : groups_) {
+    std::ranges::sort(groups_, {}, [](const TableGroup &group) {
+      return std::pair(static_cast<unsigned>(group.slot), group.members[0]);
+    });
+    for (const TableGroup &group : groups_) {
       for (const Table *table : group.members) {
         TablePlace &place = bank_.places[{table->module, table->array->id}];
         place.slot = group.slot;
@@ -362,7 +367,7 @@ private:
 
   const PackRequest &request_;
   const Placement &placement_;
-  std::vector<Group> groups_;
+  std::vector<TableGroup> groups_;
   Bank bank_;
 };
 

@@ -13,10 +13,10 @@ namespace sylvite::ir {
 namespace {
 
 /// A value for each of some keys. What the others get does not matter.
-using Table = std::map<int, int>;
+using LaneMap = std::map<int, int>;
 
 /// A chain of selects over the runs in which the value stays the same, or counts up with the key.
-Expr by_runs(const Table &table, const Expr &key) {
+Expr by_runs(const LaneMap &table, const Expr &key) {
   Expr result;
   for (auto first = table.begin(); first != table.end();) {
     auto end_of_run = [&](int slope) {
@@ -33,17 +33,17 @@ Expr by_runs(const Table &table, const Expr &key) {
 }
 
 /// Splits make a lane's or a register's number one digit of the key.
-Expr as_digit(const Table &table, const Expr &key) {
+Expr as_digit(const LaneMap &table, const Expr &key) {
   const auto changes = std::ranges::find_if(table, [](const auto &entry) { return entry.second != 0; });
   const int unit = changes == table.end() ? 1 : std::max(changes->first, 1);
-  const int base = std::ranges::max_element(table, {}, &Table::value_type::second)->second + 1;
+  const int base = std::ranges::max_element(table, {}, &LaneMap::value_type::second)->second + 1;
   const bool fits =
       std::ranges::all_of(table, [&](const auto &entry) { return entry.first / unit % base == entry.second; });
   return fits ? key / unit % base : by_runs(table, key);
 }
 
-Expr look_up(const Table &table, const Expr &thread) {
-  Table by_lane;
+Expr look_up(const LaneMap &table, const Expr &thread) {
+  LaneMap by_lane;
   for (const auto &[reader, value] : table) {
     if (by_lane.emplace(reader % warp_size, value).first->second != value) {
       return by_runs(table, thread);
@@ -53,7 +53,7 @@ Expr look_up(const Table &table, const Expr &thread) {
 }
 
 /// The instruction takes the lane modulo 32, so butterflies and rotations are one operation each.
-Expr lane_of(const Table &holders, const Expr &thread) {
+Expr lane_of(const LaneMap &holders, const Expr &thread) {
   auto shared_by_all = [&](auto relation) -> std::optional<int> {
     const int first = relation(*holders.begin());
     return std::ranges::all_of(holders, [&](const auto &entry) { return relation(entry) == first; })
@@ -104,8 +104,8 @@ Expr shuffled(const Expr &source, const Expr &lane, Symbols &symbols, std::vecto
 Expr read_across_lanes(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &thread,
                        Symbols &symbols, std::vector<Shuffle> &shuffles) {
   // A shuffle moves the same register of every lane, so each register that some reader wants takes one.
-  std::map<int, Table> lanes_by_register;
-  Table registers;
+  std::map<int, LaneMap> lanes_by_register;
+  LaneMap registers;
   for (const auto &[reader, holder, number] : sources) {
     lanes_by_register[number][reader] = holder % warp_size;
     registers[reader] = number;
@@ -124,8 +124,8 @@ Expr read_across_lanes(const ArrayRef &array, const std::vector<RegisterSource> 
 
 Expr read_by_key(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &key,
                  const Expr &first_thread, Symbols &symbols, std::vector<Shuffle> &shuffles) {
-  Table holders;
-  Table registers;
+  LaneMap holders;
+  LaneMap registers;
   std::set<int> numbers;
   for (const RegisterSource &source : sources) {
     holders[source.key] = source.holder;

@@ -94,9 +94,9 @@ Spelling spelling_of(Op op) {
   return found == spellings.end() ? Spelling{} : found->second;
 }
 
-class Printer {
+class ExprPrinter {
 public:
-  explicit Printer(std::ostream &stream) : stream_(stream) {}
+  explicit ExprPrinter(std::ostream &stream) : stream_(stream) {}
 
   void print_all(const Expr &root) {
     std::vector<Expr> named = choose_names(root);
@@ -236,7 +236,7 @@ std::ostream &operator<<(std::ostream &stream, const Expr &e) {
   if (!e.defined()) {
     return stream << "(undefined)";
   }
-  Printer(stream).print_all(e);
+  ExprPrinter(stream).print_all(e);
   return stream;
 }
 

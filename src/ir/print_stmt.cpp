@@ -54,9 +54,9 @@ std::string describe(const Allocate &allocate) {
                 allocate.layout.swizzle_bytes != 0 ? concat(", swizzled by ", allocate.layout.swizzle_bytes) : "");
 }
 
-class Printer {
+class StmtPrinter {
 public:
-  explicit Printer(std::ostream &stream) : stream_(stream) {}
+  explicit StmtPrinter(std::ostream &stream) : stream_(stream) {}
 
   void print(const Stmt &s) {
     if (!s.defined()) {
@@ -174,7 +174,7 @@ std::ostream &operator<<(std::ostream &stream, LoopKind kind) {
 }
 
 std::ostream &operator<<(std::ostream &stream, const Stmt &s) {
-  Printer(stream).print(s);
+  StmtPrinter(stream).print(s);
   return stream;
 }
 

@@ -12,7 +12,7 @@ using ir::user_error;
 
 namespace {
 
-enum class Kind { Wrapper, Clone };
+enum class WrapperKind { Wrapper, Clone };
 
 void redirect(FuncContents &func, ir::Callback<const FuncContents *(FuncContents *)> choose) {
   for (Definition *definition : all_definitions(func)) {
@@ -84,7 +84,7 @@ std::vector<FuncContents *> nearest_callers(FuncContents &consumer, const FuncCo
 }
 
 /// What an earlier call made for exactly these consumers; null if none of them has anything yet.
-FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func> &consumers, Kind kind,
+FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func> &consumers, WrapperKind kind,
                                const char *directive) {
   const auto wrapper_for = [&](const Func &consumer) {
     const auto found = func.custom_wrappers.find(contents_of(consumer).id);
@@ -97,15 +97,15 @@ FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func>
                  " one wrapper, because an earlier call gave one of them another. List them together the first time.");
     }
   }
-  if (wrapper != nullptr && (wrapper->wrapped == &func) != (kind == Kind::Wrapper)) {
+  if (wrapper != nullptr && (wrapper->wrapped == &func) != (kind == WrapperKind::Wrapper)) {
     user_error(func.name, ".", directive, " cannot apply to ", consumers[0].name(), ", which already reads ",
                wrapper->name, " instead. Call ", directive, " on that.");
   }
   return wrapper;
 }
 
-Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, Kind kind) {
-  const char *directive = kind == Kind::Wrapper ? "in" : "clone_in";
+Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, WrapperKind kind) {
+  const char *directive = kind == WrapperKind::Wrapper ? "in" : "clone_in";
   check_defined(func, "it is wrapped or cloned");
   if (consumers.empty()) {
     user_error(func.name, ".", directive, " was given an empty list of consumers.");
@@ -124,7 +124,7 @@ Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, Kind kind)
   }
 
   const std::string name = ir::concat(func.name, "_", directive, "_", consumers[0].name());
-  FuncContents &wrapper = kind == Kind::Wrapper ? make_wrapper(func, name) : make_clone(func, name);
+  FuncContents &wrapper = kind == WrapperKind::Wrapper ? make_wrapper(func, name) : make_clone(func, name);
   for (FuncContents *caller : callers) {
     redirect(*caller, [&](FuncContents *callee) { return reaches(*caller, callee, func) ? &wrapper : callee; });
   }
@@ -155,13 +155,13 @@ Func Func::in(const Func &consumer) const {
   return in(std::vector<Func>{consumer});
 }
 Func Func::in(const std::vector<Func> &consumers) const {
-  return wrap_for(*contents_, consumers, Kind::Wrapper);
+  return wrap_for(*contents_, consumers, WrapperKind::Wrapper);
 }
 Func Func::clone_in(const Func &consumer) const {
   return clone_in(std::vector<Func>{consumer});
 }
 Func Func::clone_in(const std::vector<Func> &consumers) const {
-  return wrap_for(*contents_, consumers, Kind::Clone);
+  return wrap_for(*contents_, consumers, WrapperKind::Clone);
 }
 
 } // namespace sylvite

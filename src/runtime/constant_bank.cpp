@@ -11,7 +11,6 @@
 namespace sylvite::runtime {
 namespace {
 
-constexpr int device_error = sylvite_error_code_gpu_device_error;
 constexpr int too_large = sylvite_error_code_buffer_allocation_too_large;
 constexpr int64_t bank_bytes = 65536;
 /// Streams come and go unseen, so past this many the newest waits for the rest, which can then be forgotten.

@@ -9,8 +9,6 @@
 namespace sylvite::runtime {
 namespace {
 
-constexpr int device_error = sylvite_error_code_gpu_device_error;
-
 // Newest first. It only grows, so readers need no lock.
 std::atomic<DeviceContext *> known_contexts{nullptr};
 std::atomic<DeviceContext *> primary_context{nullptr};

@@ -9,6 +9,8 @@
 
 namespace sylvite::runtime {
 
+inline constexpr int device_error = sylvite_error_code_gpu_device_error;
+
 std::string format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
 std::string format_list(const char *pattern, va_list arguments);
 

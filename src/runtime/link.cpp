@@ -8,8 +8,6 @@
 namespace sylvite::runtime {
 namespace {
 
-constexpr int device_error = sylvite_error_code_gpu_device_error;
-
 CUjitInputType input_type(int64_t kind) {
   constexpr CUjitInputType types[] = {CU_JIT_INPUT_PTX, CU_JIT_INPUT_CUBIN, CU_JIT_INPUT_FATBINARY, CU_JIT_INPUT_OBJECT,
                                       CU_JIT_INPUT_LIBRARY};

@@ -8,8 +8,6 @@
 namespace sylvite::runtime {
 namespace {
 
-constexpr int device_error = sylvite_error_code_gpu_device_error;
-
 /// A descriptor has no lock of its own, so each borrows one of these.
 std::mutex &mutex_for(const sylvite_rt_module &module) {
   static std::mutex mutexes[31];

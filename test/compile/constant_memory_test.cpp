@@ -12,8 +12,6 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::Not;
 
-constexpr MemoryType constant = MemoryType::Constant;
-const Var x("x"), y("y");
 using Copies = Spy<&Driver::cuMemcpyDtoDAsync>;
 
 TEST(ConstantMemory, RefusesTheTableThatBreaksTheBudget) {

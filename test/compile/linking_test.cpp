@@ -9,9 +9,6 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::Not;
 
-const Var x("x"), y("y");
-constexpr MemoryType constant = MemoryType::Constant;
-
 // Each form of this code has scaled(v) = v * factors[1], 32 KB of constants, and a count of its calls.
 constexpr const char *scaled_ptx = R"(
 .version 7.0

@@ -13,8 +13,6 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using enum PlacementStrategy;
 
-const Var x("x"), y("y");
-
 class Placing : public WithFiles {
 protected:
   /// Also checks the answer.

@@ -10,8 +10,6 @@ using testing::AllOf;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-const Var x("x"), y("y"), xi("xi");
-
 TEST(Report, DescribesKernelsTablesAndPasses) {
   const Buffer<int> taps = counting("\"taps\"", 8).store_in(MemoryType::Constant);
   Func staged("staged"), out("out");

@@ -12,6 +12,8 @@
 
 namespace sylvite::test::tables {
 
+inline constexpr MemoryType constant = MemoryType::Constant;
+inline const Var x("x"), y("y"), xi("xi");
 inline const Target gpu("host-cuda");
 /// For what is only compiled.
 inline const Target sm80("host-cuda-cuda_capability_80");

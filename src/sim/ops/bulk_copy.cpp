@@ -165,7 +165,7 @@ void store(Warp &warp, const Instruction &instruction, int lane, const Transfer 
   }
 }
 
-Step start_copy(Warp &warp, const Instruction &instruction, Mask active) {
+Step start_bulk_copy(Warp &warp, const Instruction &instruction, Mask active) {
   for (const int lane : LanesOf(active)) {
     const Transfer transfer = (instruction.has(IsTensor) ? plan_tensor : plan_linear)(warp, instruction, lane);
     (instruction.has(IsStore) ? store : load)(warp, instruction, lane, transfer);
@@ -173,7 +173,7 @@ Step start_copy(Warp &warp, const Instruction &instruction, Mask active) {
   return Step::Next;
 }
 
-Step commit(Warp &warp, const Instruction & /*instruction*/, Mask active) {
+Step commit_bulk_group(Warp &warp, const Instruction & /*instruction*/, Mask active) {
   warp.copies.resize(warp_size);
   for (const int lane : LanesOf(active)) {
     warp.copies[lane].bulk_groups++;
@@ -181,7 +181,7 @@ Step commit(Warp &warp, const Instruction & /*instruction*/, Mask active) {
   return Step::Next;
 }
 
-Step wait(Warp &warp, const Instruction &instruction, Mask active) {
+Step wait_for_bulk_groups(Warp &warp, const Instruction &instruction, Mask active) {
   warp.copies.resize(warp_size);
   for (const int lane : LanesOf(active)) {
     ThreadCopies &thread = warp.copies[lane];
@@ -198,7 +198,7 @@ Step wait(Warp &warp, const Instruction &instruction, Mask active) {
   return Step::Next;
 }
 
-Handler decode_copy(Decoder &decoder) {
+Handler decode_transfer(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   if (decoder.has("multicast::cluster")) {
     decoder.reject("the simulator has no clusters");
@@ -233,7 +233,7 @@ Handler decode_copy(Decoder &decoder) {
   if (has_policy) {
     decoder.skip_operand();
   }
-  return start_copy;
+  return start_bulk_copy;
 }
 
 } // namespace
@@ -245,14 +245,14 @@ Handler decode_bulk_copy(Decoder &decoder) {
   decoder.require("async");
   decoder.require_target(90);
   if (decoder.take("commit_group")) {
-    return commit;
+    return commit_bulk_group;
   }
   if (decoder.take("wait_group")) {
     decoder.take_flag("read", OnlyReads);
     decoder.instruction.variant = decoder.immediate();
-    return wait;
+    return wait_for_bulk_groups;
   }
-  return decode_copy(decoder);
+  return decode_transfer(decoder);
 }
 
 } // namespace sylvite::sim

@@ -12,7 +12,7 @@ __extension__ using Wide = __int128;
 __extension__ using UnsignedWide = unsigned __int128;
 
 enum : uint32_t { CarryIn = FirstPrivateFlag, CarryOut = CarryIn << 1, High = CarryIn << 2 };
-enum CarryOperation : uint32_t { Add, Subtract, MultiplyAdd };
+enum CarryOperation : uint32_t { AddWithCarry, SubtractWithBorrow, MultiplyAddWithCarry };
 
 constexpr std::string_view packable_types = "u16 u32 u64 s16 s32 s64 u16x2 s16x2";
 
@@ -43,12 +43,12 @@ Step run_with_carry(Warp &warp, const Instruction &instruction, Mask active) {
   const Type type = instruction.type;
   for (const int lane : LanesOf(active)) {
     Value a = warp.operand(instruction, 1)[lane], b = warp.operand(instruction, 2)[lane];
-    if (instruction.variant == MultiplyAdd) {
+    if (instruction.variant == MultiplyAddWithCarry) {
       a = instruction.has(High) ? high_product(type, a, b) : a * b;
       b = warp.operand(instruction, 3)[lane];
     }
     const Wide addend = Wide{type.truncate(b)} + (instruction.has(CarryIn) && has_lane(warp.carry, lane));
-    const Wide sum = type.truncate(a) + (instruction.variant == Subtract ? -addend : addend);
+    const Wide sum = type.truncate(a) + (instruction.variant == SubtractWithBorrow ? -addend : addend);
     warp.operand(instruction, 0)[lane] = static_cast<Value>(sum);
     if (instruction.has(CarryOut)) {
       warp.carry = (warp.carry & ~lane_bit(lane)) | (sum >> type.bits != 0 ? lane_bit(lane) : 0);
@@ -60,13 +60,13 @@ Step run_with_carry(Warp &warp, const Instruction &instruction, Mask active) {
 Handler decode_with_carry(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   const std::string_view base = decoder.opcode.substr(0, 3);
-  instruction.variant = base == "add" ? Add : base == "sub" ? Subtract : MultiplyAdd;
+  instruction.variant = base == "add" ? AddWithCarry : base == "sub" ? SubtractWithBorrow : MultiplyAddWithCarry;
   instruction.set_if(decoder.opcode.ends_with('c'), CarryIn);
   decoder.take_flag("cc", CarryOut);
-  if (instruction.variant == MultiplyAdd && decoder.require_any({"lo", "hi"}) == 1) {
+  if (instruction.variant == MultiplyAddWithCarry && decoder.require_any({"lo", "hi"}) == 1) {
     instruction.flags |= High;
   }
-  uniform_operands(decoder, "u32 s32 u64 s64", instruction.variant == MultiplyAdd ? 3 : 2);
+  uniform_operands(decoder, "u32 s32 u64 s64", instruction.variant == MultiplyAddWithCarry ? 3 : 2);
   return run_with_carry;
 }
 
@@ -131,7 +131,7 @@ Value divide(Type type, Value a, Value b, bool wants_remainder) {
   return wants_remainder ? a - quotient * b : quotient;
 }
 
-Handler decode_min_or_max(Decoder &decoder) {
+Handler decode_integer_min_or_max(Decoder &decoder) {
   decoder.take_flag("relu", Relu);
   decoder.instruction.variant = decoder.opcode == "max";
   const Type type = uniform_operands(decoder, decoder.instruction.has(Relu) ? "s32 s16x2" : packable_types, 2);
@@ -177,7 +177,7 @@ Handler decode_integer(Decoder &decoder) {
     return lanewise([](const Instruction &i, Value a, Value b) { return divide(i.type, a, b, i.variant != 0); });
   }
   if (opcode == "min" || opcode == "max") {
-    return decode_min_or_max(decoder);
+    return decode_integer_min_or_max(decoder);
   }
   if (opcode == "neg") {
     uniform_operands(decoder, "s16 s32 s64", 1);

@@ -111,7 +111,7 @@ Step multiply(Warp &warp, const Instruction &instruction, Mask active) {
   return Step::Next;
 }
 
-Handler decode_multiply(Decoder &decoder) {
+Handler decode_matrix_multiply(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   require_aligned(decoder);
   decoder.require("row");
@@ -145,7 +145,7 @@ Handler decode_mma(Decoder &decoder) {
   if (decoder.opcode == "ldmatrix" || decoder.opcode == "stmatrix" || decoder.opcode == "movmatrix") {
     return decode_tile_move(decoder);
   }
-  return decoder.opcode == "mma" ? decode_multiply(decoder) : nullptr;
+  return decoder.opcode == "mma" ? decode_matrix_multiply(decoder) : nullptr;
 }
 
 } // namespace sylvite::sim

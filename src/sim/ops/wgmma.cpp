@@ -98,7 +98,7 @@ void reserve_registers(Warp &warp, const Instruction &instruction) {
   }
 }
 
-Step multiply(Warp &warp, const Instruction &instruction, Mask active) {
+Step multiply_async(Warp &warp, const Instruction &instruction, Mask active) {
   if (!has_whole_warpgroup(warp, active)) {
     return Step::Retry;
   }
@@ -147,7 +147,7 @@ Step commit(Warp &warp, const Instruction & /*instruction*/, Mask active) {
 }
 
 /// An operation is complete only when all four warps have done their part of it.
-Step wait(Warp &warp, const Instruction &instruction, Mask active) {
+Step wait_for_products(Warp &warp, const Instruction &instruction, Mask active) {
   if (!has_whole_warpgroup(warp, active)) {
     return Step::Retry;
   }
@@ -190,7 +190,7 @@ void read_options(Decoder &decoder) {
   }
 }
 
-Handler decode_multiply(Decoder &decoder) {
+Handler decode_async_multiply(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   decoder.take_flag("satfinite", Saturate);
   const auto [m, n, k] = take_shape(decoder);
@@ -211,7 +211,7 @@ Handler decode_multiply(Decoder &decoder) {
   decoder.source(b64);
   decoder.source(predicate_type);
   read_options(decoder);
-  return multiply;
+  return multiply_async;
 }
 
 } // namespace
@@ -230,10 +230,10 @@ Handler decode_wgmma(Decoder &decoder) {
   }
   if (decoder.take("wait_group")) {
     decoder.instruction.variant = decoder.immediate();
-    return wait;
+    return wait_for_products;
   }
   decoder.require("mma_async");
-  return decode_multiply(decoder);
+  return decode_async_multiply(decoder);
 }
 
 } // namespace sylvite::sim
