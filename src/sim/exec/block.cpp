@@ -13,7 +13,7 @@ constexpr uint64_t max_idle_polls = 1 << 20;
 } // namespace
 
 Block::Block(const Launch &shape, const DeviceMemory &device_memory)
-    : launch(shape), memory(device_memory), counter(shape), shared(shape, ordering) {
+    : launch(shape), memory(device_memory), counter(shape), shared(shape, ordering), global_races(shape, ordering) {
   for (int position = 0; position * warp_size < launch.thread_count(); position++) {
     warps.emplace_back(*this, position);
   }
@@ -23,6 +23,7 @@ void Block::run(const Dim3 &position) {
   index = position;
   ordering.reset(launch.thread_count());
   shared.reset();
+  global_races.start_block(index);
   barriers.fill({});
   mbarriers.clear();
   released_at.clear();

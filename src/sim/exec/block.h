@@ -3,6 +3,7 @@
 
 #include "sim/exec/access_counter.h"
 #include "sim/exec/barriers.h"
+#include "sim/exec/global_races.h"
 #include "sim/exec/mbarrier.h"
 #include "sim/exec/shared_memory.h"
 
@@ -36,6 +37,7 @@ struct Block {
   AccessCounter counter;
   Ordering ordering;
   SharedMemory shared;
+  GlobalRaces global_races;
   std::deque<Warp> warps;
   std::array<NamedBarrier, 16> barriers;
   std::map<uint32_t, MBarrier> mbarriers;

@@ -42,6 +42,9 @@ void locate_global(Warp &warp, Mask lanes, const Lanes &addresses, const Request
         inside |= lane_bit(lane);
       }
     }
+    warp.block.global_races.access(
+        allocation, warp.threads(inside), addresses,
+        {request.instruction, request.access, request.size, request.stored, request.is_noncoherent});
     warp.block.counter.count_global(allocation, addresses, inside, is_store(request.access));
     lanes &= ~inside;
   }

@@ -13,6 +13,8 @@ struct Request {
   Access access;
   uint32_t size;
   uint32_t alignment = size;
+  const uint8_t *stored = nullptr; // These two as in GlobalAccess.
+  bool is_noncoherent = false;
 };
 
 inline Value address_of(const Warp &warp, int lane, const Address &address) {

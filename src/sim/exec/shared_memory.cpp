@@ -11,31 +11,11 @@ namespace {
 constexpr Time never = UINT32_MAX;
 constexpr uint32_t cell_bytes = 4, cells_per_granule = 4;
 
-constexpr uint8_t kind_bit(Access access) {
-  return 1 << static_cast<int>(access);
-}
-constexpr uint8_t strong_stores = kind_bit(Access::StrongWrite) | kind_bit(Access::Update);
-constexpr uint8_t all_kinds = 0xff;
-
 bool is_engine_read(Access access) {
   return access == Access::BulkRead || access == Access::WgmmaRead;
 }
 bool is_read(Access access) {
   return !is_store(access) || is_engine_read(access);
-}
-
-const char *present_tense(Access access) {
-  constexpr const char *verbs[] = {"reads",
-                                   "writes",
-                                   "atomically reads",
-                                   "atomically writes",
-                                   "atomically updates",
-                                   "starts an async copy to",
-                                   "completes an async copy to",
-                                   "starts a TMA copy to",
-                                   "starts a TMA store from",
-                                   "starts a wgmma that reads"};
-  return verbs[static_cast<int>(access)];
 }
 
 } // namespace

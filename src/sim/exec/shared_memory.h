@@ -3,27 +3,11 @@
 // Callers have checked bounds and alignment.
 #pragma once
 
+#include "sim/exec/access.h"
 #include "sim/exec/launch.h"
 #include "sim/exec/ordering.h"
 
 namespace sylvite::sim {
-
-enum class Access : uint8_t {
-  Read,
-  Write,
-  StrongRead, // Strong accesses (atomic, volatile, relaxed) do not race with each other.
-  StrongWrite,
-  Update,     // An atomic read and write.
-  Copy,       // A write by cp.async, from its start to its wait.
-  LandedCopy, // The same write, after its wait.
-  BulkWrite,  // By TMA.
-  BulkRead,
-  WgmmaRead,
-};
-
-constexpr bool is_store(Access access) {
-  return access != Access::Read && access != Access::StrongRead;
-}
 
 /// An access, as the shadow remembers it.
 struct Record {

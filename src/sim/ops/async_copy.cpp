@@ -41,6 +41,7 @@ Step start_copy(Warp &warp, const Instruction &instruction, Mask active) {
         AsyncCopy{&instruction, thread.groups + 1, static_cast<uint32_t>(targets[lane]), size, {}});
     if (const uint32_t bytes = source_size(warp, instruction, lane); bytes != 0) {
       allocation = &check_global(warp, lane, sources[lane], bytes, size);
+      warp.block.global_races.access(*allocation, warp.thread(lane), sources[lane], {instruction, Access::Read, bytes});
       std::memcpy(copy.data.data(), allocation->data + (sources[lane] - allocation->address), bytes);
       reading |= lane_bit(lane);
     }

@@ -21,7 +21,10 @@ constexpr uint32_t piece_bytes = 16;
 struct Piece {
   uint32_t shared;
   uint32_t size;
-  uint8_t *global;
+  const Allocation *allocation;
+  Value address;
+
+  uint8_t *global() const { return allocation->data + (address - allocation->address); }
 };
 
 struct Transfer {
@@ -31,13 +34,12 @@ struct Transfer {
 
 void add_piece(Warp &warp, int lane, Transfer &transfer, uint32_t shared, Value global, uint32_t size) {
   check_shared(warp, lane, shared, piece_bytes, piece_bytes);
-  uint8_t *data = nullptr;
+  const Allocation *allocation = nullptr;
   if (size != 0) {
-    const Allocation &allocation = check_global(warp, lane, global, size, piece_bytes);
-    warp.block.counter.of(allocation)[SYLVITE_SIM_BULK_COPY_BYTES] += size;
-    data = allocation.data + (global - allocation.address);
+    allocation = &check_global(warp, lane, global, size, piece_bytes);
+    warp.block.counter.of(*allocation)[SYLVITE_SIM_BULK_COPY_BYTES] += size;
   }
-  transfer.pieces.push_back({shared, size, data});
+  transfer.pieces.push_back({shared, size, allocation, global});
 }
 
 Transfer plan_linear(Warp &warp, const Instruction &instruction, int lane) {
@@ -127,7 +129,7 @@ void fill_piece(uint8_t *to, const Piece &piece, const TensorMap &map) {
   std::array<uint32_t, 4> words{};
   words.fill(map.fills_with_nan ? 0x7ff77ff7 : 0);
   if (piece.size != 0) {
-    std::memcpy(words.data(), piece.global, piece.size);
+    std::memcpy(words.data(), piece.global(), piece.size);
   }
   for (uint32_t i = 0; map.rounds_to_tf32 && i < piece.size / 4; i++) {
     words[i] = encode_float(tfloat_format, as_single(words[i]))
@@ -142,6 +144,10 @@ void load(Warp &warp, const Instruction &instruction, int lane, const Transfer &
   const Record write{&instruction, block.ordering.tick(), mbarrier.engine(), Access::BulkWrite};
   for (const Piece &piece : transfer.pieces) {
     block.shared.engine_write(warp.thread(lane), piece.shared, write);
+    if (piece.size != 0) {
+      block.global_races.access(*piece.allocation, warp.thread(lane), piece.address,
+                                {instruction, Access::Read, piece.size});
+    }
     fill_piece(block.shared.data(piece.shared), piece, transfer.map);
   }
   mbarrier.gathered().raise(mbarrier.engine(), write.time);
@@ -159,8 +165,10 @@ void store(Warp &warp, const Instruction &instruction, int lane, const Transfer 
   for (const Piece &piece : transfer.pieces) {
     if (piece.size != 0) {
       block.shared.engine_read(warp.thread(lane), piece.shared, read);
-      BulkStore &pending = thread.stores.emplace_back(BulkStore{read.time, piece.global, {}});
+      BulkStore &pending = thread.stores.emplace_back(BulkStore{read.time, piece.global(), {}});
       std::memcpy(pending.data.data(), block.shared.data(piece.shared), piece_bytes);
+      block.global_races.access(*piece.allocation, warp.thread(lane), piece.address,
+                                {instruction, Access::Write, piece_bytes, pending.data.data()});
     }
   }
 }

@@ -9,6 +9,9 @@ namespace sylvite::sim {
 
 namespace {
 
+enum : uint32_t { Noncoherent = FirstPrivateFlag };
+constexpr size_t widest_vector_bytes = 32;
+
 void synchronize_all(Warp &warp, Mask active, const Instruction &instruction, const Pointers &pointers, Access access) {
   for (const int lane : LanesOf(active)) {
     synchronize_through(warp, lane, instruction, pointers[lane], access);
@@ -19,9 +22,10 @@ template <class Element>
 Step load(Warp &warp, const Instruction &instruction, Mask active) {
   const size_t count = instruction.result_count;
   const Access access = instruction.has(Strong) ? Access::StrongRead : Access::Read;
+  const auto size = static_cast<uint32_t>(count * sizeof(Element));
   Pointers pointers;
   locate(warp, active, addresses_of(warp, instruction.addresses[0]),
-         {instruction, instruction.space, access, static_cast<uint32_t>(count * sizeof(Element))}, pointers);
+         {instruction, instruction.space, access, size, size, nullptr, instruction.has(Noncoherent)}, pointers);
   for (size_t i = 0; i < count; i++) {
     Lanes &result = warp.operand(instruction, i);
     for (const int lane : LanesOf(active)) {
@@ -41,14 +45,21 @@ template <class Element>
 Step store(Warp &warp, const Instruction &instruction, Mask active) {
   const size_t count = instruction.operands.size();
   const Access access = instruction.has(Strong) ? Access::StrongWrite : Access::Write;
-  Pointers pointers;
-  locate(warp, active, addresses_of(warp, instruction.addresses[0]),
-         {instruction, instruction.space, access, static_cast<uint32_t>(count * sizeof(Element))}, pointers);
+  const auto size = static_cast<uint32_t>(count * sizeof(Element));
+  std::array<Element, warp_size * widest_vector_bytes / sizeof(Element)> stored;
   for (size_t i = 0; i < count; i++) {
     const Lanes &values = warp.operand(instruction, i);
     for (const int lane : LanesOf(active)) {
-      const auto element = static_cast<Element>(values[lane]);
-      std::memcpy(pointers[lane] + i * sizeof element, &element, sizeof element);
+      stored[lane * count + i] = static_cast<Element>(values[lane]);
+    }
+  }
+  const auto *bytes = access == Access::Write ? reinterpret_cast<const uint8_t *>(stored.data()) : nullptr;
+  Pointers pointers;
+  locate(warp, active, addresses_of(warp, instruction.addresses[0]),
+         {instruction, instruction.space, access, size, size, bytes}, pointers);
+  for (size_t i = 0; i < count; i++) {
+    for (const int lane : LanesOf(active)) {
+      std::memcpy(pointers[lane] + i * sizeof(Element), &stored[lane * count + i], sizeof(Element));
     }
   }
   warp.block.note_progress();
@@ -66,7 +77,7 @@ Handler decode_load_or_store(Decoder &decoder) {
   instruction.set_if(decoder.take_ordering(), Strong);
   instruction.space = decoder.take_space();
   if (!stores && instruction.space == Space::Global) {
-    decoder.take("nc");
+    decoder.take_flag("nc", Noncoherent);
   }
   const bool has_policy = take_cache_hints(decoder);
   const uint32_t width = take_vector_width(decoder);
@@ -74,7 +85,7 @@ Handler decode_load_or_store(Decoder &decoder) {
   if (width * type.bytes() > 16) {
     decoder.require_target(100);
   }
-  if (width * type.bytes() > (instruction.space == Space::Shared ? 16 : 32)) {
+  if (width * type.bytes() > (instruction.space == Space::Shared ? 16 : widest_vector_bytes)) {
     decoder.reject("the vector is too wide");
   }
   if (stores) {
