@@ -51,6 +51,8 @@ endforeach()
 sylvite_shared_library(sylvite ${pass_sources} ${codegen_sources} ${compile_sources})
 add_library(sylvite::sylvite ALIAS sylvite)
 sylvite_export_only(sylvite cmake/sylvite.map)
+# The compile cache tells one build from another by this.
+target_link_options(sylvite PRIVATE LINKER:--build-id=sha1)
 # A compile spends its time in LLVM, so optimizing our passes harder would only slow the build.
 target_compile_options(sylvite PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(sylvite PUBLIC sylvite_runtime PRIVATE ${SYLVITE_LLVM_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})

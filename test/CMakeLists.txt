@@ -125,3 +125,7 @@ foreach(mode IN LISTS package_modes)
     -DSYLVITE_LLVM_CONFIG=${SYLVITE_LLVM_CONFIG})
   set_tests_properties(package.${mode} PROPERTIES ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
 endforeach()
+
+# No test may fill the user's compile cache, or pass because of what is in it.
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+set_property(TEST ${all_tests} APPEND PROPERTY ENVIRONMENT SYLVITE_CACHE=0)

@@ -8,8 +8,13 @@
 
 #include <benchmark/benchmark.h>
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
+#include <iostream>
+#include <sstream>
 
 namespace sylvite::apps::matmul {
 namespace {
@@ -17,6 +22,8 @@ namespace {
 constexpr const char *usage = R"(Usage: overhead_bench [FLAGS]
 
   func_to_ptx       Defines the ring matmul and compiles it to PTX for sm_90.
+  from_cache        Time from defining a matmul to having a Callable, in a new process that finds it in the compile
+                    cache. `ratio` is that of one that finds the cache empty, over it; `cpu_ratio` is in processor time.
 On a GPU:
   warm_callable     Host time of a call to a tiny pipeline. `ratio` is its cost over a bare cuLaunchKernel's.
   warm_realize      The same, through Func::realize.
@@ -48,13 +55,13 @@ constexpr const char *bare_kernel_ptx = R"(
 )";
 constexpr int tiny_size = 32;
 
-Matmul define_ring(const Problem &problem, const Target &target) {
+Matmul define(const std::string &name, const Problem &problem, const Target &target) {
   for (const Schedule &schedule : schedules()) {
-    if (schedule.name == "ring") {
+    if (schedule.name == name) {
       return schedule.define(problem, schedule.default_knobs(problem), target);
     }
   }
-  throw std::runtime_error("No schedule is named ring.");
+  throw std::runtime_error("No schedule is named " + name + ".");
 }
 
 template <class Body>
@@ -68,15 +75,72 @@ void func_to_ptx(benchmark::State &state) {
   const Target target("host-cuda-cuda_capability_90");
   std::vector<double> seconds;
   while (state.KeepRunning()) {
-    seconds.push_back(wall_seconds([&] { define_ring({4096, 4096, 4096}, target).c.compile_to_ptx(target); }));
+    seconds.push_back(wall_seconds([&] { define("ring", {4096, 4096, 4096}, target).c.compile_to_ptx(target); }));
   }
   state.counters["first_ms"] = seconds.front() * 1e3;
+}
+
+struct CompileCost {
+  double seconds = 0, cpu_seconds = 0;
+  int64_t hits = 0;
+};
+
+// What a new process does for from_cache. Starting the GPU's context is no part of a compile.
+void compile_once(const std::string &type) {
+  set_cache_enabled(true);
+  const Target target = device_target();
+  use_device();
+  const Problem problem{4096, 4096, 4096, type == "bf16" ? Precision::BF16 : Precision::F32};
+  const std::clock_t start = std::clock();
+  Callable multiply;
+  const double seconds = wall_seconds([&] {
+    const Matmul matmul = define(type == "bf16" ? "auto" : "ring", problem, target);
+    multiply = matmul.c.compile_to_callable({matmul.a, matmul.b}, target);
+  });
+  std::cout << seconds << " " << static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC << " "
+            << cache_statistics().hits << "\n";
+}
+
+CompileCost compile_in_new_process(const std::string &type, int64_t expected_hits) {
+  const std::string command = "/proc/" + std::to_string(getpid()) + "/exe --compile-once " + type;
+  char line[128] = "";
+  if (FILE *output = popen(command.c_str(), "r")) { // NOLINT(bugprone-command-processor): the words are ours.
+    line[std::fread(line, 1, sizeof line - 1, output)] = '\0';
+    pclose(output);
+  }
+  CompileCost cost;
+  if (!(std::istringstream(line) >> cost.seconds >> cost.cpu_seconds >> cost.hits) || cost.hits != expected_hits) {
+    throw std::runtime_error("A new process failed, or did not use the compile cache as expected.");
+  }
+  return cost;
+}
+
+void from_cache(benchmark::State &state, const std::string &type) {
+  std::string folder = std::filesystem::temp_directory_path() / "sylvite-XXXXXX";
+  if (mkdtemp(folder.data()) == nullptr) {
+    throw std::runtime_error("There is no temporary folder for the cache.");
+  }
+  setenv("SYLVITE_CACHE_DIR", folder.c_str(), 1);
+  unsetenv("SYLVITE_CACHE");
+  std::vector<double> compile_seconds, ratios, cpu_ratios;
+  while (state.KeepRunning()) {
+    const CompileCost miss = compile_in_new_process(type, 0), hit = compile_in_new_process(type, 1);
+    clear_cache();
+    state.SetIterationTime(hit.seconds);
+    compile_seconds.push_back(miss.seconds);
+    ratios.push_back(miss.seconds / hit.seconds);
+    cpu_ratios.push_back(miss.cpu_seconds / hit.cpu_seconds);
+  }
+  std::filesystem::remove(folder);
+  state.counters["compile_ms"] = median(compile_seconds) * 1e3;
+  state.counters["ratio"] = median(ratios);
+  state.counters["cpu_ratio"] = median(cpu_ratios);
 }
 
 void simulate_matmul(benchmark::State &state) {
   const Problem problem{256, 256, 256};
   const Target target = device_target();
-  const Matmul matmul = define_ring(problem, target);
+  const Matmul matmul = define("ring", problem, target);
   const Callable multiply = matmul.c.compile_to_callable({matmul.a, matmul.b}, target);
   Operands operands(problem);
   const auto run = [&] {
@@ -160,15 +224,27 @@ int run(int argc, char **argv) {
   bool wants_help = false;
   Flags flags;
   flags.add_switch("help", "Show this.", wants_help);
+  std::string type_to_compile;
+  flags.add("compile-once", "TYPE", "For from_cache.", [&](const std::string &type) { type_to_compile = type; });
   const std::vector<std::string> benchmark_flags = flags.parse(argc, argv);
   if (wants_help) {
     std::fputs(usage, stdout);
     return 0;
   }
   fall_back_to_simulator();
+  if (!type_to_compile.empty()) {
+    compile_once(type_to_compile);
+    return 0;
+  }
 
   using benchmark::RegisterBenchmark;
   RegisterBenchmark("func_to_ptx", func_to_ptx)->Iterations(5)->Unit(benchmark::kMillisecond);
+  for (const std::string type : {"f32", "bf16"}) {
+    RegisterBenchmark(("from_cache/" + type).c_str(), from_cache, type)
+        ->UseManualTime()
+        ->Iterations(7)
+        ->Unit(benchmark::kMillisecond);
+  }
   if (on_simulator()) {
     RegisterBenchmark("simulate_matmul", simulate_matmul)
         ->UseManualTime()

@@ -1,5 +1,7 @@
 #include "support/flags.h"
 
+#include <sylvite/cache.h>
+
 #include <getopt.h>
 
 #include <algorithm>
@@ -117,6 +119,8 @@ int parse_int(const std::string &text, int minimum) {
 int run_main(const char *program, const std::function<int()> &body) {
   // Results should survive being piped from a run that is cut short.
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  // A sweep over schedules would push the user's own pipelines out of the cache, and a timed compile must be one.
+  set_cache_enabled(false);
   try {
     return body();
   } catch (const UsageError &error) {

@@ -20,7 +20,7 @@ llvm::Constant *describe_kernels(llvm::Module &module, HostContext &context, con
                                  const CodeOptions &options) {
   llvm::IRBuilder<> builder(module.getContext());
   llvm::Constant *version =
-      llvm::ConstantStruct::getAnon({context.text(module, ptx), builder.getInt32(context.kernels->capability()),
+      llvm::ConstantStruct::getAnon({constant_text(module, ptx), builder.getInt32(context.kernels->capability()),
                                      builder.getInt32(context.kernels->is_exact())});
   std::vector<llvm::Constant *> kernels;
   for (const KernelInfo &kernel : context.kernels->kernels()) {
@@ -67,7 +67,8 @@ Code generate_code(std::span<const Module> modules, const CodeOptions &options) 
                        module,
                        machine.capabilities(),
                        kernels ? &*kernels : nullptr,
-                       runtime_module};
+                       runtime_module,
+                       options.make_bitcode ? nullptr : &code.texts};
   };
   for (size_t i = 0; i < modules.size(); i++) {
     if (kernels) {

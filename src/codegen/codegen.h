@@ -40,7 +40,10 @@ struct Code {
   std::vector<KernelInfo> kernels;
   /// A position-independent object file, with the PTX in it.
   std::string object;
-  /// The same before it is optimized.
+  /// The object's texts that have generated names, which it imports as `text_symbol(index)`. So it does not depend on
+  /// the numbers in those names, and the cache can use it for a pipeline that has others.
+  std::vector<std::string> texts;
+  /// The object before it is optimized, with all its texts.
   std::string bitcode;
   /// Whether later GPUs cannot run the PTX, as with sm_90a.
   bool is_for_one_generation = false;
@@ -56,6 +59,10 @@ struct Code {
   Report report;
   bool fails_on_spill = false;
 };
+
+inline std::string text_symbol(size_t index) {
+  return "sylvite.text." + std::to_string(index);
+}
 
 Code generate_code(const Module &module, const CodeOptions &options = {});
 /// Several pipelines for one target, whose kernels go into one PTX module.

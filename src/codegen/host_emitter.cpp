@@ -10,10 +10,18 @@
 
 namespace sylvite::ir {
 
+llvm::Constant *constant_text(llvm::Module &module, const std::string &contents) {
+  return llvm::IRBuilder<>(module.getContext()).CreateGlobalString(contents, "", 0, &module);
+}
+
 llvm::Constant *HostContext::text(llvm::Module &host_module, const std::string &contents) {
   llvm::Constant *&known = texts[contents];
-  if (!known) {
-    known = llvm::IRBuilder<>(host_module.getContext()).CreateGlobalString(contents, "", 0, &host_module);
+  if (!known && imported_texts && has_generated_name(contents)) {
+    known = host_module.getOrInsertGlobal(text_symbol(imported_texts->size()),
+                                          llvm::Type::getInt8Ty(host_module.getContext()));
+    imported_texts->push_back(contents);
+  } else if (!known) {
+    known = constant_text(host_module, contents);
   }
   return known;
 }

@@ -12,13 +12,18 @@ struct HostContext : EmitContext {
   /// Null without CUDA. The variable is the `sylvite_rt_module`.
   KernelModule *kernels = nullptr;
   llvm::GlobalVariable *runtime_module = nullptr;
+  /// Code::texts, or null if the module must hold all of its own.
+  std::vector<std::string> *imported_texts = nullptr;
   /// By each Array's id: its use in the whole pipeline.
   std::unordered_map<uint64_t, ArrayUse> array_uses = {};
   std::unordered_map<std::string, llvm::Constant *> texts = {};
 
-  /// A null-terminated constant.
+  /// A null-terminated name or message.
   llvm::Constant *text(llvm::Module &host_module, const std::string &contents);
 };
+
+/// The address of exactly these bytes and a null.
+llvm::Constant *constant_text(llvm::Module &module, const std::string &contents);
 
 /// The address of a constant array.
 llvm::Constant *constant_table(llvm::Module &module, llvm::Type *row, const std::vector<llvm::Constant *> &rows);

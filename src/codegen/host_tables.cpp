@@ -24,7 +24,7 @@ llvm::Constant *describe_linkage(llvm::Module &module, HostContext &context, con
   std::vector<llvm::Constant *> inputs, slots, counted;
   for (const DeviceCode &code : options.linked_code) {
     if (code.kind() != DeviceCode::Kind::Bitcode) {
-      llvm::Constant *bytes = text(code.bytes());
+      llvm::Constant *bytes = constant_text(module, code.bytes());
       llvm::cast<llvm::GlobalVariable>(bytes)->setAlignment(llvm::Align(16));
       inputs.push_back(llvm::ConstantStruct::getAnon({text(code.name()), bytes, builder.getInt64(code.bytes().size()),
                                                       builder.getInt64(static_cast<int>(code.kind()))}));
@@ -40,7 +40,7 @@ llvm::Constant *describe_linkage(llvm::Module &module, HostContext &context, con
   }
   counted.reserve(bank.counted.size());
   for (const std::string &name : bank.counted) {
-    counted.push_back(text(name));
+    counted.push_back(constant_text(module, name));
   }
   return table({llvm::ConstantStruct::getAnon(
       {table(inputs), builder.getInt64(inputs.size()), table(slots), builder.getInt64(slots.size()),

@@ -17,22 +17,37 @@ bool is_letter(char c) {
 
 } // namespace
 
-std::string StableNames::operator()(const std::string &name) {
+std::string replace_generated_names(const std::string &text, Callback<std::string(const std::string &)> replacement) {
   std::string result;
-  size_t word = 0;
-  for (size_t i = 0; i < name.size();) {
-    size_t end = i + 1;
-    while (name[i] == '$' && end < name.size() && is_digit(name[end])) {
+  size_t copied = 0;
+  for (size_t mark = text.find('$'); mark != std::string::npos; mark = text.find('$', mark + 1)) {
+    size_t start = mark, end = mark + 1;
+    while (start > 0 && is_letter(text[start - 1])) {
+      start--;
+    }
+    while (end < text.size() && is_digit(text[end])) {
       end++;
     }
-    result += name[i];
-    if (end > i + 1) {
-      result += std::to_string(numbers_.try_emplace(name.substr(word, end - word), numbers_.size()).first->second);
+    if (start < mark && end > mark + 1) {
+      result.append(text, copied, start - copied).append(replacement(text.substr(start, end - start)));
+      copied = end;
     }
-    word = is_letter(name[i]) ? word : end;
-    i = end;
   }
-  return result;
+  return result.append(text, copied);
+}
+
+bool has_generated_name(const std::string &text) {
+  return replace_generated_names(text, [](const std::string &) { return std::string(); }).size() < text.size();
+}
+
+std::string StableNames::operator()(const std::string &name) {
+  return replace_generated_names(name, [&](const std::string &generated) {
+    const auto [known, is_new] = numbers_.try_emplace(generated, originals_.size());
+    if (is_new) {
+      originals_.push_back(generated);
+    }
+    return generated.substr(0, generated.find('$') + 1) + std::to_string(known->second);
+  });
 }
 
 std::string as_identifier(const std::string &name) {

@@ -9,11 +9,14 @@
 #include <unistd.h>
 
 #include "codegen/names.h"
+#include "compile/cache/cache.h"
 #include "compile/link_modules.h"
 #include "compile/measure_kernels.h"
 #include "compile/passes.h"
+#include "compile/placement_files.h"
 #include "compile/targets.h"
 #include "ir/support.h"
+#include "sylvite/compile_options.h"
 
 namespace sylvite::ir {
 
@@ -24,9 +27,14 @@ class Dump {
 public:
   explicit Dump(const std::string &pipeline) {
     static std::atomic<int> compiles = 0;
-    if (const char *folder = std::getenv("SYLVITE_DUMP"); folder && *folder) {
-      stem_ = std::filesystem::path(folder) / concat(as_identifier(pipeline), "-", getpid(), "-", compiles++);
+    if (!folder().empty()) {
+      stem_ = folder() / concat(as_identifier(pipeline), "-", getpid(), "-", compiles++);
     }
+  }
+
+  static std::filesystem::path folder() {
+    const char *path = std::getenv("SYLVITE_DUMP");
+    return path != nullptr ? path : "";
   }
 
   bool wanted() const { return !stem_.empty(); }
@@ -44,13 +52,16 @@ private:
   std::filesystem::path stem_;
 };
 
-/// Lowers the programs, and passes on the modules with the start of their report.
-void with_lowered(std::vector<Program> programs, const Target &target,
-                  Callback<void(std::vector<Module> &, Report &, const Dump &)> use) {
+void check_target(const Target &target) {
   check_supported(target);
   if (target.has_feature(Target::Debug)) {
     warn("The target feature debug logs nothing. Set SYLVITE_DUMP to a folder to see the generated code.");
   }
+}
+
+/// Lowers the programs, and passes on the modules with the start of their report.
+void with_lowered(std::vector<Program> programs, const Target &target,
+                  Callback<void(std::vector<Module> &, Report &, const Dump &)> use) {
   Dump dump(programs[0].name);
   run_on_large_stack([&] {
     Report report;
@@ -81,7 +92,25 @@ std::vector<Program> alone(Program program) {
   return programs;
 }
 
+/// Uses up the programs.
+Code compile_anew(CompileRequest &request) {
+  Code code;
+  with_lowered(std::move(request.programs), request.target,
+               [&](std::vector<Module> &modules, Report &report, const Dump &dump) {
+                 code = link_modules(modules, request, std::move(report));
+                 if (dump.wanted() && !code.ptx.empty()) {
+                   dump.write(".ptx", code.ptx);
+                 }
+               });
+  return code;
+}
+
 } // namespace
+
+bool may_use_cache(bool is_ahead_of_time) {
+  const char *verifies = std::getenv("SYLVITE_VERIFY");
+  return !is_ahead_of_time && Dump::folder().empty() && (verifies == nullptr || std::string_view(verifies) != "1");
+}
 
 void warn(const std::string &message) {
   std::fprintf(stderr, "Warning: %s\n", message.c_str());
@@ -92,13 +121,18 @@ Code compile(Program program, const Target &target, const CodeOptions &options) 
 }
 
 Code compile(std::vector<Program> programs, const Target &target, const CodeOptions &options) {
-  Code code;
-  with_lowered(std::move(programs), target, [&](std::vector<Module> &modules, Report &report, const Dump &dump) {
-    code = link_modules(modules, options, std::move(report));
-    if (dump.wanted() && !code.ptx.empty()) {
-      dump.write(".ptx", code.ptx);
+  check_target(target);
+  CompileRequest request{std::move(programs), target, options};
+  if (target.has_feature(Target::CUDA)) {
+    const auto &asked = request.programs[0].options;
+    const Placement placement = asked ? asked->placement : Placement();
+    request.rules = gather_rules(placement);
+    if (!placement.profile.empty()) {
+      request.profile = read_profile(placement.profile);
     }
-  });
+  }
+  Code code = may_use_cache(options.make_bitcode) ? cached_code(request, [&] { return compile_anew(request); })
+                                                  : compile_anew(request);
   // Code for the JIT is checked once it is loaded, since the driver may know better.
   if (options.make_bitcode || (!options.make_object && code.fails_on_spill)) {
     check_spills(code, nullptr);
@@ -107,6 +141,7 @@ Code compile(std::vector<Program> programs, const Target &target, const CodeOpti
 }
 
 std::string compile_to_text(Program program, const Target &target) {
+  check_target(target);
   std::string text;
   with_lowered(alone(std::move(program)), target,
                [&](std::vector<Module> &modules, Report &, const Dump &) { text = concat(modules[0].body); });

@@ -33,9 +33,9 @@ LLVMOrcLLJITRef create_jit() {
   return jit;
 }
 
-void *resolve(const std::string &name, const std::map<std::string, JITExtern> &externs) {
-  if (auto found = externs.find(name); found != externs.end()) {
-    return found->second.address;
+void *resolve(const std::string &name, const std::map<std::string, void *> &supplied) {
+  if (auto found = supplied.find(name); found != supplied.end()) {
+    return found->second;
   }
   for (const sylvite_rt_symbol *symbol = sylvite_rt_symbols(); symbol->name; symbol++) {
     if (name == symbol->name) {
@@ -51,14 +51,14 @@ void *resolve(const std::string &name, const std::map<std::string, JITExtern> &e
 
 /// The address of each symbol that the object uses but does not define.
 std::vector<std::pair<std::string, void *>> imports_of(const std::string &object,
-                                                       const std::map<std::string, JITExtern> &externs) {
+                                                       const std::map<std::string, void *> &supplied) {
   std::vector<std::pair<std::string, void *>> imports;
   auto file = checked(llvm::object::ObjectFile::createObjectFile(llvm::MemoryBufferRef(object, "pipeline")));
   for (const llvm::object::SymbolRef &symbol : file->symbols()) {
     std::string name = checked(symbol.getName()).str();
     bool is_undefined = (checked(symbol.getFlags()) & llvm::object::SymbolRef::SF_Undefined) != 0;
     if (is_undefined && !name.empty() && name != "_GLOBAL_OFFSET_TABLE_") {
-      imports.emplace_back(name, resolve(name, externs));
+      imports.emplace_back(name, resolve(name, supplied));
     }
   }
   return imports;
@@ -67,11 +67,18 @@ std::vector<std::pair<std::string, void *>> imports_of(const std::string &object
 } // namespace
 
 LoadedCode::LoadedCode(const Code &code, const std::map<std::string, JITExtern> &externs)
-    : jit_(create_jit(), [](LLVMOrcLLJITRef jit) { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }) {
+    : texts_(code.texts), jit_(create_jit(), [](LLVMOrcLLJITRef jit) { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }) {
   LLVMOrcLLJITRef jit = jit_.get();
   LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
+  std::map<std::string, void *> supplied;
+  for (const auto &[name, function] : externs) {
+    supplied[name] = function.address;
+  }
+  for (size_t i = 0; i < texts_.size(); i++) {
+    supplied[text_symbol(i)] = texts_[i].data();
+  }
   std::vector<LLVMOrcCSymbolMapPair> symbols;
-  for (const auto &[name, address] : imports_of(code.object, externs)) {
+  for (const auto &[name, address] : imports_of(code.object, supplied)) {
     LLVMJITSymbolFlags flags{LLVMJITSymbolGenericFlagsExported, 0};
     symbols.push_back({LLVMOrcLLJITMangleAndIntern(jit, name.c_str()), {reinterpret_cast<uintptr_t>(address), flags}});
   }

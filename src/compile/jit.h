@@ -26,6 +26,8 @@ public:
   sylvite_rt_module *kernels() const { return kernels_; }
 
 private:
+  /// The code points into these.
+  std::vector<std::string> texts_;
   std::unique_ptr<LLVMOrcOpaqueLLJIT, void (*)(LLVMOrcOpaqueLLJIT *)> jit_;
   std::vector<EntryPoint> entries_;
   sylvite_rt_module *kernels_ = nullptr;

@@ -4,9 +4,7 @@
 
 #include "codegen/names.h"
 #include "codegen/stopwatch.h"
-#include "compile/compile.h"
 #include "compile/linked_symbols.h"
-#include "compile/placement_files.h"
 #include "compile/quiet_call.h"
 #include "ir/traverse.h"
 #include "sylvite/compile_options.h"
@@ -76,7 +74,8 @@ void add_warnings(Report &report, const std::vector<std::string> &warnings) {
   }
 }
 
-Code link_modules(std::vector<Module> &modules, CodeOptions options, Report report) {
+Code link_modules(std::vector<Module> &modules, const CompileRequest &request, Report report) {
+  CodeOptions options = request.options;
   const CompileOptions asked = modules[0].program.options ? *modules[0].program.options : CompileOptions();
   Stopwatch stopwatch;
   options.linked_code = asked.linked_code;
@@ -88,11 +87,8 @@ Code link_modules(std::vector<Module> &modules, CodeOptions options, Report repo
     if (!symbols.opaque_inputs.empty() && options.make_object && !options.make_bitcode) {
       count_opaque_constants(modules, options, symbols);
     }
-    const Placement &placement = asked.placement;
-    options.bank =
-        pack_constants({std::move(tables), symbols.constants, placement, gather_rules(placement),
-                        placement.profile.empty() ? std::map<std::string, uint64_t>() : read_profile(placement.profile),
-                        options.make_bitcode});
+    options.bank = pack_constants(
+        {std::move(tables), symbols.constants, asked.placement, request.rules, request.profile, options.make_bitcode});
     add_warnings(report, options.bank.warnings);
   }
   report.passes.push_back({"pack_constants", stopwatch.lap()});

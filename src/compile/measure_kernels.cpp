@@ -8,6 +8,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Program.h>
 
+#include "compile/cache/cache.h"
 #include "compile/link_modules.h"
 #include "compile/quiet_call.h"
 
@@ -93,13 +94,12 @@ std::string find_ptxas() {
 }
 
 /// What `ptxas -v` prints, if it is there and succeeds.
-std::optional<std::string> run_ptxas(const Code &code) {
-  const std::string program = find_ptxas();
+std::optional<std::string> run_ptxas(const std::string &program, const Code &code) {
   llvm::SmallString<128> input, output, log;
   std::array<llvm::FileRemover, 3> removers;
   size_t made = 0;
   for (llvm::SmallString<128> *path : {&input, &output, &log}) {
-    if (program.empty() || llvm::sys::fs::createTemporaryFile("sylvite", "ptx", *path)) {
+    if (llvm::sys::fs::createTemporaryFile("sylvite", "ptx", *path)) {
       return std::nullopt;
     }
     removers[made++].setFile(*path);
@@ -117,8 +117,21 @@ std::optional<std::string> run_ptxas(const Code &code) {
   return printed ? std::optional((*printed)->getBuffer().str()) : std::nullopt;
 }
 
+std::optional<std::string> ptxas_log(const Code &code) {
+  const std::string program = find_ptxas();
+  llvm::sys::fs::file_status file;
+  if (llvm::sys::fs::status(program, file)) {
+    return std::nullopt;
+  }
+  const auto ask = [&] { return run_ptxas(program, code); };
+  // The PTX has its architecture and its imports, from which the flags follow.
+  const std::string question = concat("ptxas ", program, '\0', file.getSize(), " ",
+                                      file.getLastModificationTime().time_since_epoch().count(), " ", code.ptx);
+  return may_use_cache(!code.bitcode.empty()) ? cached_answer(question, ask) : ask();
+}
+
 bool ask_ptxas(Report &report, const Code &code) {
-  const std::optional<std::string> log = run_ptxas(code);
+  const std::optional<std::string> log = ptxas_log(code);
   if (!log) {
     return false;
   }

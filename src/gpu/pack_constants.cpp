@@ -1,14 +1,13 @@
 #include "gpu/pack_constants.h"
 
 #include <algorithm>
-#include <cstring>
 #include <set>
 
 #include <fnmatch.h>
 
 #include "gpu/choose_tables.h"
+#include "gpu/known_buffers.h"
 #include "ir/support.h"
-#include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
 
@@ -25,24 +24,8 @@ bool matches(const std::string &pattern, const Table &table) {
   return false;
 }
 
-bool have_one_span(const Table &a, const Table &b) {
-  return a.known != nullptr && b.known != nullptr && a.bytes == b.bytes && a.array->type == b.array->type &&
-         a.known->begin_offset() == b.known->begin_offset();
-}
-
-bool are_one_buffer(const Table &a, const Table &b) {
-  return have_one_span(a, b) && a.known->host == b.known->host &&
-         (a.known->host != nullptr || a.known->device == b.known->device);
-}
-
-bool have_equal_contents(const Table &a, const Table &b) {
-  // The bytes between a sparse buffer's elements are not its own.
-  auto is_readable = [](const sylvite_buffer_t &buffer) {
-    return buffer.host != nullptr && buffer.size_in_bytes() == buffer.number_of_elements() * buffer.type.bytes() &&
-           sylvite_copy_to_host(nullptr, const_cast<sylvite_buffer_t *>(&buffer)) == 0;
-  };
-  return have_one_span(a, b) && a.bytes <= constant_bank_bytes && is_readable(*a.known) && is_readable(*b.known) &&
-         std::memcmp(a.known->begin(), b.known->begin(), a.known->size_in_bytes()) == 0;
+bool are_known(const Table &a, const Table &b) {
+  return a.known != nullptr && b.known != nullptr;
 }
 
 /// Tables that are stored once, or not at all.
@@ -79,7 +62,9 @@ public:
     for (const Table &table : request_.tables) {
       groups_.push_back({{&table}});
     }
-    merge([](const TableGroup &a, const TableGroup &b) { return are_one_buffer(a.first(), b.first()); });
+    merge([](const TableGroup &a, const TableGroup &b) {
+      return are_known(a.first(), b.first()) && are_one_buffer(*a.first().known, *b.first().known);
+    });
     for (TableGroup &group : groups_) {
       decide(group);
     }
@@ -144,7 +129,8 @@ private:
   }
 
   static bool are_interchangeable(const TableGroup &a, const TableGroup &b) {
-    return a.wanted != MemoryType::Global && a.wanted == b.wanted && have_equal_contents(a.first(), b.first());
+    return a.wanted != MemoryType::Global && a.wanted == b.wanted && are_known(a.first(), b.first()) &&
+           have_equal_contents(*a.first().known, *b.first().known);
   }
 
   /// What the schedules and then the rules say.

@@ -24,6 +24,7 @@ public:
 int main(int argc, char **argv) {
   testing::InitGoogleMock(&argc, argv);
   setenv("SYLVITE_VERIFY", "1", 0);
+  setenv("SYLVITE_CACHE", "0", 0);
   sylvite::test::choose_device();
   if (sylvite::test::on_simulator()) {
     testing::UnitTest::GetInstance()->listeners().Append(new SkipHardwareTests);
