@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "arith/data.h"
 #include "arith/prove.h"
 #include "ir/build.h"
 
@@ -63,6 +64,8 @@ Range range_of_operation(Context &context, const Expr &e) {
   switch (e.op()) {
   case Op::Cast:
     return is_exact_cast(context, e) ? intersect(operand(0), Range::of(e[0].type())) : anything(type);
+  case Op::Reinterpret:
+    return is_data_mark(e) ? operand(0) : anything(type);
   case Op::Math:
     return range_of_math(context, e);
   case Op::Select:

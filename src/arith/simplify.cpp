@@ -124,6 +124,9 @@ Expr simplify_sum(Context &context, const Expr &e) {
 
 Expr simplify_cast(Context &context, const Expr &e) {
   const Expr &value = e[0];
+  if (is_data_mark(e)) {
+    return is_data_mark(value) ? value : e;
+  }
   if (value.type() == e.type()) {
     return value;
   }
@@ -189,7 +192,7 @@ Expr simplify_integer_arithmetic(Context &context, const Expr &e) {
   if ((is_mask || e.op() == Op::Mod) && range_of(context, a).is_within(0, is_mask ? number : number - 1)) {
     return a;
   }
-  if (is_index_type(e.type()) && !a->reads_memory) {
+  if (is_index_type(e.type()) && !is_data(a)) {
     if (is_mask && number < INT32_MAX) {
       return simplify(context, a % constant(e.type(), number + 1));
     }
@@ -319,9 +322,9 @@ Expr simplify_keeping_clamps(Context &context, const Expr &e) {
 }
 
 bool may_rearrange(Context &context, const Linear &form) {
-  auto is_data = [](const Linear::Term &term) { return term.atom->reads_memory; };
+  auto has_data = [](const Linear::Term &term) { return is_data(term.atom); };
   constexpr int64_t small = int64_t{1} << 29;
-  return std::none_of(form.terms.begin(), form.terms.end(), is_data) ||
+  return std::none_of(form.terms.begin(), form.terms.end(), has_data) ||
          range_of_terms(context, form).is_within(-small, small);
 }
 
@@ -335,7 +338,7 @@ Expr finish_sum(Context &context, Linear form, const Expr &fallback) {
     return fallback;
   }
   // The ends of a tile are often clamps that differ by a constant.
-  auto is_clamp = [](const Linear::Term &term) { return is_extreme(term.atom) && !term.atom->reads_memory; };
+  auto is_clamp = [](const Linear::Term &term) { return is_extreme(term.atom) && !is_data(term.atom); };
   if (std::count_if(form.terms.begin(), form.terms.end(), is_clamp) > 1) {
     if (Range range = range_of(context, form); range.is_point() && range.fits(form.type)) {
       return constant(form.type, range.min);

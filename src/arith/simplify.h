@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arith/context.h"
+#include "arith/data.h"
 
 namespace sylvite::ir {
 

@@ -35,12 +35,12 @@ bool is_index_inequality(const Expr &e) {
 
 bool is_rearranged(Context &context, const Expr &e) {
   return is_index_type(e[0].type()) &&
-         (!e->reads_memory || (may_rearrange(context, short_form(e[0])) && may_rearrange(context, short_form(e[1]))));
+         (!is_data(e) || (may_rearrange(context, short_form(e[0])) && may_rearrange(context, short_form(e[1]))));
 }
 
 /// x / k + c <= 0 is a bound on x.
 void remove_division(Linear &form) {
-  if (form.terms.size() != 1 || form.terms[0].atom.op() != Op::Div || form.terms[0].atom->reads_memory) {
+  if (form.terms.size() != 1 || form.terms[0].atom.op() != Op::Div || is_data(form.terms[0].atom)) {
     return;
   }
   const auto &[atom, sign] = form.terms[0];
@@ -192,7 +192,7 @@ Expr negated_comparison(const Expr &e) {
 
 Expr opposite_comparison(const Expr &e) {
   Expr opposite =
-      is_index_inequality(e) && !e->reads_memory ? write_comparison(Op::LessEqual, difference_of(e) * -1 + 1) : Expr();
+      is_index_inequality(e) && !is_data(e) ? write_comparison(Op::LessEqual, difference_of(e) * -1 + 1) : Expr();
   return opposite.defined() ? opposite : negated_comparison(e);
 }
 

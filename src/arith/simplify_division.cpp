@@ -198,7 +198,7 @@ Linear guess_quotient(const Linear &numerator, const Linear &divisor) {
 Expr divide_by_variable(Context &context, const Expr &e) {
   Linear numerator = short_form(e[0]);
   Linear divisor = short_form(e[1]);
-  if (divisor.terms.empty() || e->reads_memory || !proves_at_most_zero(context, divisor * -1 + 1)) {
+  if (divisor.terms.empty() || is_data(e) || !proves_at_most_zero(context, divisor * -1 + 1)) {
     return e;
   }
   Linear guess = guess_quotient(numerator, divisor);
@@ -284,7 +284,7 @@ bool recombine_divisions(Context &context, Linear &form) {
   for (const Linear::Term &term : form.terms) {
     const Expr &atom = term.atom;
     std::optional<Linear> change;
-    if (atom.op() == Op::Mod && !atom->reads_memory && range_of(context, atom[1]).min > 0) {
+    if (atom.op() == Op::Mod && !is_data(atom) && range_of(context, atom[1]).min > 0) {
       auto may_be_above = [&](const Linear::Term &other) {
         return other.atom != atom && divides(other) && (mask_of(other.atom) & mask_of(atom)) != 0 &&
                other.coefficient % term.coefficient == 0;

@@ -200,7 +200,7 @@ Expr simplify_extreme(Context &context, const Expr &e) {
     return e;
   }
   // Data may be too large to rearrange, and a Likely mark must stay an operand of its own.
-  if (is_index_type(e.type()) && !e->reads_memory && !contains_op(e, Op::Likely)) {
+  if (is_index_type(e.type()) && !is_data(e) && !contains_op(e, Op::Likely)) {
     ExtremeList list(context, e.op());
     list.add(short_form(a));
     list.add(short_form(b));

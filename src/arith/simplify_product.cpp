@@ -19,7 +19,7 @@ bool has_offset(const Expr &e) {
 }
 
 void append_factors(const Expr &e, std::vector<Expr> &factors) {
-  if (e.op() == Op::Mul && !is_sum(e) && !has_offset(e[0]) && !has_offset(e[1]) && !e->reads_memory &&
+  if (e.op() == Op::Mul && !is_sum(e) && !has_offset(e[0]) && !has_offset(e[1]) && !is_data(e) &&
       factors.size() <= most_factors && e->depth <= 4 * most_factors) {
     append_factors(e[0], factors);
     append_factors(e[1], factors);
@@ -88,7 +88,7 @@ Linear multiply(const Linear &a, const Linear &b) {
 }
 
 Expr simplify_product(Context &context, const Expr &e) {
-  if (e->reads_memory) {
+  if (is_data(e)) {
     return e;
   }
   Linear product = multiply(short_form(e[0]), short_form(e[1]));

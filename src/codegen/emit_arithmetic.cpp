@@ -6,6 +6,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include "arith/data.h"
 #include "ir/build.h"
 
 namespace sylvite::ir {
@@ -38,8 +39,8 @@ llvm::Value *Emitter::compute_integer(const Expr &e) {
   }
   Value *a = value_of(e[0]), *b = value_of(e[1]);
   bool is_signed = e[0].type().is_int();
-  // Only index arithmetic gains from the promise, and data that overflows should not spoil more than its own result.
-  bool never_wraps = is_signed && e.type().bits() >= 32 && !e->reads_memory;
+  // Only index arithmetic gains from the promise. A regrouped sum of data may wrap on its way to the right result.
+  bool never_wraps = is_signed && e.type().bits() >= 32 && !is_data(e);
   switch (e.op()) {
   case Op::Add:
     return builder_.CreateAdd(a, b, "", false, never_wraps);

@@ -169,6 +169,20 @@ llvm::AllocaInst *Emitter::entry_alloca(llvm::Type *type) {
   return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
 }
 
+llvm::Value *Emitter::marked_as_extern(llvm::CallInst *call, const Expr &e) {
+  // The user may have replaced a function that LLVM thinks it knows.
+  call->addFnAttr(llvm::Attribute::NoBuiltin);
+  for (unsigned i = 0; i < call->arg_size(); i++) {
+    if (Type operand = e[i].type(); operand.bits() < 32) {
+      call->addParamAttr(i, operand.is_int() ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
+    }
+  }
+  if (e->payload == 0) {
+    call->setOnlyReadsMemory();
+  }
+  return call;
+}
+
 Emitter::Message Emitter::message_of(const std::vector<Expr> &parts, size_t first) {
   Message message;
   for (size_t i = first; i < parts.size(); i++) {

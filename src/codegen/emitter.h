@@ -81,6 +81,8 @@ protected:
   /// Gives `e` a value until the current Scope ends.
   void bind(const Expr &e, Value *value);
   bool is_strict(const Expr &e) const { return e->strict || context_.strict_float; }
+  /// Gives the call of a user's function the attributes that its Call, `e`, implies.
+  static Value *marked_as_extern(llvm::CallInst *call, const Expr &e);
   Message message_of(const std::vector<Expr> &parts, size_t first = 0);
 
   // Memory.

@@ -299,17 +299,7 @@ llvm::Value *HostEmitter::call_extern(const Expr &e) {
   }
   llvm::FunctionType *type = llvm::FunctionType::get(type_of(e.type()), signature, false);
   llvm::CallInst *call = builder_.CreateCall(module_.getOrInsertFunction(name, type), arguments);
-  // The user may have replaced a function that LLVM thinks it knows.
-  call->addFnAttr(llvm::Attribute::NoBuiltin);
-  for (unsigned i = 0; i < arguments.size(); i++) {
-    if (Type operand = e[i].type(); operand.bits() < 32) {
-      call->addParamAttr(i, operand.is_int() ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
-    }
-  }
-  if (e->payload == 0) {
-    call->setOnlyReadsMemory();
-  }
-  return call;
+  return marked_as_extern(call, e);
 }
 
 } // namespace sylvite::ir

@@ -96,18 +96,9 @@ llvm::Value *KernelEmitter::call_device_function(const Expr &e) {
                "already taken.");
   }
   llvm::CallInst *call = builder_.CreateCall(function, arguments);
-  // It may shuffle, or be a function that LLVM thinks it knows.
+  // It may shuffle.
   call->setConvergent();
-  call->addFnAttr(llvm::Attribute::NoBuiltin);
-  for (unsigned i = 0; i < arguments.size(); i++) {
-    if (Type operand = e[i].type(); operand.bits() < 32) {
-      call->addParamAttr(i, operand.is_int() ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
-    }
-  }
-  if (e->payload == 0) {
-    call->setOnlyReadsMemory();
-  }
-  return call;
+  return marked_as_extern(call, e);
 }
 
 } // namespace sylvite::ir

@@ -26,6 +26,7 @@
 #include "lower/fold_storage.h"
 #include "lower/fork_tasks.h"
 #include "lower/inline_functions.h"
+#include "lower/mark_data.h"
 #include "lower/partition_loops.h"
 #include "lower/require_positive_factors.h"
 #include "lower/size_storage.h"
@@ -49,6 +50,7 @@ constexpr Pass passes[] = {
     {"place_extern_stages", place_extern_stages},
     {"inline_functions", inline_functions},
     {"bound_indices", bound_indices},
+    {"mark_data", mark_data},
     {"build_loop_nests", build_loop_nests},
     {"trace_funcs", trace_funcs},
     {"fold_storage", fold_storage},

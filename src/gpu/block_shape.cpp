@@ -66,6 +66,11 @@ private:
       return;
     }
     thread_loops.push_back(concat(loop.variable, " < ", loop.extent));
+    if (loop.kind == LoopKind::GPULane && shape.has_warpgroups) {
+      user_error(
+          "The loop ", loop.variable, " comes from gpu_lanes or gpu_reduce, which are unsupported in a kernel ",
+          "with gpu_warpgroups. Use gpu_threads and GPUShared, or give it a kernel of its own with compute_root().");
+    }
     if (loop.kind == LoopKind::GPULane && axis_of(loop) > 0) {
       user_error("The gpu_lane loop ", loop.variable, " has another thread loop inside it. Reorder it inwards.");
     }

@@ -209,8 +209,6 @@ private:
   }
 
   Stmt give_copies(Allocate allocate, const Threads &threads, bool for_every_thread) {
-    // Among warpgroups, lanes are not the rows of the block.
-    allocate.is_shared_by_lanes = allocate.is_shared_by_lanes && !shape_.has_warpgroups;
     bool is_global = allocate.array->memory == MemoryType::Global;
     if (!is_global && !is_shared(allocate.array->memory)) {
       return allocate;

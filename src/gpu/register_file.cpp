@@ -4,6 +4,7 @@
 
 #include "gpu/block_shape.h"
 #include "ir/build.h"
+#include "lang/limits.h"
 
 namespace sylvite::ir {
 
@@ -139,9 +140,9 @@ std::vector<RegisterFile::Touch> RegisterFile::touched(const Expr &access, const
   for (size_t d = 0; d < indices.size(); d++) {
     const std::vector<int32_t> &values = values_of(indices[d]);
     if (values.empty()) {
-      user_error(array_->name, " is stored in Register, but ", stage, " accesses it at the index ", indices[d],
+      user_error(stored_, ", but ", stage, " accesses it at the index ", indices[d],
                  ", which is not constant after unrolling. Unroll the loops in that index, or store ", array_->name,
-                 " in Stack or GPUShared.");
+                 touches.size() > 1 ? " in GPUShared." : " in Stack or GPUShared.");
     }
     for (auto &[thread, element] : touches) {
       auto index = static_cast<uint32_t>(values[thread]);
@@ -167,6 +168,10 @@ int RegisterFile::assign(const Expr &access, const Expr &guard, bool writes, con
     }
   }
   int number = chosen ? *chosen : size_++;
+  if (const int64_t threads = extents_[0] * extents_[1] * extents_[2]; size_ * threads > limits::register_elements) {
+    user_error(stored_, ", but its ", threads, " threads hold more than the limit of ", limits::register_elements,
+               " elements between them. Use a smaller tile.");
+  }
   if (writes) {
     for (const Touch &touch : touches) {
       note_write(access, touch, number, stage);

@@ -12,8 +12,9 @@ namespace sylvite::ir {
 class RegisterFile {
 public:
   /// `extents` are those of the block, or all 1 if every thread does the same.
-  RegisterFile(ArrayRef array, std::array<Expr, 3> thread_ids, std::array<int64_t, 3> extents)
-      : array_(std::move(array)), thread_ids_(std::move(thread_ids)), extents_(extents) {}
+  /// `stored` starts its errors: "f is stored in Register".
+  RegisterFile(ArrayRef array, std::string stored, std::array<Expr, 3> thread_ids, std::array<int64_t, 3> extents)
+      : array_(std::move(array)), stored_(std::move(stored)), thread_ids_(std::move(thread_ids)), extents_(extents) {}
 
   int size() const { return size_; }
 
@@ -60,7 +61,7 @@ private:
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts &...why) const {
-    user_error(array_->name, " is stored in Register, but ", why..., ". A register belongs to one thread. Give the ",
+    user_error(stored_, ", but ", why..., ". A register belongs to one thread. Give the ",
                "stages the same thread loops over the same points, or store ", array_->name, " in GPUShared.");
   }
 
@@ -77,6 +78,7 @@ private:
   void note_write(const Expr &access, const Touch &touch, int number, const std::string &stage);
 
   ArrayRef array_;
+  std::string stored_;
   std::array<Expr, 3> thread_ids_;
   std::array<int64_t, 3> extents_;
   mutable ExprMap<std::vector<int32_t>> values_;

@@ -14,7 +14,8 @@ namespace {
 
 class Scalarizer {
 public:
-  Scalarizer(const Launch &launch, Symbols &symbols) : launch_(launch), symbols_(symbols), stage_(launch.name) {
+  Scalarizer(const Launch &launch, Program &program)
+      : launch_(launch), program_(program), symbols_(program.symbols), stage_(launch.name) {
     for (const Launch::Axis &axis : launch.threads) {
       thread_ids_.insert(axis.variable);
     }
@@ -50,6 +51,17 @@ private:
     bool is_shared_by_lanes;
     Layout layout;
   };
+
+  /// In the schedule's words: a block's Stack storage is kept in registers too.
+  std::string stored(const Entity &array) const {
+    const auto asked_for_stack = [&](const Function &function) {
+      return function.schedule.memory == MemoryType::Stack &&
+             std::ranges::any_of(function.arrays, [&](const ArrayRef &own) { return own->name == array.name; });
+    };
+    return array.name + (std::ranges::any_of(program_.functions, asked_for_stack)
+                             ? " is stored in Stack outside its thread loops, which means registers"
+                             : " is stored in Register");
+  }
 
   bool diverges(const Stmt &s) {
     auto varies = [&](const Expr &e) { return e->reads_memory || e->has_effects || uses_any(e, varying_); };
@@ -102,7 +114,7 @@ private:
     for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
       const auto &[source, lane, words] = shuffles_[i];
       if (bound.defined() ? uses_variable(lane, bound) : s.kind() == StmtKind::If && lane->reads_memory) {
-        user_error(source->entity->name, " is stored in Register, but ", stage_, " picks the lane to read from in a ",
+        user_error(stored(*source->entity), ", but ", stage_, " picks the lane to read from in a ",
                    "branch or loop that not all lanes run. Unroll the loops in that index, or store ",
                    source->entity->name, " in GPUShared.");
       }
@@ -112,7 +124,7 @@ private:
   void check_unwritten(size_t first_shuffle) const {
     for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
       if (const Expr &source = shuffles_[i].source; written_.contains(source)) {
-        user_error(source->entity->name, " is stored in Register, but ", stage_, " reads another lane's element in a ",
+        user_error(stored(*source->entity), ", but ", stage_, " reads another lane's element in a ",
                    "branch or loop that writes it too, and that not all lanes run. Unroll that loop, or store ",
                    source->entity->name, " in GPUShared.");
       }
@@ -150,8 +162,9 @@ private:
     if (const auto *store = s.as<Store>(); store != nullptr && files_.contains(store->target->entity->id)) {
       if (store->atomic && !files_.at(store->target->entity->id).is_private) {
         const std::string &name = store->target->entity->name;
-        user_error(name, " is stored in Register, but ", stage_, " is atomic, and threads cannot update each other's ",
-                   "registers. Store ", name, " in GPUShared, or use rfactor.");
+        user_error(stored(*store->target->entity), ", but ", stage_,
+                   " is atomic, and threads cannot update each other's ", "registers. Store ", name,
+                   " in GPUShared, or use rfactor.");
       }
       Expr value = rewrite_expr(store->value);
       return Store{place(store->target, true, rewrite_expr(predicate_of(store->target))), value};
@@ -198,14 +211,14 @@ private:
       ids[axis] = launch_.threads[axis].variable;
       std::optional<int64_t> extent = as_int(launch_.threads[axis].extent);
       if (!allocate.is_thread_private && !extent) {
-        user_error(allocate.array->name, " is stored in Register for a whole block, which needs a block of constant ",
+        user_error(stored(*allocate.array), ". For a whole block that needs a block of constant ",
                    "size. Give the thread loops constant extents, or store it in GPUShared.");
       }
       // No index of a thread's own storage may use its number.
       ids[axis] = allocate.is_thread_private ? Expr(0) : ids[axis];
       extents[axis] = allocate.is_thread_private ? 1 : std::max<int64_t>(*extent, 1);
     }
-    files_.emplace(allocate.array->id, File{{allocate.array, ids, extents},
+    files_.emplace(allocate.array->id, File{{allocate.array, stored(*allocate.array), ids, extents},
                                             allocate.is_thread_private,
                                             allocate.is_shared_by_lanes && !allocate.is_thread_private,
                                             allocate.layout});
@@ -237,6 +250,7 @@ private:
   }
 
   const Launch &launch_;
+  const Program &program_;
   Symbols &symbols_;
   ExprSet thread_ids_;
   /// The variables that may differ between the lanes of a warp.
@@ -255,7 +269,7 @@ private:
 void scalarize_registers(Module &module) {
   module.body = map_launches(module.body, [&](const Launch &launch) {
     Launch result = launch;
-    result.body = Scalarizer(launch, module.program.symbols).rewrite_stmt(launch.body);
+    result.body = Scalarizer(launch, module.program).rewrite_stmt(launch.body);
     return result;
   });
 }

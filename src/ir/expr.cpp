@@ -91,6 +91,11 @@ Expr new_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, En
     node->entity_mask |= operand->entity_mask;
     node->newest_variable = std::max(node->newest_variable, operand->newest_variable);
   }
+  // Passes recurse, and this is what their stack is sure to hold.
+  if (constexpr uint32_t deepest = 250'000; node->depth > deepest) {
+    user_error("An expression is nested past the limit of ", deepest, " operations, each the operand of the next. ",
+               "Loop with an RDom, or give some of the Funcs that are inlined into it compute_root().");
+  }
   node->entity = std::move(entity);
   node->operands = std::move(operands);
   return Expr(std::move(node));

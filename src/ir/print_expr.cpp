@@ -183,6 +183,8 @@ private:
       stream_ << name_of(static_cast<MathFunction>(e->payload));
     } else if (e.op() == Op::Cast) {
       stream_ << e.type();
+    } else if (e.op() == Op::Reinterpret && e->strict) {
+      stream_ << "data";
     } else if (e.op() == Op::Reinterpret) {
       stream_ << "reinterpret<" << e.type() << '>';
     } else {

@@ -4,6 +4,7 @@
 
 #include "ir/traverse.h"
 #include "lang/func_contents.h"
+#include "lang/limits.h"
 #include "lang/random.h"
 #include "lang/scatter.h"
 
@@ -44,6 +45,11 @@ std::vector<Type> types_of(const std::vector<Expr> &values) {
 }
 
 void check_pure_signature(const FuncContents &func, const std::vector<Expr> &args, const std::vector<Expr> &values) {
+  limits::check_dimensions(func.name, std::ssize(args));
+  if (values.size() > limits::tuple_elements) {
+    user_error(func.name, " cannot have ", values.size(), " tuple elements. The limit is ", limits::tuple_elements,
+               ". Make them the points of one more dimension.");
+  }
   for (auto arg = args.begin(); arg != args.end(); ++arg) {
     if (!is_pure_variable(*arg)) {
       user_error("Coordinate ", arg - args.begin(), " in the first definition of ", func.name, " is not a Var. Define ",

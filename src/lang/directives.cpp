@@ -3,6 +3,8 @@
 
 #include "lang/loop_editor.h"
 
+#include "lang/limits.h"
+
 namespace sylvite {
 
 using ir::LoopEditor;
@@ -42,6 +44,14 @@ void request_copy(LoopEditor &loops, const List &vars, CopyEngine engine, int by
   loops.schedule().copy = {true, engine, bytes};
 }
 
+int count_specializations(const ir::Definition &definition) {
+  int count = 0;
+  for (const ir::SpecializedDefinition &specialization : definition.specializations) {
+    count += 1 + count_specializations(specialization.definition);
+  }
+  return count;
+}
+
 Stage add_specialization(const Stage &stage, const ir::Expr &condition, const std::optional<std::string> &failure) {
   ir::FuncContents &func = *ir::Access::func(stage);
   ir::Definition &definition = *ir::Access::definition(stage);
@@ -57,6 +67,10 @@ Stage add_specialization(const Stage &stage, const ir::Expr &condition, const st
     if (earlier.condition == condition && !failure) {
       return handle_to(func, earlier.definition);
     }
+  }
+  if (count_specializations(func.definitions[definition.index]) >= ir::limits::specializations) {
+    ir::user_error(stage.name(), " cannot have another specialization. The limit is ", ir::limits::specializations,
+                   " for a stage, nested ones included.");
   }
   std::list<ir::SpecializedDefinition> siblings = std::exchange(definition.specializations, {});
   siblings.push_back({condition, definition, failure});

@@ -4,6 +4,7 @@
 
 #include "arith/evaluate.h"
 #include "ir/traverse.h"
+#include "lang/limits.h"
 
 namespace sylvite::ir {
 
@@ -83,6 +84,7 @@ std::vector<Expr> expand_placeholder(std::vector<Expr> coordinates, int dimensio
   if (std::any_of(place + 1, coordinates.end(), is_placeholder)) {
     user_error("The coordinates of ", callee, " have the placeholder _ twice. Keep one, or use _0, _1... by name.");
   }
+  limits::check_dimensions(callee, dimensions);
   place = coordinates.erase(place);
   for (int index = dimensions - static_cast<int>(coordinates.size()); index-- > 0;) {
     place = coordinates.insert(place, unwrap(Var::implicit(index)));

@@ -3,6 +3,8 @@
 
 #include "lang/scatter.h"
 
+#include "lang/limits.h"
+
 namespace sylvite {
 
 using ir::Access;
@@ -268,6 +270,9 @@ Func &Func::ring_buffer(const Expr &slots) {
   const std::optional<int64_t> count = as_int(positive_int(slots, what));
   if (!count) {
     user_error(what, " must be a constant.");
+  }
+  if (*count > ir::limits::ring_slots) {
+    user_error(what, " is ", *count, ", but the limit is ", ir::limits::ring_slots, ".");
   }
   contents_->schedule.ring_slots = static_cast<int>(*count);
   contents_->edits.note();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lang/associativity.h"
+#include "lang/limits.h"
 #include "lang/races.h"
 #include "lang/scatter.h"
 
@@ -316,6 +317,9 @@ void LoopEditor::check_atomic() const {
 }
 
 void LoopEditor::commit() {
+  if (schedule_.splits.size() > limits::splits) {
+    refuse("the limit is ", limits::splits, " splits, fuses and renames of one stage.");
+  }
   if (schedule_.atomic) {
     check_atomic();
   }

@@ -5,6 +5,7 @@
 
 #include "ir/traverse.h"
 #include "lang/func_contents.h"
+#include "lang/limits.h"
 #include "sylvite/operators.h"
 
 namespace sylvite {
@@ -114,9 +115,7 @@ std::optional<uint64_t> number_as(Type type, long double number) {
 std::shared_ptr<ParameterContents> ir::make_parameter(Binding::Kind kind, const std::string &name, Type type,
                                                       int dimensions) {
   check_value_type(type, name);
-  if (dimensions < 0 || dimensions > UINT8_MAX) {
-    user_error(name, " cannot have ", dimensions, " dimensions.");
-  }
+  limits::check_dimensions(name, dimensions);
   auto parameter = std::make_shared<ParameterContents>(name, reserve_ids(1 + ids_per_dimension * (dimensions + 1)));
   parameter->binding = std::make_shared<Binding>();
   Binding &binding = *parameter->binding;

@@ -2,6 +2,7 @@
 
 #include "ir/traverse.h"
 #include "lang/entities.h"
+#include "lang/limits.h"
 
 namespace sylvite {
 
@@ -43,6 +44,7 @@ RVar::operator Expr() const {
 
 RDom::RDom(const Region &region, const std::string &name) {
   const std::string prefix = name.empty() ? detail::unique_name("r") : name;
+  ir::limits::check_dimensions("The RDom " + prefix, std::ssize(region));
   std::vector<ir::ReductionVariable> variables;
   for (const Range &range : region) {
     const std::string rvar = rvar_name(prefix, static_cast<int>(variables.size()));

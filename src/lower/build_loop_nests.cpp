@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/limits.h"
 #include "lower/extern_stages.h"
 #include "lower/lane_loops.h"
 #include "lower/level_errors.h"
@@ -13,6 +14,7 @@
 #include "lower/schedule_checks.h"
 #include "lower/shared_loops.h"
 #include "lower/site.h"
+#include "lower/size_budget.h"
 #include "lower/slide_window.h"
 #include "lower/stage_body.h"
 #include "lower/stage_loops.h"
@@ -210,7 +212,7 @@ private:
         check_extern_level(program_, id.function, site);
         return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
       }
-      return produce(nest, build_loop(nest, 0, site));
+      return produce(nest, block({site.depth == 0 ? nest.loops.check_extents() : Stmt(), build_loop(nest, 0, site)}));
     }
     const Specialization &special = stage.specializations[first_special];
     If branch{special.condition, {}};
@@ -262,6 +264,7 @@ private:
   Nest make_nest(StageId id, const Stage &stage, const Window &window, const Site &site) {
     const Function &function = program_.functions[id.function];
     std::string name = stage_name(function, id.stage);
+    count_nest(name, stage);
     Placement placement = placement_of(module_.target, name, stage, site);
     check_host_directives(function, name, stage, placement);
     Nest nest{id.function,
@@ -274,6 +277,19 @@ private:
     nest.runs = nest.runs && nest.loops.has_points();
     place_guards(nest);
     return nest;
+  }
+
+  /// A Func is built anew in each stage and specialization of the consumer that it is computed at, which compounds.
+  void count_nest(const std::string &name, const Stage &stage) {
+    constexpr const char *advice = "A Func is compiled anew for each stage and specialization that it is computed in. "
+                                   "Give it, or some of the Funcs that read it, compute_root().";
+    if (++nest_count_ > limits::loop_nests) {
+      user_error("Computing ", name, " takes the pipeline past the limit of ", limits::loop_nests, " loop nests. ",
+                 advice);
+    }
+    if (!std::ranges::all_of(stage.values, [&](const Expr &e) { return budget_.spend(count_operations(e)); })) {
+      SizeBudget::refuse("Computing " + name, advice);
+    }
   }
 
   Stmt produce(const Nest &nest, const Stmt &body) const {
@@ -460,6 +476,8 @@ private:
   std::unordered_map<uint64_t, int> owners_;
   /// The loops that some Func is computed, stored or hoisted at, by Function and name.
   LoopSet used_loops_;
+  SizeBudget budget_;
+  int nest_count_ = 0;
 };
 
 } // namespace

@@ -2,7 +2,9 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/limits.h"
 #include "lower/call_graph.h"
+#include "lower/size_budget.h"
 
 namespace sylvite::ir {
 
@@ -74,15 +76,36 @@ private:
     if (auto known = done_.find(key); known != done_.end()) {
       return known->second;
     }
-    Expr value = expand(substitute(function.stages[0].values[element.index], values));
+    const Expr &definition = function.stages[0].values[element.index];
+    count_call(function, definition);
+    Expr value = expand(substitute(definition, values));
     done_.emplace(key, value);
     return value;
+  }
+
+  /// Funcs that each read the last at several points grow exponentially.
+  void count_call(const Function &function, const Expr &definition) {
+    const auto advice = [&] {
+      return concat("Give ", function.name, ", or some of the Funcs that read it, compute_root() or compute_at().");
+    };
+    if (++calls_ > limits::inlined_calls) {
+      user_error("Inlining ", function.name, " takes the pipeline past the limit of ", limits::inlined_calls,
+                 " inlined calls. ", advice());
+    }
+    auto [size, is_new] = sizes_.try_emplace(definition);
+    size->second = is_new ? count_operations(definition) : size->second;
+    if (!budget_.spend(size->second)) {
+      SizeBudget::refuse("Inlining " + function.name, advice());
+    }
   }
 
   const Program &program_;
   CallGraph graph_;
   Analyzer analyzer_;
   ExprMap<Expr> done_;
+  ExprMap<int64_t> sizes_;
+  SizeBudget budget_;
+  int calls_ = 0;
 };
 
 } // namespace

@@ -4,7 +4,9 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/limits.h"
 #include "lower/call_graph.h"
+#include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
 
@@ -25,6 +27,7 @@ StageLoops::StageLoops(const Function &function, int stage_index, const Stage &s
   for (const Split &split : stage.schedule.splits) {
     apply(split);
   }
+  limit_extents();
   make_loops(stage.schedule.loops);
 
   std::vector<Expr> values = piece_values([&](size_t piece, const Expr &value) {
@@ -113,6 +116,49 @@ TailStrategy StageLoops::choose_tail(const Split &split, const Piece &whole) con
   }
   bool absorbed = whole.shifted_by.defined() && analyzer_.can_prove(split.factor <= whole.shifted_by);
   return absorbed ? TailStrategy::RoundUp : TailStrategy::ShiftInwards;
+}
+
+/// In doubles, which cannot wrap, and from which the Analyzer learns nothing about the extents.
+void StageLoops::limit_extents() {
+  const auto number = [](int64_t value) { return constant(Float(64), value); };
+  const auto extent_of = [&](size_t piece) { return cast(Float(64), pieces_[piece].extent); };
+  // How far past its end the loops of each piece may count.
+  std::vector<Expr> excess(pieces_.size(), number(0));
+  const auto require_fit = [&](size_t piece, const Expr &extent) {
+    const Expr fits = analyzer_.simplify(extent + excess[piece] <= number(INT32_MAX));
+    if (is_false(fits) || as_float(excess[piece]) >= limits::tile_points) {
+      user_error("The splits and fuses of ", stage_name(function_, stage_index_), " make ", pieces_[piece].name,
+                 " count too far for an int32. The limit is ", limits::tile_points, " points in a tile, and ",
+                 INT32_MAX, " in a loop with its last tile. Use smaller factors, or fuse fewer loops.");
+    }
+    extents_fit_ = extents_fit_ && fits;
+  };
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const Step &step = steps_[i];
+    if (step.kind == Split::Kind::Fuse) {
+      require_fit(step.whole, extent_of(step.inner) * extent_of(step.outer));
+    } else if (step.kind == Split::Kind::Rename) {
+      excess[step.whole] = excess[step.outer];
+    } else {
+      excess[step.whole] =
+          analyzer_.simplify((excess[step.outer] + number(1)) * extent_of(step.inner) - number(1) + excess[step.inner]);
+    }
+  }
+  for (const Root &root : roots_) {
+    if (as_float(excess[root.piece]) != 0.0) {
+      require_fit(root.piece, extent_of(root.piece));
+    }
+  }
+}
+
+Stmt StageLoops::check_extents() const {
+  if (is_true(extents_fit_)) {
+    return {};
+  }
+  return Assert{extents_fit_,
+                sylvite_error_code_buffer_extents_too_large,
+                {string_constant(concat("A split or fused loop of ", stage_name(function_, stage_index_),
+                                        " would count past ", INT32_MAX, "."))}};
 }
 
 void StageLoops::make_loops(const std::vector<Loop> &loops) {

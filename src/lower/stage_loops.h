@@ -38,6 +38,9 @@ public:
   /// A point is computed only if all of these hold.
   const std::vector<Expr> &guards() const { return guards_; }
 
+  /// Fails the call if a split or fused loop would count past an int32. Undefined if none can.
+  Stmt check_extents() const;
+
   /// Where the loop at `position` starts, if it runs over one of the stage's variables whole; else undefined.
   Expr first_coordinate(size_t position) const;
 
@@ -75,6 +78,7 @@ private:
   size_t take_piece(const std::string &name);
   void apply(const Split &split);
   TailStrategy choose_tail(const Split &split, const Piece &whole) const;
+  void limit_extents();
   void make_loops(const std::vector<Loop> &loops);
   bool stride_over_blocks(const Step &step);
   /// The value of each piece. `on_guard` gets each guarded piece with its value, and returns the value to use.
@@ -92,7 +96,7 @@ private:
   std::vector<ScheduledLoop> loops_;
   ExprMap<Expr> values_;
   std::vector<Expr> guards_;
-  Expr has_points_ = boolean(true);
+  Expr has_points_ = boolean(true), extents_fit_ = boolean(true);
 };
 
 } // namespace sylvite::ir

@@ -4,6 +4,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/constant_extent.h"
+#include "lower/size_budget.h"
 
 namespace sylvite::ir {
 
@@ -51,15 +52,10 @@ public:
 
   Stmt unroll(const Stmt &s) {
     if (const auto *loop = s.as<For>(); loop != nullptr && is_unrolled(*loop)) {
-      return unroll_loop(s, *loop);
+      return unroll_loop(*loop);
     }
-    if (outermost_ != nullptr) {
-      if (++made_ > max_unrolled_statements) {
-        refuse(*outermost_);
-      }
-      if (const auto *let = s.as<Let>(); let != nullptr && is_index_arithmetic(let->value)) {
-        return with_value(let->variable, analyzer_.simplify(substitute(let->value, values_)), let->body);
-      }
+    if (const auto *let = s.as<Let>(); let != nullptr && is_unrolling_ && is_index_arithmetic(let->value)) {
+      return with_value(let->variable, analyzer_.simplify(substitute(let->value, values_)), let->body);
     }
 
     Stmt own =
@@ -84,11 +80,6 @@ private:
     return loop.kind == LoopKind::Unrolled || (loop.kind == LoopKind::Vectorized && in_kernel_);
   }
 
-  [[noreturn]] static void refuse(const For &loop) {
-    user_error("Unrolling the loop ", loop.variable->entity->name, " takes the pipeline past the limit of ",
-               max_unrolled_statements, " unrolled statements. Split the loop and unroll only the inner piece.");
-  }
-
   Stmt with_value(const Expr &variable, const Expr &value, const Stmt &body) {
     values_[variable] = value;
     Stmt result = body.defined() ? unroll(body) : Stmt();
@@ -109,29 +100,11 @@ private:
               side(branch.else_case, !condition, is_true(condition))};
   }
 
-  /// The statements that loops of constant extent will make, so that a hopeless nest is refused before any work.
-  double least_statements(const Stmt &s) const {
-    double count = 0;
-    for_each_child(s, [&](const Stmt &child) { count += least_statements(child); });
-    if (const auto *loop = s.as<For>(); loop != nullptr && is_unrolled(*loop)) {
-      return count * static_cast<double>(as_int(loop->extent).value_or(1));
-    }
-    return count + 1;
-  }
-
-  Stmt unroll_loop(const Stmt &s, const For &loop) {
-    const For *outer = outermost_;
-    if (outer == nullptr) {
-      outermost_ = &loop;
-      if (static_cast<double>(made_) + least_statements(s) > max_unrolled_statements) {
-        refuse(loop);
-      }
-    }
+  Stmt unroll_loop(const For &loop) {
+    const bool is_outermost = !std::exchange(is_unrolling_, true);
     Expr extent = analyzer_.simplify(substitute(loop.extent, values_));
     int64_t count = constant_extent_bound(loop, extent, analyzer_);
-    if (count > max_unrolled_statements) {
-      refuse(loop);
-    }
+    budget_.spend_on_loop(loop, count, [&](const For &inner) { return is_unrolled(inner); });
     bool is_pinned = extent->reads_memory || extent->has_effects;
     Expr limit = is_pinned ? symbols_.variable(loop.variable->entity->name + ".extent") : extent;
 
@@ -140,19 +113,18 @@ private:
       Stmt copy = with_value(loop.variable, i, loop.body);
       copies.push_back(as_int(limit) ? copy : Stmt(If{Expr(i) < limit, copy}));
     }
-    outermost_ = outer;
+    is_unrolling_ = !is_outermost;
     Stmt result = block(std::move(copies));
     result = is_pinned ? Stmt(Let{limit, extent, result}) : result;
-    return outer == nullptr ? share_guards(simplify(result, analyzer_)) : result;
+    return is_outermost ? share_guards(simplify(result, analyzer_)) : result;
   }
 
   Symbols &symbols_;
   Analyzer analyzer_;
   /// Of the unrolled loops and inlined Lets around the current statement.
   ExprMap<Expr> values_;
-  const For *outermost_ = nullptr;
-  bool in_kernel_ = false;
-  int64_t made_ = 0;
+  bool is_unrolling_ = false, in_kernel_ = false;
+  SizeBudget budget_;
 };
 
 } // namespace

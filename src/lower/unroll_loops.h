@@ -6,9 +6,6 @@
 
 namespace sylvite::ir {
 
-/// The most statements that unrolling may make in one pipeline.
-inline constexpr int64_t max_unrolled_statements = 4'000'000;
-
 void unroll_loops(Module &module);
 
 } // namespace sylvite::ir

@@ -6,15 +6,14 @@
 #include "arith/simplify_stmt.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/limits.h"
 #include "lower/constant_extent.h"
+#include "lower/size_budget.h"
 #include "lower/widen_expr.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-/// Wider vectors take LLVM minutes to split up, and no machine has them.
-constexpr int64_t max_lanes = 4096;
 
 bool has_loop(const Stmt &s, LoopKind kind) {
   bool found = false;
@@ -254,9 +253,9 @@ private:
   Stmt vectorize_loop(For loop) {
     Expr extent = analyzer_.simplify(loop.extent);
     int64_t lanes = constant_extent_bound(loop, extent, analyzer_);
-    if (lanes > max_lanes) {
+    if (lanes > limits::vector_lanes) {
       user_error("Cannot vectorize the loop ", loop.variable->entity->name, " across ", lanes, " lanes: the limit is ",
-                 max_lanes, ". Give vectorize a factor, such as 16.");
+                 limits::vector_lanes, ". Give vectorize a factor, such as 16.");
     }
     if (!as_int(extent)) {
       Expr limit = symbols_.variable(loop.variable->entity->name + ".extent");
@@ -265,6 +264,7 @@ private:
       return Let{limit, extent, vectorize_loop(loop)};
     }
 
+    budget_.spend_on_loop(loop, lanes, [](const For &inner) { return inner.kind == LoopKind::Vectorized; });
     // Of nested loops the innermost, which runs along memory, gives the lanes. The others give copies of it.
     if (lanes < 2 || has_loop(loop.body, LoopKind::Vectorized)) {
       std::vector<Stmt> copies;
@@ -285,6 +285,7 @@ private:
 
   Symbols &symbols_;
   Analyzer analyzer_;
+  SizeBudget budget_;
 };
 
 } // namespace

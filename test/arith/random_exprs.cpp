@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "arith/data.h"
 #include "arith/evaluate.h"
 #include "arith/linear.h"
 
@@ -19,22 +20,41 @@ bool overflows(const Expr &e) {
   return exact < *as_int(type_min(e.type())) || exact > *as_int(type_max(e.type()));
 }
 
+/// Those that have an Interval, but that `fold` leaves to the machine.
+constexpr std::array<std::pair<MathFunction, double (*)(double)>, 6> library_functions{{
+    {MathFunction::Exp, std::exp},
+    {MathFunction::Log, std::log},
+    {MathFunction::Sin, std::sin},
+    {MathFunction::Cos, std::cos},
+    {MathFunction::Tanh, std::tanh},
+    {MathFunction::Erf, std::erf},
+}};
+
 class Evaluator {
 public:
-  explicit Evaluator(const ExprMap<Expr> &values) : values_(values) {}
+  Evaluator(const ExprMap<Expr> &values, Allowed allowed) : values_(values), allowed_(allowed) {}
 
   /// Undefined where there is no value.
   Expr lane(const Expr &e, int index) {
     index = e.type().is_scalar() ? 0 : index;
     switch (e.op()) {
     case Op::Constant:
-      return e;
+      return checked(e);
     case Op::Variable:
-      return values_.at(e);
+      return checked(values_.at(e));
+    case Op::Concat:
+      for (const Expr &part : e->operands) {
+        if (index < part.type().lanes()) {
+          return lane(part, index);
+        }
+        index -= part.type().lanes();
+      }
+      return {};
     case Op::Ramp:
       return lane(e[0] + e[1] * constant(e[1].type(), index), 0);
     case Op::Broadcast:
       return lane(e[0], 0);
+    case Op::Branch:
     case Op::Select: {
       Expr condition = lane(e[0], index);
       return condition.defined() ? lane(e[is_true(condition) ? 1 : 2], index) : condition;
@@ -54,29 +74,44 @@ public:
         return done_[index][e] = Expr();
       }
     }
-    return done_[index][e] = apply(make_node(e.op(), e.type().element_of(), operands, e->payload, e->entity));
+    const Expr scalar = make_node(e.op(), e.type().element_of(), operands, e->payload, e->entity);
+    return done_[index][e] = checked(apply(scalar, allowed_.wrapping_data && is_data(e)));
   }
 
 private:
-  static Expr apply(const Expr &e) {
+  /// All NaNs are one value.
+  Expr checked(const Expr &value) const {
+    const double number = as_float(value).value_or(0);
+    if (std::isfinite(number)) {
+      return value;
+    }
+    return !allowed_.non_finite_floats ? Expr() : std::isnan(number) ? float_constant(value.type(), NAN) : value;
+  }
+
+  static Expr apply(const Expr &e, bool may_wrap) {
+    for (const auto &[function, direct] : library_functions) {
+      if (e.op() == Op::Math && e->payload == static_cast<uint64_t>(function)) {
+        return float_constant(e.type(), direct(*as_float(e[0])));
+      }
+    }
     if (e.op() == Op::Load) {
       // Memory holds a scrambled copy of each index.
       return constant(e.type(), is_true(predicate_of(e)) ? (*as_int(e[0]) * 265443576 >> 7) % 300 : 0);
     }
     bool breaks_promise = (e.op() == Op::PromiseAtLeast && is_true(fold(e[0] < e[1]))) ||
                           (e.op() == Op::PromiseAtMost && is_true(fold(e[0] > e[1])));
-    Expr value = breaks_promise || overflows(e) ? Expr() : fold(e);
-    return std::isfinite(as_float(value).value_or(0)) ? value : Expr();
+    return breaks_promise || (overflows(e) && !may_wrap) ? Expr() : fold(e);
   }
 
   const ExprMap<Expr> &values_;
+  Allowed allowed_;
   std::array<ExprMap<Expr>, 4> done_;
 };
 
 } // namespace
 
-std::optional<std::vector<Expr>> evaluate_lanes(const Expr &e, const ExprMap<Expr> &values) {
-  Evaluator evaluator(values);
+std::optional<std::vector<Expr>> evaluate_lanes(const Expr &e, const ExprMap<Expr> &values, Allowed allowed) {
+  Evaluator evaluator(values, allowed);
   std::vector<Expr> lanes;
   for (int index = 0; index < e.type().lanes(); index++) {
     lanes.push_back(evaluator.lane(e, index));
@@ -88,17 +123,23 @@ std::optional<std::vector<Expr>> evaluate_lanes(const Expr &e, const ExprMap<Exp
 }
 
 RandomExprs::RandomExprs(unsigned seed, Mix mix)
-    : engine_(seed), indices_only_(mix == Mix::Indices), huge_indices_(mix == Mix::HugeIndices),
-      bytes_(symbols_.array("bytes", UInt(8), Array::Role::Input, MemoryType::Heap)),
+    : engine_(seed), indices_only_(mix == Mix::Indices), huge_indices_(mix == Mix::HugeIndices || mix == Mix::Data),
+      data_only_(mix == Mix::Data), bytes_(symbols_.array("bytes", UInt(8), Array::Role::Input, MemoryType::Heap)),
       words_(symbols_.array("words", Int(32), Array::Role::Input, MemoryType::Heap)) {}
 
 Type RandomExprs::any_type() {
   constexpr std::array types{Int(32),  Int(32),  Int(64), Int(8),    Int(16),   UInt(8),   UInt(8),   UInt(16),
                              UInt(32), UInt(64), Bool(),  Float(32), Float(32), Float(64), Float(16), BFloat(16)};
-  return indices_only_ ? Int(32) : types[between(0, types.size() - 1)];
+  return indices_only_ || (data_only_ && between(0, 2) != 0) ? Int(32) : types[between(0, types.size() - 1)];
 }
 
 Expr RandomExprs::any_constant(Type type) {
+  if (type.is_float() && between(0, 7) == 0) {
+    constexpr std::array<double, 12> edges{0,      0x1p-149, 0x1p-126, 0x1p-24, 0x1p-14,  65504,
+                                           0x1p24, 0x1p31,   0x1p63,   0x1p127, INFINITY, NAN};
+    const double edge = edges[between(0, edges.size() - 1)];
+    return float_constant(type, between(0, 1) == 0 ? edge : -edge);
+  }
   if (type.is_float()) {
     return float_constant(type, between(-40, 40) / (between(0, 1) == 0 ? 1.0 : 8.0));
   }
@@ -173,12 +214,42 @@ Expr RandomExprs::index(Type type, int depth) {
   }
 }
 
+Expr RandomExprs::rare_operation(Type type, int depth) {
+  const int choice = between(0, 4);
+  if (choice == 0 && type.is_vector()) {
+    const int first = between(0, 1);
+    const Expr half = slice_lanes(any_expr(type, depth), first, type.lanes() / 2);
+    return concat_lanes({half, any_expr(half.type(), depth)});
+  }
+  if (choice == 0 && !data_only_) {
+    return make_node(Op::Branch, type, {any_expr(Bool(), depth), any_expr(type, depth), any_expr(type, depth)});
+  }
+  if (choice == 1 && type.is_scalar()) {
+    return slice_lanes(any_expr(type.with_lanes(4), depth), between(0, 3));
+  }
+  if (const Type source = any_type().with_lanes(type.lanes()); choice == 2 && source.bits() == type.bits()) {
+    return reinterpret(type, any_expr(source, depth));
+  }
+  const Expr a = any_expr(type, depth);
+  if (type.is_float()) {
+    return choice == 3 ? math(MathFunction::Fma, {a, any_expr(type, depth), any_expr(type, depth)})
+                       : math(library_functions[between(0, library_functions.size() - 1)].first, {a});
+  }
+  if (choice == 3 || type.is_bool()) {
+    return !a;
+  }
+  return math(between(0, 1) == 0 ? MathFunction::CountLeadingZeros : MathFunction::CountTrailingZeros, {a});
+}
+
 Expr RandomExprs::operation(Type type, int depth) {
+  if (!indices_only_ && between(0, 9) == 0) {
+    return rare_operation(type, depth);
+  }
   int choice = between(0, indices_only_ ? 40 : 20);
   if (choice == 0) {
     return select(any_expr(Bool(type.lanes()), depth), any_expr(type, depth), any_expr(type, depth));
   }
-  if (choice == 1) {
+  if (choice == 1 && !data_only_) {
     return likely(any_expr(type, depth));
   }
   if (choice < 6 && !indices_only_) {
@@ -188,8 +259,9 @@ Expr RandomExprs::operation(Type type, int depth) {
     return condition(type.lanes(), depth);
   }
   if (choice == 6 && type.is_scalar() && (!indices_only_ || between(0, 3) == 0)) {
-    Expr predicate = between(0, 1) == 0 ? Expr() : any_expr(Bool(), depth);
-    return cast(type, load(between(0, 1) == 0 ? bytes_ : words_, {any_expr(Int(32), depth)}, predicate));
+    const Expr predicate = data_only_ || between(0, 1) == 0 ? Expr() : any_expr(Bool(), depth);
+    const Expr place = data_only_ ? Expr(between(0, 9)) : any_expr(Int(32), depth);
+    return cast(type, load(between(0, 1) == 0 ? bytes_ : words_, {place}, predicate));
   }
   if (choice == 7 || (choice > 16 && type.is_float())) {
     constexpr std::array ops{Op::Div, Op::Mod, Op::Mul};

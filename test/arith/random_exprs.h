@@ -8,9 +8,16 @@
 
 namespace sylvite::ir {
 
+/// What has a value besides the usual.
+struct Allowed {
+  bool non_finite_floats = false;
+  /// As in generated code.
+  bool wrapping_data = false;
+};
+
 /// The value of each lane, given constants for the variables. Nothing if the result is not defined: an int32 or int64
 /// overflows, a promise is broken, a float is not finite, or `fold` has no answer.
-std::optional<std::vector<Expr>> evaluate_lanes(const Expr &e, const ExprMap<Expr> &values);
+std::optional<std::vector<Expr>> evaluate_lanes(const Expr &e, const ExprMap<Expr> &values, Allowed allowed = {});
 
 enum class Mix : uint8_t {
   /// Every number is an int32, and the operations are those of coordinates.
@@ -18,6 +25,8 @@ enum class Mix : uint8_t {
   AllTypes,
   /// All types, and int32s and int64s may be near overflowing.
   HugeIndices,
+  /// The same with more int32s, but with nothing that makes a huge number a coordinate or a guard.
+  Data,
 };
 
 class RandomExprs {
@@ -37,9 +46,10 @@ private:
   Expr condition(int lanes, int depth);
   Expr index(Type type, int depth);
   Expr operation(Type type, int depth);
+  Expr rare_operation(Type type, int depth);
 
   std::mt19937 engine_;
-  bool indices_only_, huge_indices_;
+  bool indices_only_, huge_indices_, data_only_;
   Symbols symbols_;
   ArrayRef bytes_, words_;
   std::vector<Expr> variables_;

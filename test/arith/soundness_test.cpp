@@ -1,7 +1,9 @@
 // Checks every answer of the Analyzer against direct evaluation, on random expressions in random loops.
+#include <cmath>
 #include <gtest/gtest.h>
 
 #include "arith/analyzer.h"
+#include "arith/data.h"
 #include "arith/evaluate.h"
 #include "arith/random_exprs.h"
 #include "ir/support.h"
@@ -61,6 +63,13 @@ private:
       value = random.between(0, 1) == 0 ? last * random.between(0, 1) : random.between(0, last);
     }
     values[variable] = value;
+    if (kind == 1 && random.between(0, 1) == 0) {
+      // A range with a symbolic end, which is this very point.
+      const Interval range = random.between(0, 1) == 0 ? Interval{e, value} : Interval{value, e};
+      story_ += concat(variable, " in [", range.min, ", ", range.max, "] is ", value, "\n");
+      scopes_.push_back(analyzer.bind(variable, range));
+      return;
+    }
     story_ += concat(kind > 1 ? "loop " : "let ", variable, " of ", e, " is ", value, "\n");
     scopes_.push_back(kind > 1 ? analyzer.enter(For{variable, e, LoopKind::Serial, {}}) : analyzer.define(variable, e));
   }
@@ -78,7 +87,7 @@ class Soundness : public testing::TestWithParam<Mix> {
 protected:
   /// `check` gets an expression that has a value in the situation, and that value's lanes.
   template <class Check>
-  void for_random_exprs(int most_lanes, const Check &check) {
+  void for_random_exprs(int most_lanes, const Check &check, Allowed allowed = {}) {
     constexpr unsigned situations = 250;
     unsigned first = GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() * situations : 0;
     unsigned checked = 0;
@@ -88,7 +97,7 @@ protected:
       for (int i = 0; i < 8 && !HasFailure(); i++) {
         Type type = (i % 4 == 0 ? Bool() : here.random.any_type()).with_lanes(i >= 6 ? most_lanes : 1);
         Expr e = here.random.any_expr(type, here.random.between(1, 4));
-        if (std::optional<std::vector<Expr>> lanes = evaluate_lanes(e, here.values)) {
+        if (std::optional<std::vector<Expr>> lanes = evaluate_lanes(e, here.values, allowed)) {
           check(here, e, *lanes);
           checked++;
         }
@@ -98,18 +107,32 @@ protected:
   }
 };
 
+/// As lowering does, with each variable that is too large for a coordinate as a parameter.
+Expr with_data_marked(const Expr &e, const Situation &here) {
+  DataMarker marker;
+  for (const auto &[variable, value] : here.values) {
+    if (std::fabs(static_cast<double>(as_int(value).value_or(0))) > DataMarker::largest_coordinate) {
+      marker.add_parameter(variable, {});
+    }
+  }
+  return marker.mark(e);
+}
+
 TEST_P(Soundness, SimplifyingKeepsTheValue) {
-  for_random_exprs(4, [](Situation &here, const Expr &e, const std::vector<Expr> &lanes) {
-    Expr simple = here.analyzer.simplify(e);
+  const auto check = [](Situation &here, const Expr &e, const std::vector<Expr> &lanes) {
+    const bool is_data = GetParam() == Mix::Data;
+    Expr simple = here.analyzer.simplify(is_data ? with_data_marked(e, here) : e);
     ASSERT_EQ(simple.type(), e.type()) << e;
-    // Reordering a sum of huge numbers may overflow, which the language allows.
-    if (auto after = evaluate_lanes(simple, here.values); after || GetParam() != Mix::HugeIndices) {
+    const auto after = evaluate_lanes(simple, here.values, {.non_finite_floats = true, .wrapping_data = true});
+    // Regrouping huge coordinates may overflow, which the language allows.
+    if (after || GetParam() != Mix::HugeIndices) {
       EXPECT_EQ(after, lanes) << e << "\nbecame " << simple;
     }
     if (e.type().is_bool() && is_false(lanes[0])) {
       EXPECT_FALSE(here.analyzer.can_prove(e)) << e;
     }
-  });
+  };
+  for_random_exprs(4, check, {.non_finite_floats = true});
 }
 
 TEST_P(Soundness, SimplifyingTwiceChangesNothing) {
@@ -167,10 +190,11 @@ TEST_P(Soundness, BoundsHoldTheValue) {
 }
 
 std::string name_of_mix(const testing::TestParamInfo<Mix> &info) {
-  return std::array{"Indices", "AllTypes", "HugeIndices"}[info.index];
+  return std::array{"Indices", "AllTypes", "HugeIndices", "Data"}[info.index];
 }
 
-INSTANTIATE_TEST_SUITE_P(Arith, Soundness, testing::Values(Mix::Indices, Mix::AllTypes, Mix::HugeIndices), name_of_mix);
+INSTANTIATE_TEST_SUITE_P(Arith, Soundness, testing::Values(Mix::Indices, Mix::AllTypes, Mix::HugeIndices, Mix::Data),
+                         name_of_mix);
 
 } // namespace
 } // namespace sylvite::ir

@@ -106,5 +106,13 @@ TEST_F(Registers, ManyStayOutOfLocalMemory) {
   EXPECT_EQ(assembly.stack_bytes, 0);
 }
 
+TEST_F(Registers, ABlocksStackIsRefusedByItsOwnName) {
+  g(x) = x;
+  out(x) = g(x) + g(x + 1);
+  out.gpu_tile(x, xi, 8);
+  g.compute_at(out, x).store_in(MemoryType::Stack).gpu_threads(x);
+  EXPECT_THAT(compile_error(out), AllOf(HasSubstr("g is stored in Stack"), HasSubstr("another thread computed")));
+}
+
 } // namespace
 } // namespace sylvite::test

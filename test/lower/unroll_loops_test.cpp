@@ -75,7 +75,7 @@ TEST_F(UnrollLoops, NamesALoopWithNoBound) {
 TEST_F(UnrollLoops, RefusesTooManyStatements) {
   Stmt inner = For{j, 100'000, LoopKind::Unrolled, Store{load(out, {j}), i}};
   EXPECT_THAT(refusal(unroll_loops, For{i, 100'000, LoopKind::Unrolled, inner}),
-              HasSubstr("the loop f.i takes the pipeline past the limit of 4000000"));
+              HasSubstr("the loop f.i 100000 ways takes the pipeline past the limit of 5000000"));
 }
 
 TEST_F(UnrollLoops, MakesAHundredThousandStatements) {

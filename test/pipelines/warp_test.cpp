@@ -253,5 +253,19 @@ TEST_F(WarpTest, LanesAreTheInnermostThreadsAndOfAKnownNumber) {
   EXPECT_REFUSED(g.compile_to_ptx(gpu), "but a warp has 32 lanes");
 }
 
+TEST_F(WarpTest, LanesAndWarpgroupsDoNotMix) {
+  const RDom r(0, 32);
+  f(y) += r * y;
+  g(y) = f(y);
+  g.split(y, y, yi, 2).gpu_blocks(y).gpu_warpgroups(yi);
+  f.compute_at(g, yi).update().gpu_reduce(r);
+  EXPECT_REFUSED(g.compile_to_ptx(gpu),
+                 "gpu_lanes or gpu_reduce, which are unsupported in a kernel with gpu_warpgroups");
+
+  h(x, y) = x + y;
+  h.tile(x, y, xi, yi, 32, 2).gpu_blocks(x, y).gpu_warpgroups(yi).gpu_lanes(xi);
+  EXPECT_REFUSED(h.compile_to_ptx(gpu), "The loop h.xi comes from gpu_lanes or gpu_reduce");
+}
+
 } // namespace
 } // namespace sylvite::test

@@ -102,5 +102,24 @@ TEST_F(ShiftedPointer, IsRefusedOnceAlignmentBuysWideLoads) {
   EXPECT_THAT(call_error(out, {64}), HasSubstr("halves must be aligned to 16 bytes"));
 }
 
+TEST_P(Values, IntegersThatFitAsWrittenAreNotRegroupedIntoOverflow) {
+  const Param<int> a("a", 2'000'000'000), b("b", 1'999'999'990), c("c", 1'000'000'000), most("most", INT32_MAX);
+  const Expr terms[] = {select(a - b + x < c, 1, 0), select(most < x - 3, 0, 1),
+                        select((a / 4 + c / 2 + x) / 2 > 0, 1, 0), select(min(a - b, c - b + x) + c < 3000, 1, 0),
+                        select((x - y) * 1'000'000 < c, 1, 0)};
+  Expr bits = 0;
+  for (const Expr &term : terms) {
+    bits = 2 * bits + term;
+  }
+  out(x, y) = bits;
+  if (on_gpu) {
+    out.gpu_tile(x, y, xi, yi, 4, 2);
+  }
+  Buffer<int> result(4, 2);
+  result.set_min(2100, 2100);
+  out.realize(result, target);
+  EXPECT_TRUE(holds(result, [](int, int) { return 0b11111; }));
+}
+
 } // namespace
 } // namespace sylvite::test
