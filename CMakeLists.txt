@@ -21,6 +21,8 @@ add_library(sylvite::runtime ALIAS sylvite_runtime)
 target_compile_options(sylvite_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
 target_include_directories(sylvite_runtime SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
 target_link_libraries(sylvite_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# Its worker threads never end, so closing a plugin that uses it must not unmap their code.
+target_link_options(sylvite_runtime PRIVATE LINKER:-z,nodelete)
 
 # The same, for a program that wants no shared library of ours.
 add_library(sylvite_runtime_static STATIC $<TARGET_OBJECTS:sylvite_runtime>)

@@ -47,12 +47,16 @@ sylvite_test_program(sylvite_runtime_test FOLDERS runtime LIBRARIES sylvite_runt
 sylvite_add_device_tests(sylvite_runtime_test 1)
 
 file(GLOB compiler_folders CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
-list(REMOVE_ITEM compiler_folders CMakeLists.txt apps generator halide_programs image_io package runtime sim support)
+list(REMOVE_ITEM compiler_folders CMakeLists.txt apps faults generator halide_programs image_io package runtime sim support)
 sylvite_test_program(sylvite_test FOLDERS ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
 
 add_subdirectory(generator)
+
+# A program of its own, since it replaces operator new.
+sylvite_test_program(sylvite_fault_test FOLDERS faults LIBRARIES lookup tables tensor_product sylvite sylvite_test_main)
+sylvite_add_device_tests(sylvite_fault_test 1)
 
 add_executable(write_halide_library halide_programs/write_library.cpp)
 target_link_libraries(write_halide_library PRIVATE sylvite::compat)

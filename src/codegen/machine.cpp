@@ -149,8 +149,8 @@ Machine Machine::host(const Target &target) {
 }
 
 Machine Machine::gpu(int capability, bool exact) {
-  // sm_90a's bulk copies into a block's own shared memory came with PTX 8.6.
-  Machine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? "a" : ""), exact ? "+ptx86" : "");
+  // LLVM picks the oldest PTX version that knows this GPU, so that the oldest drivers can load it.
+  Machine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? "a" : ""), "");
   machine.capabilities_ = {.fused_multiply_add = true,
                            .converts_float16 = true,
                            .rounds_to_bfloat16 = capability >= 80,

@@ -2,13 +2,11 @@
 
 #include "runtime/constant_bank.h"
 
-#include <memory>
-
 namespace sylvite::runtime {
 namespace {
 
-constexpr uintptr_t no_stream = ~uintptr_t{0};
-constexpr uintptr_t many_streams = no_stream - 1;
+constexpr uint64_t many_streams = Call::any_stream;
+constexpr uint64_t no_stream = many_streams - 1;
 constexpr uint64_t dirty_flags = sylvite_buffer_flag_host_dirty | sylvite_buffer_flag_device_dirty;
 
 /// Descriptors are shared between threads, so they are written only when they must change.
@@ -31,10 +29,8 @@ size_t count_elements(const sylvite_buffer_t &buffer) {
 
 } // namespace
 
-void Allocation::Replica::note_use(CUstream stream) {
-  // The per-thread stream has one handle but is many streams.
-  const uintptr_t used = stream == CU_STREAM_PER_THREAD ? many_streams : reinterpret_cast<uintptr_t>(stream);
-  uintptr_t seen = streams.load();
+void Allocation::Replica::note_use(uint64_t used) {
+  uint64_t seen = streams.load();
   if (seen != used && seen != many_streams && !(seen == no_stream && streams.compare_exchange_strong(seen, used))) {
     streams.store(seen == used ? used : many_streams);
   }
@@ -42,15 +38,15 @@ void Allocation::Replica::note_use(CUstream stream) {
 
 /// Returns a stream whose next work follows every kernel that has used this. A stream remembered from an earlier call
 /// may have been destroyed, and recording an event at each call would cost as much as the launch.
-CUstream Allocation::Replica::order_after_uses(CUstream preferred) const {
-  const uintptr_t seen = streams.load();
-  if (seen == 0) {
+CUstream Allocation::Replica::order_after_uses(Call &call) const {
+  const uint64_t seen = streams.load();
+  if (seen == Call::legacy_stream) {
     return nullptr;
   }
-  if (seen != no_stream && seen != reinterpret_cast<uintptr_t>(preferred)) {
+  if (seen != no_stream && seen != call.stream_id()) {
     synchronize_context();
   }
-  return preferred;
+  return call.stream();
 }
 
 Allocation::Allocation(const sylvite_buffer_t &buffer, HostBlock block)
@@ -72,9 +68,10 @@ void Allocation::release() {
 }
 
 Allocation *Allocation::attach(sylvite_buffer_t &buffer, HostBlock block) {
+  std::unique_ptr<Replica> wrapped = buffer.device != 0 ? std::make_unique<Replica>() : nullptr;
   auto *allocation = new Allocation(buffer, block);
-  if (buffer.device != 0) {
-    Replica &replica = allocation->add_replica(nullptr, buffer.device, false);
+  if (wrapped) {
+    Replica &replica = allocation->add_replica(std::move(wrapped), nullptr, buffer.device, false);
     replica.valid = true;
     if (!buffer.host || (buffer.flags & sylvite_buffer_flag_device_dirty) != 0) {
       allocation->keep_only(&replica);
@@ -92,22 +89,26 @@ Allocation *Allocation::attach(sylvite_buffer_t &buffer, HostBlock block) {
 }
 
 Allocation *Allocation::attach_temporary(sylvite_buffer_t &buffer, size_t bytes, Call &call) {
+  DeviceContext &context = call.device();
+  const uint64_t stream_id = call.stream_id();
   Allocation *allocation = attach(buffer, {});
   allocation->is_temporary_ = true;
   allocation->footprint_.span = allocation->footprint_.run = bytes;
   Replica &replica = *allocation->replicas_;
-  replica.context = &call.device();
-  replica.streams = no_stream;
-  replica.note_use(call.stream());
+  replica.context = &context;
+  replica.streams = stream_id;
   return allocation;
 }
 
 void Allocation::attach_device_only(sylvite_buffer_t &buffer, Call &call) {
   call.refuse_under_capture("allocate device memory for", "a buffer");
   const Footprint footprint = Footprint::of(buffer);
-  buffer.device = call.device().pool.allocate(footprint.span, "a buffer") - footprint.begin;
-  buffer.device_interface = sylvite_cuda_device_interface();
-  Replica &replica = *attach(buffer, {})->replicas_;
+  const CUdeviceptr block = call.device().pool.allocate(footprint.span, "a buffer");
+  sylvite_buffer_t attached = buffer;
+  attached.device = block - footprint.begin;
+  attached.device_interface = sylvite_cuda_device_interface();
+  Replica &replica = *DevicePool::free_if_throws(block, [&] { return attach(attached, {}); })->replicas_;
+  buffer = attached;
   replica.context = &call.device();
   replica.owned = true;
   replica.streams = no_stream;
@@ -185,8 +186,10 @@ void Allocation::describe(sylvite_buffer_t &view) const {
   update(view.device_interface, replica ? sylvite_cuda_device_interface() : nullptr);
 }
 
-Allocation::Replica &Allocation::add_replica(DeviceContext *context, CUdeviceptr origin, bool owned) {
-  auto *replica = new Replica;
+/// The caller allocates `fresh` beforehand, so that this cannot fail.
+Allocation::Replica &Allocation::add_replica(std::unique_ptr<Replica> fresh, DeviceContext *context, CUdeviceptr origin,
+                                             bool owned) {
+  Replica *replica = fresh.release();
   replica->context = context;
   replica->origin = origin;
   replica->owned = owned;
@@ -212,7 +215,8 @@ Allocation::Replica &Allocation::ensure_replica(Call &call, const char *name) {
          name);
   }
   call.refuse_under_capture("allocate device memory for", name);
-  return add_replica(&context, context.pool.allocate(footprint_.span, name) - footprint_.begin, true);
+  auto fresh = std::make_unique<Replica>();
+  return add_replica(std::move(fresh), &context, context.pool.allocate(footprint_.span, name) - footprint_.begin, true);
 }
 
 /// Makes `replica`, or the host if it is null, the only current copy.
@@ -245,15 +249,12 @@ void Allocation::download(Call &call, const char *name) {
   call.refuse_under_capture("copy back", name);
   const Replica &replica = *leading_replica();
   const DeviceContext &context = replica.context ? *replica.context : call.device();
-  if (!context.is_alive()) {
-    fail(sylvite_error_code_copy_to_host_failed,
-         "The newest contents of %s were in a CUDA context that has been destroyed. Call copy_to_host() before that.",
-         name);
-  }
+  context.require_contents(sylvite_error_code_copy_to_host_failed, name);
   // The call's stream belongs to the call's context, which may be another.
-  CUstream stream = call.stream() && &call.device() == &context ? call.stream() : nullptr;
+  Call on_legacy_stream(nullptr);
+  Call &ordered = call.stream() && &call.device() == &context ? call : on_legacy_stream;
   const ContextScope scope(context);
-  transfer(Direction::ToHost, footprint_, host_, replica.origin, replica.order_after_uses(stream), name);
+  transfer(Direction::ToHost, footprint_, host_, replica.origin, replica.order_after_uses(ordered), name);
   current = Current::Both;
 }
 
@@ -262,7 +263,7 @@ void Allocation::upload(Call &call, Replica &replica, const char *name) {
   download(call, name);
   // If this fails half done, what is there cannot be trusted.
   replica.valid = false;
-  transfer(Direction::ToDevice, footprint_, host_, replica.origin, replica.order_after_uses(call.stream()), name);
+  transfer(Direction::ToDevice, footprint_, host_, replica.origin, replica.order_after_uses(call), name);
   replica.uploaded_by = call.serial();
   if (exposure_ == Exposure::Escaped) {
     stamp_ = 0;
@@ -311,6 +312,7 @@ Allocation::Replica &Allocation::prepare_replica(Call &call, sylvite_buffer_t &v
 
 uint64_t Allocation::use_on_device(Call &call, sylvite_buffer_t &view, const char *name, int access) {
   Replica *replica = find_replica(call.device());
+  const uint64_t stream_id = call.stream_id(); // It may fail, so ask before anything changes.
   const bool ready = replica && replica->valid &&
                      (current == Current::Device || (access == sylvite_rt_read && exposure_ != Exposure::Escaped));
   if (!ready) [[unlikely]] {
@@ -319,7 +321,7 @@ uint64_t Allocation::use_on_device(Call &call, sylvite_buffer_t &view, const cha
   if (access != sylvite_rt_read && stamp_ != 0) {
     stamp_ = 0;
   }
-  replica->note_use(call.stream());
+  replica->note_use(stream_id);
   return address_in(*replica, view);
 }
 
@@ -384,7 +386,7 @@ void Allocation::wrap_device(const sylvite_buffer_t &view, uint64_t address) {
     fail(sylvite_error_code_device_wrap_native_failed,
          "A crop cannot wrap device memory, since it shares its memory with other views. Wrap the whole buffer.");
   }
-  Replica &replica = add_replica(nullptr, address - (view.host - host_), false);
+  Replica &replica = add_replica(std::make_unique<Replica>(), nullptr, address - (view.host - host_), false);
   // Unless the host is known to have been written, the user's device memory is what counts.
   if (current != Current::Host) {
     keep_only(&replica);

@@ -7,6 +7,7 @@
 #include "sylvite/runtime/buffer_base.h"
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 
 namespace sylvite::runtime {
@@ -23,7 +24,7 @@ public:
   };
 
   /// Makes `buffer` the only view of a new allocation that tracks its memory, starting from its flags. The allocation
-  /// frees `block`; without one, the host memory is the user's, who may write to it unseen.
+  /// frees `block`; without one, the host memory is the user's, who may write to it unseen. A failure changes nothing.
   static Allocation *attach(sylvite_buffer_t &buffer, HostBlock block);
   /// The same for `bytes` of the call's own memory on each side, whose contents do not matter yet.
   static Allocation *attach_temporary(sylvite_buffer_t &buffer, size_t bytes, Call &call);
@@ -70,12 +71,13 @@ private:
     CUdeviceptr origin = 0;                        ///< The device's counterpart of host_.
     bool owned = false;
     std::atomic<bool> valid{false};
-    std::atomic<uintptr_t> streams; ///< The stream that kernels have used it on; or no_stream, or many_streams.
-    uint64_t uploaded_by = 0;       ///< A call's serial.
+    std::atomic<uint64_t>
+        streams;              ///< The id of the stream that kernels have used it on; or no_stream, or many_streams.
+    uint64_t uploaded_by = 0; ///< A call's serial.
     Replica *next = nullptr;
 
-    void note_use(CUstream stream);
-    CUstream order_after_uses(CUstream preferred) const;
+    void note_use(uint64_t used);
+    CUstream order_after_uses(Call &call) const;
   };
 
   Allocation(const sylvite_buffer_t &buffer, HostBlock block);
@@ -89,7 +91,7 @@ private:
   Replica &prepare_replica(Call &call, sylvite_buffer_t &view, const char *name, int access);
 
   // These need the lock.
-  Replica &add_replica(DeviceContext *context, CUdeviceptr origin, bool owned);
+  Replica &add_replica(std::unique_ptr<Replica> fresh, DeviceContext *context, CUdeviceptr origin, bool owned);
   Replica &ensure_replica(Call &call, const char *name);
   void download(Call &call, const char *name);
   void upload(Call &call, Replica &replica, const char *name);

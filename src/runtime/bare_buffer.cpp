@@ -2,6 +2,7 @@
 
 #include "runtime/transfer.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -20,7 +21,8 @@ std::mutex &mutex_for(const sylvite_buffer_t &buffer) {
   return mutexes[reinterpret_cast<uintptr_t>(&buffer) % std::size(mutexes)];
 }
 
-/// The device memory that the runtime has given to descriptors, by their `device` field.
+/// The device memory that the runtime has given to descriptors, by their `device` field. A new context reuses the
+/// addresses of a destroyed one, whose descriptors may live on, so the host pointer tells those apart.
 class OwnedBlocks {
 public:
   struct Block {
@@ -33,25 +35,41 @@ public:
     return *blocks;
   }
 
-  void add(uint64_t device, const Block &block) {
+  void add(uint64_t device, const uint8_t *host, const Block &block) {
     const std::lock_guard lock(mutex_);
-    blocks_[device] = block;
+    blocks_[{device, reinterpret_cast<uintptr_t>(host)}] = block;
   }
 
-  std::optional<Block> find(uint64_t device) {
+  std::optional<Block> find(const sylvite_buffer_t &buffer) {
     const std::lock_guard lock(mutex_);
-    const auto found = blocks_.find(device);
-    return found != blocks_.end() && found->second.context->is_alive() ? std::optional(found->second) : std::nullopt;
+    const auto found = locate(buffer);
+    return found != blocks_.end() ? std::optional(found->second) : std::nullopt;
   }
 
-  void remove(uint64_t device) {
+  void remove(const sylvite_buffer_t &buffer) {
     const std::lock_guard lock(mutex_);
-    blocks_.erase(device);
+    if (const auto found = locate(buffer); found != blocks_.end()) {
+      blocks_.erase(found);
+    }
   }
 
 private:
+  using Blocks = std::map<std::pair<uint64_t, uintptr_t>, Block>;
+
+  Blocks::iterator locate(const sylvite_buffer_t &buffer) {
+    if (const auto exact = blocks_.find({buffer.device, reinterpret_cast<uintptr_t>(buffer.host)});
+        exact != blocks_.end()) {
+      return exact;
+    }
+    // The user may have given it other host memory since.
+    const auto last = blocks_.upper_bound({buffer.device, UINTPTR_MAX});
+    const auto alive = std::find_if(blocks_.lower_bound({buffer.device, 0}), last,
+                                    [](const auto &entry) { return entry.second.context->is_alive(); });
+    return alive == last ? blocks_.end() : alive;
+  }
+
   std::mutex mutex_;
-  std::map<uint64_t, Block> blocks_;
+  Blocks blocks_;
 };
 
 uint64_t dirty_side(sylvite_buffer_t &buffer, const char *name) {
@@ -82,6 +100,11 @@ void restore_on_failure(Call &call, sylvite_buffer_t &buffer, uint64_t side) {
 void copy(Call &call, Direction direction, sylvite_buffer_t &buffer, const char *name) {
   call.refuse_under_capture(direction == Direction::ToDevice ? "upload" : "copy back", name);
   const DeviceContext *owner = owning_context(buffer);
+  if (owner) {
+    owner->require_contents(direction == Direction::ToDevice ? sylvite_error_code_copy_to_device_failed
+                                                             : sylvite_error_code_copy_to_host_failed,
+                            name);
+  }
   CUstream stream = call.stream();
   if (stream && owner && owner != &call.device()) {
     stream = nullptr;
@@ -102,7 +125,8 @@ void allocate_locked(Call &call, sylvite_buffer_t &buffer, const char *name) {
   call.refuse_under_capture("allocate device memory for", name);
   const Footprint footprint = Footprint::of(buffer);
   const CUdeviceptr block = call.device().pool.allocate(footprint.span, name);
-  OwnedBlocks::get().add(block - footprint.begin, {&call.device(), block});
+  DevicePool::free_if_throws(
+      block, [&] { OwnedBlocks::get().add(block - footprint.begin, buffer.host, {&call.device(), block}); });
   set_dirty_side(buffer, buffer.host ? host_dirty : 0);
   buffer.device_interface = sylvite_cuda_device_interface();
   Shared(buffer.device).store(block - footprint.begin);
@@ -167,19 +191,19 @@ void allocate_device(Call &call, sylvite_buffer_t &buffer, const char *name) {
 }
 
 void free_device(sylvite_buffer_t &buffer) {
-  const auto block = OwnedBlocks::get().find(buffer.device);
-  OwnedBlocks::get().remove(buffer.device);
+  const auto block = OwnedBlocks::get().find(buffer);
+  OwnedBlocks::get().remove(buffer);
   buffer.device = 0;
   buffer.device_interface = nullptr;
   buffer.flags &= ~device_dirty;
-  if (block) {
+  if (block && block->context->is_alive()) {
     const ContextScope scope(*block->context);
     check(DevicePool::free(block->address), sylvite_error_code_device_free_failed, "free a buffer's device memory");
   }
 }
 
 DeviceContext *owning_context(const sylvite_buffer_t &buffer) {
-  const auto block = OwnedBlocks::get().find(buffer.device);
+  const auto block = OwnedBlocks::get().find(buffer);
   return block ? block->context : nullptr;
 }
 

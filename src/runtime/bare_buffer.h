@@ -13,6 +13,7 @@ void allocate_device(Call &call, sylvite_buffer_t &buffer, const char *name);
 void free_device(sylvite_buffer_t &buffer);
 
 /// The context in which the runtime allocated the buffer's device memory. Null if it has none, or the user's.
+/// It may have been destroyed.
 DeviceContext *owning_context(const sylvite_buffer_t &buffer);
 
 } // namespace sylvite::runtime::bare

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <memory>
+#include <tuple>
 
 namespace sylvite::Runtime {
 
@@ -162,11 +164,18 @@ void BufferBase::allocate(AllocateFunction allocate_function, DeallocateFunction
     fail(sylvite_error_code_out_of_memory, "Could not allocate %zu bytes of host memory for a buffer.",
          size_in_bytes());
   }
-  deallocate();
+  std::unique_ptr<void, DeallocateFunction> owner(
+      block, deallocate_function ? deallocate_function : [](void *pointer) { std::free(pointer); });
   const uintptr_t lowest = (reinterpret_cast<uintptr_t>(block) + host_alignment - 1) & ~(host_alignment - 1);
-  raw_.host = reinterpret_cast<uint8_t *>(lowest) - raw_.begin_offset() * type().bytes();
-  Allocation::attach(raw_,
-                     {block, deallocate_function ? deallocate_function : [](void *pointer) { std::free(pointer); }});
+  sylvite_buffer_t fresh{};
+  fresh.host = reinterpret_cast<uint8_t *>(lowest) - raw_.begin_offset() * type().bytes();
+  fresh.type = raw_.type;
+  fresh.dimensions = raw_.dimensions;
+  fresh.dim = raw_.dim;
+  Allocation::attach(fresh, {block, owner.get_deleter()});
+  std::ignore = owner.release();
+  deallocate();
+  raw_ = fresh;
 }
 
 void BufferBase::deallocate() {
@@ -193,7 +202,7 @@ sylvite_buffer_t *BufferBase::refreshed() const {
 }
 
 void BufferBase::acquire_host(bool write) const {
-  runtime::Call call(static_cast<const sylvite_context_t *>(nullptr));
+  runtime::Call call(nullptr);
   const int access = write ? sylvite_rt_read_write : sylvite_rt_read;
   if (Allocation *allocation = Allocation::of(raw_)) {
     allocation->use_on_host(call, raw_, unnamed, access);
@@ -248,8 +257,13 @@ int BufferBase::device_free(const sylvite_context_t *context) {
 
 int BufferBase::device_wrap_native(const sylvite_device_interface_t *device_interface, uint64_t device_pointer,
                                    const sylvite_context_t *context) {
-  const int code = sylvite_device_wrap_native(context, &raw_, device_pointer, device_interface);
-  track_memory();
+  if (const int code = sylvite_device_wrap_native(context, &raw_, device_pointer, device_interface); code != 0) {
+    return code;
+  }
+  const int code = runtime::run_as_call(context, [&](runtime::Call &) { track_memory(); });
+  if (code != 0) {
+    sylvite_device_detach_native(context, &raw_);
+  }
   return code;
 }
 

@@ -1,10 +1,13 @@
 #include "runtime/call.h"
 
+#include <algorithm>
+
 namespace sylvite::runtime {
 
-Call::Call(const Call *parent)
-    : context_(parent->context_), root_(parent->root_),
-      inherited_device_(parent->device_ ? parent->device_ : parent->inherited_device_) {}
+Call::Call(const Call &parent, bool is_on_other_thread)
+    : context_(parent.context_), root_(parent.root_),
+      inherited_device_(parent.device_ ? parent.device_ : parent.inherited_device_),
+      is_on_other_thread_(is_on_other_thread || parent.is_on_other_thread_) {}
 
 DeviceContext &Call::enter_device() {
   if (inherited_device_) {
@@ -16,16 +19,21 @@ DeviceContext &Call::enter_device() {
   return *device_;
 }
 
-bool Call::is_capturing() {
-  // The legacy stream cannot be captured.
-  if (!stream()) {
-    return false;
+uint64_t Call::identify_stream() {
+  if (stream() == CU_STREAM_LEGACY) {
+    return legacy_stream;
   }
   device();
+  constexpr int code = sylvite_error_code_gpu_device_error;
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  check(driver().cuStreamIsCapturing(stream(), &status), sylvite_error_code_gpu_device_error,
-        "query the call's stream");
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver().cuStreamIsCapturing(stream(), &status), code, "query the call's stream");
+  // Asking for the id would spoil a capture.
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
+    return stream_id_.emplace(any_stream);
+  }
+  unsigned long long id = 0;
+  check(driver().cuStreamGetId(stream(), &id), code, "identify the call's stream");
+  return stream_id_.emplace(legacy_stream + 1 + id);
 }
 
 void Call::refuse_under_capture(const char *action, const char *subject) {
@@ -82,6 +90,21 @@ void Call::release(uint64_t key) {
 void Call::release_all() {
   while (cleanup_count_ > 0) {
     run_cleanup(cleanup_count_ - 1);
+  }
+}
+
+void check_context(const sylvite_context_t *context) {
+  if (!context) {
+    return;
+  }
+  if (std::ranges::any_of(context->reserved, [](const void *field) { return field != nullptr; })) {
+    fail(sylvite_error_code_generic_error,
+         "The reserved fields of the sylvite_context_t are not null. Zero the context before you fill it in. If you "
+         "did, the program needs a newer Sylvite runtime.");
+  }
+  if (!context->custom_malloc != !context->custom_free) {
+    fail(sylvite_error_code_generic_error,
+         "Only one of the handlers custom_malloc and custom_free is set. Set both or neither.");
   }
 }
 

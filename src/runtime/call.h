@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <new>
+#include <optional>
 #include <vector>
 
 namespace sylvite::runtime {
@@ -22,8 +23,8 @@ public:
   };
 
   explicit Call(const sylvite_context_t *context) : context_(context), root_(this) {}
-  /// The state for one thread's share of a parallel loop in `parent`.
-  explicit Call(const Call *parent);
+  /// The state for one thread's share of a parallel loop in `parent`, which may be another thread's.
+  Call(const Call &parent, bool is_on_other_thread);
   ~Call() { release_all(); }
   Call(const Call &) = delete;
   Call &operator=(const Call &) = delete;
@@ -32,12 +33,24 @@ public:
   sylvite_rt_call *handle() { return reinterpret_cast<sylvite_rt_call *>(this); }
 
   const sylvite_context_t *context() const { return context_; }
-  CUstream stream() const { return context_ ? static_cast<CUstream>(context_->stream) : nullptr; }
+  CUstream stream() const {
+    auto *given = context_ ? static_cast<CUstream>(context_->stream) : nullptr;
+    // No other thread can name the caller's per-thread stream, but the legacy stream is ordered with it.
+    return given == CU_STREAM_PER_THREAD && is_on_other_thread_ ? nullptr : given;
+  }
+
+  static constexpr uint64_t legacy_stream = 0, any_stream = UINT64_MAX;
+  /// Unlike a handle, never reused. It is any_stream under capture, since a graph may be replayed on any.
+  uint64_t stream_id() { return !stream() ? legacy_stream : stream_id_ ? *stream_id_ : identify_stream(); }
+  bool is_capturing() { return stream_id() == any_stream; }
+  /// False if work that other threads gave to the GPU would escape a capture.
+  bool can_use_other_threads() {
+    return stream() != CU_STREAM_PER_THREAD || !(device_ || inherited_device_) || !is_capturing();
+  }
 
   /// The CUDA context that the call runs in, current from now until the call ends.
   DeviceContext &device() { return device_ ? *device_ : enter_device(); }
 
-  bool is_capturing();
   /// Throws if the stream is being captured into a graph. The call "would have to <action> <subject>".
   void refuse_under_capture(const char *action, const char *subject);
 
@@ -56,9 +69,10 @@ public:
   void release(uint64_t key);
 
 private:
-  static constexpr size_t inline_cleanups = 13;
+  static constexpr size_t inline_cleanups = 12;
 
   DeviceContext &enter_device();
+  uint64_t identify_stream();
   Cleanup &cleanup_at(size_t i) { return i < inline_cleanups ? cleanups_[i] : more_cleanups_[i - inline_cleanups]; }
   void run_cleanup(size_t i);
   void release_all();
@@ -68,6 +82,8 @@ private:
   DeviceContext *device_ = nullptr;
   DeviceContext *inherited_device_ = nullptr;
   ContextScope scope_;
+  std::optional<uint64_t> stream_id_;
+  bool is_on_other_thread_ = false;
   bool in_place_ = false;
   bool failed_ = false;
   std::atomic<uint64_t> serial_{0};
@@ -78,12 +94,18 @@ private:
 
 static_assert(sizeof(Call) <= sizeof(sylvite_rt_call) && alignof(Call) <= alignof(sylvite_rt_call));
 
+/// Throws if the context, which may be null, sets what this runtime does not know or half of a pair.
+void check_context(const sylvite_context_t *context);
+
 /// Runs body(call) as a call of its own, for the public C functions.
 template <typename Body>
 int run_as_call(const sylvite_context_t *context, const Body &body) {
   sylvite_rt_call call;
   sylvite_rt_begin(&call, context);
-  return sylvite_rt_end(&call, guarded([&] { body(Call::from(&call)); }));
+  return sylvite_rt_end(&call, guarded([&] {
+    check_context(context);
+    body(Call::from(&call));
+  }));
 }
 
 } // namespace sylvite::runtime

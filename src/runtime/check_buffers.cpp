@@ -1,6 +1,5 @@
 // Checks that a pipeline's buffer arguments are what it was compiled for.
-#include "runtime/entry_points.h"
-#include "runtime/failure.h"
+#include "runtime/call.h"
 
 #include <cstdlib>
 
@@ -67,10 +66,11 @@ void check_size(const sylvite_rt_argument &argument, const sylvite_buffer_t &buf
 
 using namespace sylvite::runtime;
 
-int sylvite_rt_check_buffers(sylvite_rt_call * /*call*/, const sylvite_rt_argument *arguments,
+int sylvite_rt_check_buffers(sylvite_rt_call *call, const sylvite_rt_argument *arguments,
                              sylvite_buffer_t *const *buffers, int32_t count, int32_t *is_bounds_query) {
   return guarded([&] {
     *is_bounds_query = 0;
+    check_context(Call::from(call).context());
     for (int i = 0; i < count; i++) {
       check_kind(arguments[i], buffers[i]);
       if (buffers[i]->is_bounds_query()) {

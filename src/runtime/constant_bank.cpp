@@ -49,6 +49,9 @@ uint64_t fresh_stamp() {
 
 ConstantBank::ConstantBank(CUmodule module, const sylvite_rt_linkage &linkage)
     : linkage_(linkage), slots_(linkage.slot_count) {
+  // So that no event is lost for want of memory.
+  users_.reserve(most_users + 1);
+  spare_events_.reserve(most_users + 1);
   for (size_t i = 0; i < slots_.size(); i++) {
     size_t size = 0;
     check(driver().cuModuleGetGlobal(&slots_[i].symbol, &size, module, linkage.slots[i].symbol), device_error,
@@ -62,19 +65,18 @@ int64_t ConstantBank::lead_of(const sylvite_rt_table_use &use) const {
 }
 
 void ConstantBank::make_room(Call &call, std::span<const sylvite_rt_table_use> uses) {
-  bool has_changed = false;
   for (const sylvite_rt_table_use &use : uses) {
     const sylvite_rt_slot &description = linkage_.slots[use.slot];
     const int64_t bytes = lead_of(use) + use.table->bytes;
     if (description.is_pooled != 0) {
-      has_changed = std::exchange(slots_[use.slot].bytes, bytes) != bytes || has_changed;
+      needs_layout_ = std::exchange(slots_[use.slot].bytes, bytes) != bytes || needs_layout_;
       slots_[use.slot].last_call = call.serial();
     } else if (bytes > description.capacity) {
       fail(too_large, "%s spans %" PRId64 " bytes, but its place in the constant bank has %" PRId64 ".", use.name,
            bytes, description.capacity);
     }
   }
-  if (!has_changed) {
+  if (!needs_layout_) {
     return;
   }
   std::string occupants = linkage_.occupants;
@@ -107,11 +109,11 @@ void ConstantBank::make_room(Call &call, std::span<const sylvite_rt_table_use> u
          "bank has %" PRId64 ". Its occupants:%s\nPass smaller tables, or store one of them in Global.",
          culprit, bank_bytes - capacity + end, bank_bytes, occupants.c_str());
   }
+  needs_layout_ = false;
 }
 
 void ConstantBank::join(Call &call) {
-  unsigned long long id = 0;
-  check(driver().cuStreamGetId(call.stream(), &id), device_error, "identify the call's stream");
+  const uint64_t id = call.stream_id();
   const auto known = std::find_if(users_.begin(), users_.end(), [&](const User &user) { return user.stream_id == id; });
   const size_t place = known - users_.begin();
   if (known == users_.end()) {

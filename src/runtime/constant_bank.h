@@ -38,7 +38,7 @@ private:
   };
   /// A stream that may have work under way on the bank. The event follows that work.
   struct User {
-    unsigned long long stream_id = 0;
+    uint64_t stream_id = 0;
     CUevent event = nullptr;
   };
 
@@ -58,6 +58,8 @@ private:
   /// The place in users_ of the stream that holds the lock; none while it is being captured.
   static constexpr size_t none = SIZE_MAX;
   size_t holder_ = none;
+  /// The pooled slots' sizes have changed since their offsets were last set, perhaps in a call that failed.
+  bool needs_layout_ = false;
   /// A graph's replays fill the bank unseen.
   bool was_captured_ = false;
 };

@@ -41,10 +41,24 @@ DeviceContext *find_known(unsigned long long id) {
   return context;
 }
 
+/// After cudaDeviceReset() the primary context is still current, but dead until somebody retains it.
+void restart_primary_context() {
+  CUdevice device = 0;
+  CUcontext primary = nullptr;
+  if (driver().cuCtxGetDevice(&device) == CUDA_SUCCESS) {
+    check(driver().cuDevicePrimaryCtxRetain(&primary, device), device_error, "restart the GPU's primary context");
+  }
+}
+
 /// `handle` must be the current context.
 DeviceContext &describe_current(CUcontext handle) {
   unsigned long long id = 0;
-  check(driver().cuCtxGetId(handle, &id), device_error, "identify the current CUDA context");
+  CUresult result = driver().cuCtxGetId(handle, &id);
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) [[unlikely]] {
+    restart_primary_context();
+    result = driver().cuCtxGetId(handle, &id);
+  }
+  check(result, device_error, "identify the current CUDA context");
   if (DeviceContext *known = find_known(id)) [[likely]] {
     return *known;
   }
@@ -70,9 +84,22 @@ CUcontext current_handle() {
 
 } // namespace
 
-bool DeviceContext::is_alive() const {
+CUresult DeviceContext::status() const {
   unsigned long long present_id = 0;
-  return driver().cuCtxGetId(handle, &present_id) == CUDA_SUCCESS && present_id == id;
+  const CUresult result = driver().cuCtxGetId(handle, &present_id);
+  const bool is_gone = result == CUDA_SUCCESS ? present_id != id : result == CUDA_ERROR_INVALID_CONTEXT;
+  return is_gone ? CUDA_ERROR_CONTEXT_IS_DESTROYED : result;
+}
+
+void DeviceContext::require_contents(int code, const char *name) const {
+  const CUresult result = status();
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    fail(code,
+         "The device memory of %s was in a CUDA context that has been destroyed. Call copy_to_host() and device_free() "
+         "before that.",
+         name);
+  }
+  check(result, code, "reach the device memory of", name);
 }
 
 ContextScope::~ContextScope() {

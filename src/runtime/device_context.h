@@ -24,8 +24,13 @@ struct DeviceContext {
   DevicePool pool;
   DeviceContext *next = nullptr;
 
-  /// False once the context has been destroyed, or the driver has shut down as the process exits.
-  bool is_alive() const;
+  /// False once the context has been destroyed, in a forked child, and when the driver has shut down at exit.
+  bool is_alive() const { return status() == CUDA_SUCCESS; }
+  /// Throws unless it is alive, and so still holds the device memory of `name`.
+  void require_contents(int code, const char *name) const;
+
+private:
+  CUresult status() const;
 };
 
 /// Makes a CUDA context current, and on destruction restores the one that was.

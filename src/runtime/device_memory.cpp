@@ -154,6 +154,9 @@ int sylvite_device_sync(const sylvite_context_t *context, sylvite_buffer_t *buff
       }
       owner = bare::owning_context(*buffer);
     }
+    if (owner) {
+      owner->require_contents(sylvite_error_code_device_sync_failed, unnamed);
+    }
     const ContextScope scope(owner ? *owner : call.device());
     synchronize_context();
   });
@@ -198,6 +201,9 @@ int sylvite_release_unused_device_allocations(const sylvite_context_t *context) 
 
 int sylvite_get_device_info(const sylvite_context_t *context, sylvite_device_info_t *info) {
   return run_as_call(context, [&](Call &call) {
+    if (!info) {
+      fail(sylvite_error_code_generic_error, "The sylvite_device_info_t to fill is null.");
+    }
     const DeviceContext &device = call.device();
     *info = {};
     check(driver().cuDeviceGetName(info->name, sizeof(info->name) - 1, device.device),

@@ -34,10 +34,7 @@ CUresult DevicePool::free(CUdeviceptr address) {
   return driver().cuMemFree(address);
 }
 
-CUdeviceptr DevicePool::borrow(CUstream stream, size_t bytes, const char *name) {
-  unsigned long long stream_id = 0;
-  check(driver().cuStreamGetId(stream, &stream_id), sylvite_error_code_device_malloc_failed, "identify the stream for",
-        name);
+CUdeviceptr DevicePool::borrow(uint64_t stream_id, size_t bytes, const char *name) {
   {
     const std::lock_guard lock(mutex_);
     auto best = unused_.end();
@@ -69,11 +66,11 @@ void DevicePool::give_back(CUdeviceptr address) {
 
 /// A new block replaces the stream's largest unused one, which was too small. So a stream never has more blocks than
 /// it has used at once, and since they only grow, a repeated call soon allocates nothing.
-void DevicePool::evict_for(unsigned long long stream_id) {
+void DevicePool::evict_for(uint64_t stream_id) {
   Blocks evicted;
   {
     const std::lock_guard lock(mutex_);
-    std::vector<unsigned long long> recent{stream_id};
+    std::vector<uint64_t> recent{stream_id};
     auto largest = unused_.end();
     for (auto next = unused_.begin(); next != unused_.end();) {
       const auto block = next++;

@@ -5,6 +5,7 @@
 #include "runtime/driver.h"
 
 #include <cstdint>
+#include <exception>
 #include <list>
 #include <mutex>
 
@@ -17,8 +18,19 @@ public:
   /// Waits for the kernels that use it.
   static CUresult free(CUdeviceptr address);
 
-  /// A temporary for work on `stream`.
-  CUdeviceptr borrow(CUstream stream, size_t bytes, const char *name);
+  /// Returns body(), which records a fresh allocation somewhere.
+  template <typename Body>
+  static auto free_if_throws(CUdeviceptr address, const Body &body) {
+    try {
+      return body();
+    } catch (const std::exception &) {
+      free(address);
+      throw;
+    }
+  }
+
+  /// A temporary for work on a stream.
+  CUdeviceptr borrow(uint64_t stream_id, size_t bytes, const char *name);
   void give_back(CUdeviceptr address);
 
   void release_unused();
@@ -27,11 +39,11 @@ private:
   struct Block {
     CUdeviceptr address;
     size_t bytes;
-    unsigned long long stream_id;
+    uint64_t stream_id;
   };
   using Blocks = std::list<Block>;
 
-  void evict_for(unsigned long long stream_id);
+  void evict_for(uint64_t stream_id);
   static void free_all(const Blocks &blocks);
 
   std::mutex mutex_;

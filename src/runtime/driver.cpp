@@ -86,6 +86,32 @@ const char *error_name(const Driver &table, CUresult result) {
   return table.cuGetErrorName(result, &name) == CUDA_SUCCESS && name ? name : "an unknown CUDA error";
 }
 
+/// What an error's name does not say.
+const char *advice_for(const Driver &table, CUresult result) {
+  switch (result) {
+  case CUDA_ERROR_NOT_INITIALIZED:
+    return " A process that is forked after its parent has used CUDA cannot use the GPU. Start it afresh instead (in "
+           "Python's multiprocessing, with \"spawn\").";
+  case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+    return " Update the NVIDIA driver.";
+  case CUDA_ERROR_ASSERT:
+  case CUDA_ERROR_HARDWARE_STACK_ERROR:
+  case CUDA_ERROR_ILLEGAL_ADDRESS:
+  case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+  case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+  case CUDA_ERROR_INVALID_PC:
+  case CUDA_ERROR_LAUNCH_FAILED:
+  case CUDA_ERROR_LAUNCH_TIMEOUT:
+  case CUDA_ERROR_MISALIGNED_ADDRESS:
+    return table.is_simulator ? ""
+                              : " An earlier kernel of this process, which need not be Sylvite's, has faulted. The "
+                                "driver now refuses all work until the process is restarted. compute-sanitizer, or "
+                                "SYLVITE_DEVICE=sim, can find the fault.";
+  default:
+    return "";
+  }
+}
+
 Driver open_driver() {
   Driver table;
   table.is_simulator = simulator_requested();
@@ -107,8 +133,9 @@ Driver open_driver() {
       fail(no_gpu, "The simulator did not start: %s. %s", error_name(table, result),
            table.simulator_error ? table.simulator_error() : "");
     }
-    fail(no_gpu, "This needs a GPU, but the CUDA driver found none to use (%s). %s", error_name(table, result),
-         ways_forward);
+    const char *advice = advice_for(table, result);
+    fail(no_gpu, "This needs a GPU, but the CUDA driver found none to use (%s).%s%s", error_name(table, result),
+         *advice ? advice : " ", *advice ? "" : ways_forward);
   }
   return table;
 }
@@ -132,14 +159,13 @@ void fail_driver_call(CUresult result, int code, const char *action, const char 
   const Driver &table = driver();
   const char *detail = table.simulator_error ? table.simulator_error() : nullptr;
   const bool has_detail = detail && *detail;
-  fail(code, "Could not %s%s%s: %s.%s%s", action, subject ? " " : "", subject ? subject : "", error_name(table, result),
-       has_detail ? " " : "", has_detail ? detail : "");
+  fail(code, "Could not %s%s%s: %s.%s%s%s", action, subject ? " " : "", subject ? subject : "",
+       error_name(table, result), advice_for(table, result), has_detail ? " " : "", has_detail ? detail : "");
 }
 
-void RelaxedCapture::exchange() {
-  if (const auto function = driver().cuThreadExchangeStreamCaptureMode) {
-    function(&mode_);
-  }
+bool RelaxedCapture::exchange() {
+  const auto function = driver().cuThreadExchangeStreamCaptureMode;
+  return function && function(&mode_) == CUDA_SUCCESS;
 }
 
 } // namespace sylvite::runtime

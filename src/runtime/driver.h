@@ -1,6 +1,8 @@
 // The CUDA driver, or the simulator in its place, opened when first needed.
 #pragma once
 
+// A parent project may define this, which would turn the null stream, relied on as the legacy one, into another.
+#undef CUDA_API_PER_THREAD_DEFAULT_STREAM
 #include <cuda.h>
 
 // cuda.h turns some names into versioned ones, such as cuMemAlloc_v2. Members and symbols follow it.
@@ -78,15 +80,20 @@ inline void check(CUresult result, int code, const char *action, const char *sub
 /// Lets this thread allocate and free, which would otherwise break any graph capture under way in the process.
 class RelaxedCapture {
 public:
-  RelaxedCapture() { exchange(); }
-  ~RelaxedCapture() { exchange(); }
+  RelaxedCapture() : is_relaxed_(exchange()) {}
+  ~RelaxedCapture() {
+    if (is_relaxed_) {
+      exchange();
+    }
+  }
   RelaxedCapture(const RelaxedCapture &) = delete;
   RelaxedCapture &operator=(const RelaxedCapture &) = delete;
 
 private:
-  void exchange();
+  bool exchange();
 
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool is_relaxed_;
 };
 
 } // namespace sylvite::runtime

@@ -60,9 +60,10 @@ struct sylvite_rt_argument {
   uint32_t flags;
 };
 
-/// Checks buffers[i] against arguments[i]: null, type, dimensions; and, unless it is a bounds query, negative extents,
-/// min + extent past int32, and (without the large flag) an element count or byte span past 2^31 - 1.
-/// Afterwards descriptors' shapes are safe to read. Sets *is_bounds_query to whether any has neither host nor device.
+/// Checks the call's context, and buffers[i] against arguments[i]: null, type, dimensions; and, unless it is a bounds
+/// query, negative extents, min + extent past int32, and (without the large flag) an element count or byte span past
+/// 2^31 - 1. Afterwards descriptors' shapes are safe to read. Sets *is_bounds_query to whether any has neither host nor
+/// device.
 int sylvite_rt_check_buffers(sylvite_rt_call *call, const sylvite_rt_argument *arguments,
                              sylvite_buffer_t *const *buffers, int32_t count, int32_t *is_bounds_query);
 

@@ -57,8 +57,7 @@ CUmodule compile(const sylvite_rt_ptx &version, const sylvite_rt_linkage *linkag
   } catch (const RuntimeError &error) {
     const std::string message = error.what();
     const bool log_is_new = message.find(log.data()) == std::string::npos;
-    fail(device_error, "%s%s%s%s", message.c_str(), log_is_new ? "\n" : "", log_is_new ? log.data() : "",
-         result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ? " Update the NVIDIA driver." : "");
+    fail(device_error, "%s%s%s", message.c_str(), log_is_new ? "\n" : "", log_is_new ? log.data() : "");
   }
   return handle;
 }

@@ -48,7 +48,7 @@ CUdeviceptr allocate_device(Call &call, const char *name, size_t bytes) {
   if (call.is_capturing()) {
     return allocate_in_graph(call, name, bytes);
   }
-  const CUdeviceptr address = call.device().pool.borrow(call.stream(), bytes, name);
+  const CUdeviceptr address = call.device().pool.borrow(call.stream_id(), bytes, name);
   call.defer({[](Call &owner, const Call::Cleanup &cleanup) { owner.device().pool.give_back(cleanup.key); }, address,
               nullptr, nullptr});
   return address;

@@ -62,7 +62,7 @@ cuuint64_t stride_in_bytes(const sylvite_rt_tensor_tile &tile, int d, int64_t ex
        tile.name, d, stride, tile.element_bytes);
 }
 
-void encode(Call &call, CUtensorMap *map, const sylvite_rt_tensor_tile &tile, uint64_t address, const int64_t *extents,
+void encode(Call &call, void *map, const sylvite_rt_tensor_tile &tile, uint64_t address, const int64_t *extents,
             const int64_t *strides) {
   if (tile.rank < 1 || tile.rank > max_rank) {
     fail(sylvite_error_code_internal_error, "TMA cannot copy the %d dimensions of %s.", tile.rank, tile.name);
@@ -103,10 +103,12 @@ void encode(Call &call, CUtensorMap *map, const sylvite_rt_tensor_tile &tile, ui
     fail(sylvite_error_code_gpu_device_error, "%s is copied by TMA, which this GPU (sm_%d) or its driver lacks.",
          tile.name, capability);
   }
-  check(driver().cuTensorMapEncodeTiled(map, type, tile.rank, reinterpret_cast<void *>(address), sizes, outer_strides,
-                                        box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(tile),
+  CUtensorMap encoded{}; // cuda.h aligns it more strictly than a kernel does.
+  check(driver().cuTensorMapEncodeTiled(&encoded, type, tile.rank, reinterpret_cast<void *>(address), sizes,
+                                        outer_strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle(tile),
                                         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
         violated, "encode a TMA tensor map for", tile.name);
+  std::memcpy(map, &encoded, sizeof(encoded));
 }
 
 } // namespace
@@ -116,5 +118,5 @@ using namespace sylvite::runtime;
 
 int sylvite_rt_encode_tensor_map(sylvite_rt_call *call, void *map, const sylvite_rt_tensor_tile *tile, uint64_t address,
                                  const int64_t *extents, const int64_t *strides) {
-  return guarded([&] { encode(Call::from(call), static_cast<CUtensorMap *>(map), *tile, address, extents, strides); });
+  return guarded([&] { encode(Call::from(call), map, *tile, address, extents, strides); });
 }

@@ -22,8 +22,8 @@ public:
         batch_(std::max<int64_t>(1, extent / (int64_t{16} * threads))) {}
 
   /// Runs iterations until none is left.
-  void work() {
-    Call call(&parent_);
+  void work(bool is_helper) {
+    Call call(parent_, is_helper);
     for (int64_t first = next_.fetch_add(batch_); first < end_; first = next_.fetch_add(batch_)) {
       for (int64_t index = first; index < std::min(first + batch_, end_) && code_ == 0; index++) {
         if (const int code = task_(call.handle(), static_cast<int32_t>(index), closure_); code != 0) {
@@ -88,7 +88,7 @@ public:
       work_arrived_.notify_one();
     }
 
-    loop.work();
+    loop.work(false);
 
     lock.lock();
     std::erase(loops_, &loop);
@@ -118,7 +118,7 @@ private:
       loop->helpers++;
       busy_workers_++;
       lock.unlock();
-      loop->work();
+      loop->work(true);
       lock.lock();
       busy_workers_--;
       if (--loop->helpers == 0) {
@@ -182,10 +182,10 @@ int sylvite_rt_parallel_for(sylvite_rt_call *call, sylvite_rt_task task, int32_t
   const int failure = guarded([&] {
     const int threads = thread_count();
     Loop loop(Call::from(call), task, min, extent, closure, threads);
-    if (threads > 1 && extent > 1) {
+    if (threads > 1 && extent > 1 && Call::from(call).can_use_other_threads()) {
       ThreadPool::get().run(loop, extent, threads);
     } else {
-      loop.work();
+      loop.work(false);
     }
     result = loop.result();
   });

@@ -7,8 +7,6 @@
 namespace sylvite::runtime {
 namespace {
 
-std::atomic<sylvite_trace_t> process_wide_handler{nullptr};
-
 template <typename T>
 T read_as(const void *value) {
   T result;
@@ -54,28 +52,38 @@ std::string line_for(const sylvite_trace_event_t &event) {
   return line + "\n";
 }
 
+int32_t print_event(const sylvite_context_t *context, const sylvite_trace_event_t &event) {
+  static std::atomic<int32_t> last_id{0};
+  guarded([&] { sylvite_print(context, line_for(event).c_str()); });
+  return ++last_id;
+}
+
+/// What a handler of the user's gets as the previous one, and may pass events on to.
+int32_t built_in_handler(void *user_context, const sylvite_trace_event_t *event) {
+  sylvite_context_t context{};
+  context.user_context = user_context;
+  return print_event(&context, *event);
+}
+
+std::atomic<sylvite_trace_t> process_wide_handler{built_in_handler};
+
 } // namespace
 } // namespace sylvite::runtime
 
 using namespace sylvite::runtime;
 
 sylvite_trace_t sylvite_set_custom_trace(sylvite_trace_t handler) {
-  return process_wide_handler.exchange(handler);
+  return process_wide_handler.exchange(handler ? handler : built_in_handler);
 }
 
 int32_t sylvite_rt_trace(sylvite_rt_call *call, const sylvite_trace_event_t *event) {
-  static std::atomic<int32_t> last_id{0};
   const sylvite_context_t *context = Call::from(call).context();
   const sylvite_trace_t handler =
       context && context->custom_trace ? context->custom_trace : process_wide_handler.load();
+  if (handler == built_in_handler) {
+    return print_event(context, *event);
+  }
   int32_t id = 0;
-  guarded([&] {
-    if (handler) {
-      id = handler(context ? context->user_context : nullptr, event);
-    } else {
-      sylvite_print(context, line_for(*event).c_str());
-      id = ++last_id;
-    }
-  });
+  guarded([&] { id = handler(context ? context->user_context : nullptr, event); });
   return id;
 }

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "gpu/hopper_test.h"
+#include "support/ptxas.h"
 #include "sylvite/sylvite.h"
 
 namespace sylvite {
@@ -36,6 +37,12 @@ Buffer<int> numbered(int width, int height, int depth) {
   Buffer<int> buffer(width, height, depth);
   buffer.for_each_element([&](int x, int y, int z) { buffer(x, y, z) = 1 + x + 100 * y + 10000 * z; });
   return buffer;
+}
+
+TEST(TensorCopy, NeedsNoNewerPtxThanTheFirstHopperDriversLoad) {
+  const std::string ptx = Stencil().out.compile_to_ptx(hopper);
+  EXPECT_THAT(ptx, HasSubstr(".version 8.0\n.target sm_90a"));
+  EXPECT_TRUE(test::assemble_ptx(ptx).ok);
 }
 
 TEST_F(TensorCopyOnHopper, FillsAndClipsAtEveryEdge) {

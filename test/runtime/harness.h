@@ -2,34 +2,20 @@
 // to watch or break the driver.
 #pragma once
 
-#include "runtime/driver.h"
 #include "runtime/entry_points.h"
+#include "support/driver_calls.h"
 #include "sylvite/runtime/buffer.h"
 
 #include <gmock/gmock.h>
 
 #include <atomic>
-#include <dlfcn.h>
 #include <functional>
 #include <string>
-
-#define TEST_QUOTE(text) #text
-#define TEST_SYMBOL_OF(function) TEST_QUOTE(function)
-/// A driver function that the runtime itself does not use.
-#define DRIVER_FUNCTION(function)                                                                                      \
-  reinterpret_cast<decltype(&::function)>(                                                                             \
-      dlsym(sylvite::runtime::driver().library, TEST_SYMBOL_OF(function))) /* NOLINT(bugprone-macro-parentheses) */
-
-/// Returns a nonzero code at once, as generated code does.
-#define TRY(expression)                                                                                                \
-  if (const int code_of_step = (expression); code_of_step != 0)                                                        \
-  return code_of_step
 
 namespace sylvite::test {
 
 using Runtime::Buffer;
 using runtime::Driver;
-using runtime::driver;
 using testing::HasSubstr;
 
 /// A context on `stream` that keeps errors off stderr.

@@ -2,6 +2,9 @@
 #include "runtime/harness.h"
 #include "support/device.h"
 
+#include <barrier>
+#include <thread>
+
 namespace sylvite::test {
 namespace {
 
@@ -105,6 +108,60 @@ TEST_F(Streams, ACallIsOrderedOnItsStreamAndDoesNotWait) {
 TEST_F(Streams, AHostReadWaitsEvenForADestroyedStream) {
   ASSERT_EQ(fill_slowly(out, TestStream().context), 0);
   EXPECT_TRUE(out.all_equal(turns));
+}
+
+TEST_F(Streams, ANewStreamWithTheHandleOfADestroyedOneIsAnother) {
+  for (int round = 0; round < 4; round++) {
+    Buffer<int> filled(32);
+    ASSERT_EQ(fill_slowly(filled, TestStream().context), 0);
+    const TestStream successor;
+    ASSERT_EQ(filled.copy_to_host(&successor.context), 0);
+    EXPECT_TRUE(filled.all_equal(turns));
+  }
+}
+
+TEST_F(Streams, WorkersKeepToTheOrderOfTheCallersPerThreadStream) {
+  const sylvite_context_t own = quiet_context(CU_STREAM_PER_THREAD);
+  struct Work {
+    TestModule &module;
+    uint64_t address = 0;
+    std::barrier<> both{2};
+  } work{module};
+  const auto task = [](sylvite_rt_call *call, int32_t half, void *closure) {
+    Work &shared = *static_cast<Work *>(closure);
+    shared.both.arrive_and_wait();
+    return launch_add(call, shared.module, shared.address + half * 64, shared.address + half * 64, 16, 1);
+  };
+  const auto body = [&](sylvite_rt_call *call) {
+    TRY(sylvite_rt_device_address(call, out, "out", sylvite_rt_read_write, &work.address));
+    return sylvite_rt_parallel_for(call, task, 0, 2, &work);
+  };
+  const int previous = sylvite_set_num_threads(2);
+  EXPECT_EQ(fill_slowly(out, own), 0);
+  EXPECT_EQ(run(body, &own), 0);
+  sylvite_set_num_threads(previous);
+  EXPECT_EQ(out.copy_to_host(&own), 0);
+  EXPECT_TRUE(out.all_equal(turns + 1));
+}
+
+TEST_F(Streams, ACaptureOfThePerThreadStreamKeepsALoopOnItsThread) {
+  const sylvite_context_t own = quiet_context(CU_STREAM_PER_THREAD);
+  std::thread::id caller = std::this_thread::get_id();
+  const auto task = [](sylvite_rt_call *, int32_t, void *id) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    return *static_cast<std::thread::id *>(id) == std::this_thread::get_id() ? 0 : -1;
+  };
+  const auto body = [&](sylvite_rt_call *call) {
+    TRY(sylvite_rt_load_module(call, &module));
+    return sylvite_rt_parallel_for(call, task, 0, 8, &caller);
+  };
+  const int previous = sylvite_set_num_threads(2);
+  CUgraph graph = nullptr;
+  ASSERT_EQ(DRIVER_FUNCTION(cuStreamBeginCapture)(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  EXPECT_EQ(run(body, &own), 0);
+  EXPECT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(CU_STREAM_PER_THREAD, &graph), CUDA_SUCCESS);
+  EXPECT_EQ(DRIVER_FUNCTION(cuGraphDestroy)(graph), CUDA_SUCCESS);
+  sylvite_set_num_threads(previous);
 }
 
 TEST_F(Streams, AnUploadWaitsForReadersOnOtherStreams) {

@@ -32,7 +32,17 @@ TEST_F(StagedUserCases, ATileThatGrowsAndShrinksGetsItsTrueMaximum) {
   out(x, y) = f(x * step(Expr(y)), y) + f(0, y);
   out.bound(x, 0, 32).bound(y, 0, 41).gpu_blocks(y).gpu_threads(x);
   f.compute_at(out, y).store_in(MemoryType::GPUShared).split(x, xo, xi, 32).reorder(xo, xi).gpu_threads(xi);
-  EXPECT_TRUE(holds(out.realize({32, 41}, gpu), [&](int i, int j) { return i * step(j) + 2 * j; }));
+  static unsigned shared_bytes;
+  static decltype(&cuLaunchKernel) launch;
+  launch = std::exchange(runtime::driver().cuLaunchKernel, [](auto... arguments) {
+    shared_bytes = std::get<7>(std::tuple(arguments...));
+    return launch(arguments...);
+  });
+  EXPECT_NO_THROW(EXPECT_TRUE(holds(out.realize({32, 41}, gpu), [&](int i, int j) { return i * step(j) + 2 * j; })));
+  runtime::driver().cuLaunchKernel = launch;
+  // Rounded up to the alignment, at most.
+  constexpr unsigned widest = (31 * 200 + 1) * sizeof(int);
+  EXPECT_THAT(shared_bytes, AllOf(testing::Ge(widest), testing::Le(widest + 128)));
 }
 
 TEST_F(StagedUserCases, LargeSharedTilesAreOptedInto) {
@@ -43,9 +53,9 @@ TEST_F(StagedUserCases, LargeSharedTilesAreOptedInto) {
 TEST_F(StagedUserCases, TooMuchSharedMemoryIsNamedAndLosesNothing) {
   const std::string message = call_error(reversed_through_shared(300 * 256), {300 * 256, 2});
   EXPECT_THAT(message, AllOf(HasSubstr("307200 bytes of shared memory"), HasSubstr("tile (307200 bytes)")));
-  if (on_simulator()) {
-    EXPECT_THAT(message, HasSubstr("232448"));
-  }
+  sylvite_device_info_t device{};
+  ASSERT_EQ(sylvite_get_device_info(nullptr, &device), 0);
+  EXPECT_THAT(message, HasSubstr("allows " + std::to_string(device.max_shared_bytes_per_block)));
   EXPECT_TRUE(runs_with_shared_kilobytes(1));
 }
 
@@ -155,31 +165,6 @@ TEST_F(KernelLimits, AnEmptyOutputLaunchesNothing) {
   if (on_simulator()) {
     EXPECT_EQ(counts.of(SYLVITE_SIM_LAUNCHES), 0);
   }
-}
-
-using HardwareLargeBuffers = PipelineTest;
-
-TEST_F(HardwareLargeBuffers, AreFilledExactlyOrRefused) {
-  const Var z("z");
-  out(x, y, z) = cast<uint8_t>(x + y * 3 + z * 7);
-  out.gpu_tile(x, y, xi, yi, 64, 4).gpu_blocks(z);
-  Buffer<uint8_t> large(4096, 4096, 129);
-  EXPECT_THAT(message_of<RuntimeError>([&] { out.realize(large, gpu); }), HasSubstr("large_buffers"));
-  out.realize(large, gpu.with_feature(Target::LargeBuffers));
-  for (const int plane : {0, 127, 128}) {
-    EXPECT_TRUE(holds<uint8_t>(large.sliced(2, plane).cropped(1, 4000, 96),
-                               [&](int i, int j) { return (i + j * 3 + plane * 7) % 256; }));
-  }
-}
-
-TEST_F(KernelLimits, AStrideThatDoesNotFitIsRefused) {
-  const Var z("z");
-  const Param<int> side("side", 65536);
-  f(x, y, z) = cast<uint8_t>(x + y + z);
-  out(x) = f(0, 0, 0) + f(side, side, x);
-  f.compute_root().gpu_tile(x, xi, 64).gpu_blocks(y, z);
-  out.gpu_tile(x, xi, 2);
-  EXPECT_THAT(call_error(out, {2}), AllOf(HasSubstr(" f "), HasSubstr("large_buffers")));
 }
 
 } // namespace

@@ -240,7 +240,10 @@ CUresult cuCtxGetCurrent(CUcontext *handle) {
 
 CUresult cuCtxGetDevice(CUdevice *device) {
   const auto get = [&](Driver &state) {
-    state.context();
+    // A primary context that has been reset still knows its device.
+    if (const auto &stack = state.thread().contexts; stack.empty() || stack.back() != state.primary_context) {
+      state.context();
+    }
     required(device) = 0;
   };
   return api(get, Call::Query);

@@ -18,7 +18,7 @@ namespace sylvite::sim {
 
 uint64_t new_id();
 
-/// Handles are numbers that are never reused, so a stale one is an error and not a crash.
+/// Handles are numbers, and only a stream's is ever reused, so a stale one is an error and not a crash.
 template <class Handle, class Object>
 class Handles {
 public:
@@ -109,6 +109,8 @@ struct Driver {
   Handles<CUfunction, LoadedFunction> functions{"function", CUDA_ERROR_INVALID_HANDLE};
   Handles<CUlinkState, Link> links{"link", CUDA_ERROR_INVALID_HANDLE};
   Handles<CUstream, Stream> streams{"stream", CUDA_ERROR_INVALID_HANDLE};
+  CUstream destroyed_stream = nullptr; // The handle that the next stream gets.
+  CUstream draining_stream = nullptr;  // Where the last one destroyed keeps its queued work.
   Handles<CUevent, Event> events{"event", CUDA_ERROR_INVALID_HANDLE};
   Handles<CUgraph, Graph> graphs{"graph", CUDA_ERROR_INVALID_VALUE};
   Handles<CUgraphExec, Graph> executable_graphs{"executable graph", CUDA_ERROR_INVALID_VALUE};

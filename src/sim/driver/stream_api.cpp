@@ -2,6 +2,7 @@
 #include "sim/driver/driver.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace sylvite::sim;
 
@@ -57,14 +58,24 @@ CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
     stream->context = state.context().id;
     stream->flags = flags;
     CUstream &result = required(handle);
-    result = state.streams.add(stream);
+    // As the driver does, though the stream that had this handle may still have work to do.
+    result = state.destroyed_stream ? std::exchange(state.destroyed_stream, nullptr) : state.streams.add(stream);
+    state.streams.objects[result] = stream;
   });
 }
 
 CUresult cuStreamDestroy(CUstream handle) {
   return api([&](Driver &state) {
-    state.streams.get(handle)->finish();
+    const auto stream = state.streams.get(handle);
+    if (const auto earlier = state.streams.objects.find(state.draining_stream);
+        earlier != state.streams.objects.end()) {
+      earlier->second->finish();
+      state.streams.objects.erase(earlier);
+    }
     state.streams.remove(handle);
+    stream->capture = nullptr;
+    state.draining_stream = state.streams.add(stream);
+    state.destroyed_stream = handle;
   });
 }
 
@@ -79,6 +90,9 @@ CUresult cuStreamQuery(CUstream handle) {
 CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
   return api([&](Driver &state) {
     const auto stream = find_stream(state, handle);
+    if (stream && stream->capture) {
+      invalidate(*stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "cuStreamGetId");
+    }
     required(id) = stream ? stream->id : state.context().default_stream_id;
   });
 }
