@@ -51,6 +51,9 @@ list(REMOVE_ITEM compiler_folders CMakeLists.txt apps faults generator halide_pr
 sylvite_test_program(sylvite_test FOLDERS ${compiler_folders} LIBRARIES sylvite sylvite_test_main)
 target_sources(sylvite_test PRIVATE ${support_tests})
 sylvite_add_device_tests(sylvite_test 4)
+# For compiling generated headers.
+set_property(TEST sylvite_test.0 sylvite_test.1 sylvite_test.2 sylvite_test.3 APPEND PROPERTY ENVIRONMENT
+  CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} SYLVITE_INCLUDE_DIR=${PROJECT_SOURCE_DIR}/include)
 
 add_subdirectory(generator)
 

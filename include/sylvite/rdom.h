@@ -13,7 +13,7 @@ struct Domain;
 class RVar {
 public:
   RVar();
-  explicit RVar(std::string name) : name_(std::move(name)) {}
+  explicit RVar(std::string name);
 
   const std::string &name() const { return name_; }
   /// Undefined without an RDom.

@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 
 #include "ir/build.h"
+#include "ir/c_string.h"
 
 namespace sylvite::ir {
 
@@ -189,8 +190,8 @@ Emitter::Message Emitter::message_of(const std::vector<Expr> &parts, size_t firs
     const Expr &part = parts[i];
     Type type = part.type();
     if (part.op() == Op::String) {
-      for (char c : part->entity->name) {
-        message.format.append(c == '%' ? 2 : 1, c == '\0' ? ' ' : c);
+      for (char c : as_c_string(part->entity->name)) {
+        message.format.append(c == '%' ? 2 : 1, c);
       }
     } else if (type.is_handle()) {
       message.format += contains_op(part, Op::String) ? "%s" : "%p";

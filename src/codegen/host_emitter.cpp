@@ -1,10 +1,10 @@
 #include "codegen/host_emitter.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/expansions.h"
 #include "ir/build.h"
+#include "ir/c_string.h"
 #include "ir/intrinsics.h"
 #include "runtime/entry_points.h"
 
@@ -19,9 +19,9 @@ llvm::Constant *HostContext::text(llvm::Module &host_module, const std::string &
   if (!known && imported_texts && has_generated_name(contents)) {
     known = host_module.getOrInsertGlobal(text_symbol(imported_texts->size()),
                                           llvm::Type::getInt8Ty(host_module.getContext()));
-    imported_texts->push_back(contents);
+    imported_texts->push_back(as_c_string(contents));
   } else if (!known) {
-    known = constant_text(host_module, contents);
+    known = constant_text(host_module, as_c_string(contents));
   }
   return known;
 }
@@ -288,8 +288,8 @@ llvm::Value *HostEmitter::compute_special(const Expr &e) {
 
 llvm::Value *HostEmitter::call_extern(const Expr &e) {
   const std::string &name = e->entity->name;
-  if (name.empty() || !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; })) {
-    user_error("The pipeline calls ", as_json(name), ", which is not the name of a C function.");
+  if (!may_name_c_function(name)) {
+    user_error("The pipeline calls ", as_json(name), ", which is not a name that a C function of yours can have.");
   }
   std::vector<Value *> arguments;
   std::vector<llvm::Type *> signature;

@@ -1,7 +1,6 @@
 // The calls of ir/intrinsics.h: extern stages and their bounds queries, prefetches, and trace events.
 #include "codegen/host_emitter.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/names.h"
@@ -55,8 +54,9 @@ void HostEmitter::store_at_byte(Value *base, size_t offset, Value *value) {
 
 llvm::Value *HostEmitter::call_extern_stage(const Expr &e) {
   const std::string &name = e[0]->entity->name;
-  if (!llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; })) {
-    user_error(e[1]->entity->name, " is defined by ", as_json(name), ", which is not the name of a C function.");
+  if (!may_name_c_function(name)) {
+    user_error(e[1]->entity->name, " is defined by ", as_json(name),
+               ", which is not a name that a C function of yours can have.");
   }
   const auto operands = std::span(e->operands).subspan(2);
   size_t buffer_count = 0, dimension_count = 0;

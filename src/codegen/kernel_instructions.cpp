@@ -9,6 +9,7 @@
 #include <llvm/IR/Module.h>
 
 #include "ir/build.h"
+#include "ir/c_string.h"
 
 namespace sylvite::ir {
 
@@ -231,7 +232,8 @@ llvm::Value *KernelEmitter::compute_special(const Expr &e) {
 
 llvm::Value *KernelEmitter::text(const std::string &contents) {
   std::string name = concat("text", module_.global_size());
-  return builder_.CreateAddrSpaceCast(builder_.CreateGlobalString(contents, name, global_space), builder_.getPtrTy());
+  return builder_.CreateAddrSpaceCast(builder_.CreateGlobalString(as_c_string(contents), name, global_space),
+                                      builder_.getPtrTy());
 }
 
 void KernelEmitter::emit_print(const Expr &print) {

@@ -1,7 +1,6 @@
 // A kernel's ties to the rest of its module: tables in the constant bank, their read counts, and linked functions.
 #include "codegen/kernel_emitter.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/Module.h>
 
 #include "runtime/linkage.h"
@@ -79,9 +78,8 @@ llvm::Value *KernelEmitter::call_device_function(const Expr &e) {
                ". Compute the Func that calls it on the CPU, with compute_root(). If it is a device function, it is ",
                "unresolved: add its code to CompileOptions::linked_code.");
   }
-  auto is_allowed = [](char c) { return llvm::isAlnum(c) || c == '_' || c == '$'; };
-  if (name.empty() || llvm::isDigit(name[0]) || !llvm::all_of(name, is_allowed)) {
-    user_error(stage(), " calls ", as_json(name), ", which is not the name of a device function.");
+  if (!may_name_device_function(name)) {
+    user_error(stage(), " calls ", as_json(name), ", which is not a name that a device function of yours can have.");
   }
   std::vector<Value *> arguments;
   std::vector<llvm::Type *> signature;

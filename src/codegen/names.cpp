@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include <llvm/Support/ConvertUTF.h>
+#include <llvm/Support/Regex.h>
 
 namespace sylvite::ir {
 
@@ -64,6 +65,18 @@ std::string as_identifier(const std::string &name) {
     identifier.pop_back();
   }
   return identifier.empty() ? "unnamed" : identifier;
+}
+
+bool may_name_c_function(const std::string &name) {
+  return llvm::Regex("^[A-Za-z_][A-Za-z0-9_]*$").match(name) && !name.starts_with("sylvite_rt_") &&
+         !name.starts_with("sylvite_pipeline");
+}
+
+bool may_name_device_function(const std::string &name) {
+  // Ours, LLVM's, and PTX's own.
+  const llvm::Regex taken("^(sylvite_.*|shared_memory|(kernel|table)[0-9]+_.*|(param|retval|__local_depot)[0-9]+|"
+                          "WARP_SZ|_|[$])$");
+  return llvm::Regex("^[A-Za-z_$][A-Za-z0-9_$]*$").match(name) && !taken.match(name);
 }
 
 std::string as_json(const std::string &text) {

@@ -1,4 +1,4 @@
-// The user's names, made fit for PTX.
+// The user's names, made fit for generated code.
 #pragma once
 
 #include <string>
@@ -28,6 +28,10 @@ private:
 
 /// A short identifier that recalls the name. It starts with a letter, and has only letters, digits and underscores.
 std::string as_identifier(const std::string &name);
+
+/// Whether it is an identifier, and not one that generated code uses for something else.
+bool may_name_c_function(const std::string &name);
+bool may_name_device_function(const std::string &name);
 
 /// A JSON string in ASCII, with its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string as_json(const std::string &text);

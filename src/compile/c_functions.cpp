@@ -6,6 +6,7 @@
 #include <llvm/Linker/Linker.h>
 
 #include "codegen/machine.h"
+#include "ir/c_string.h"
 #include "ir/support.h"
 #include "runtime/ahead_of_time.h"
 
@@ -76,7 +77,9 @@ private:
   llvm::GlobalVariable *global(Constant *value, bool is_constant = true) {
     return new llvm::GlobalVariable(module_, value->getType(), is_constant, llvm::GlobalValue::PrivateLinkage, value);
   }
-  Constant *text(const std::string &contents) { return builder_.CreateGlobalString(contents, "", 0, &module_); }
+  Constant *text(const std::string &contents) {
+    return builder_.CreateGlobalString(as_c_string(contents), "", 0, &module_);
+  }
   Constant *number(int64_t value) { return builder_.getInt32(static_cast<uint32_t>(value)); }
   static Constant *record(llvm::ArrayRef<Constant *> fields) { return llvm::ConstantStruct::getAnon(fields); }
   Constant *table(const std::vector<Constant *> &rows) {

@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 
+#include <llvm/Support/Regex.h>
+
 #include "ir/support.h"
 
 namespace sylvite::ir {
@@ -19,8 +21,11 @@ constexpr std::string_view reserved_words =
     "mutable namespace new noexcept not not_eq nullptr offsetof operator or or_eq private protected public register "
     "reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast std struct switch "
     "sylvite template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unix "
-    "unsigned using virtual void volatile while xor xor_eq Halide NULL int8_t int16_t int32_t int64_t uint8_t uint16_t "
-    "uint32_t uint64_t intptr_t uintptr_t size_t ptrdiff_t wchar_t char8_t char16_t char32_t ";
+    "unsigned using virtual void volatile while xor xor_eq Halide NULL max_align_t nullptr_t rsize_t "
+    "size_t ptrdiff_t wchar_t wint_t char8_t char16_t char32_t unreachable ";
+// The implementation's names, <stdint.h>'s, and our macros.
+constexpr const char *reserved_pattern = "^(_[_A-Z].*|u?int(_least|_fast)?([0-9]+|ptr|max)_t|SYLVITE_.*|"
+                                         "(U?INT[0-9A-Z_]*|PTRDIFF|SIG_ATOMIC|SIZE|WCHAR|WINT)_(MIN|MAX|WIDTH|C))$";
 
 bool is_word_character(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_';
@@ -80,7 +85,7 @@ std::string function_name_fault(const std::string &name) {
   if (name.empty() || (name[0] >= '0' && name[0] <= '9') || !std::all_of(name.begin(), name.end(), is_word_character)) {
     return "a C name has only letters, digits and underscores, and does not start with a digit";
   }
-  if (name.starts_with("__") || reserved_words.find(" " + name + " ") != std::string_view::npos) {
+  if (llvm::Regex(reserved_pattern).match(name) || reserved_words.find(" " + name + " ") != std::string_view::npos) {
     return "that word is reserved in C or C++";
   }
   if (name.starts_with("sylvite_")) {

@@ -15,6 +15,7 @@
 #include "compile/passes.h"
 #include "compile/placement_files.h"
 #include "compile/targets.h"
+#include "ir/c_string.h"
 #include "ir/support.h"
 #include "sylvite/compile_options.h"
 
@@ -113,7 +114,7 @@ bool may_use_cache(bool is_ahead_of_time) {
 }
 
 void warn(const std::string &message) {
-  std::fprintf(stderr, "Warning: %s\n", message.c_str());
+  std::fprintf(stderr, "Warning: %s\n", as_c_string(message).c_str());
 }
 
 Code compile(Program program, const Target &target, const CodeOptions &options) {
@@ -128,7 +129,7 @@ Code compile(std::vector<Program> programs, const Target &target, const CodeOpti
     const Placement placement = asked ? asked->placement : Placement();
     request.rules = gather_rules(placement);
     if (!placement.profile.empty()) {
-      request.profile = read_profile(placement.profile);
+      request.profile = parse_profile(read_whole_file(placement.profile, "The profile"), placement.profile);
     }
   }
   Code code = may_use_cache(options.make_bitcode) ? cached_code(request, [&] { return compile_anew(request); })

@@ -2,6 +2,7 @@
 
 #include "compile/compiled_pipeline.h"
 #include "compile/measure_kernels.h"
+#include "compile/output_files.h"
 #include "ir/support.h"
 #include "sylvite/errors.h"
 #include "sylvite/runtime/module.h"
@@ -47,6 +48,7 @@ void CompiledModule::write_variable(const std::string &name, const void *source,
 }
 
 void CompiledModule::write_profile(const std::string &path) const {
+  ir::check_path(path);
   run(*contents_, nullptr, [&](const sylvite_context_t *call, sylvite_module_t *module) {
     return sylvite_write_profile(call, module, path.c_str());
   });

@@ -4,6 +4,7 @@
 #include "compile/measure_kernels.h"
 #include "compile/quiet_call.h"
 #include "compile/targets.h"
+#include "ir/c_string.h"
 #include "runtime/linkage.h"
 #include "sylvite/errors.h"
 
@@ -66,9 +67,9 @@ int Call::run(EntryPoint entry, const ArgumentList &arguments) {
 
 int Call::fail(int code, const std::string &message) const {
   if (!handlers_.custom_error) {
-    throw RuntimeError(message, code);
+    throw RuntimeError(as_c_string(message), code);
   }
-  handlers_.custom_error(context_, message.c_str());
+  handlers_.custom_error(context_, as_c_string(message).c_str());
   return code;
 }
 

@@ -5,6 +5,7 @@
 #include "codegen/names.h"
 #include "codegen/stopwatch.h"
 #include "compile/linked_symbols.h"
+#include "compile/placement_files.h"
 #include "compile/quiet_call.h"
 #include "ir/traverse.h"
 #include "sylvite/compile_options.h"
@@ -20,9 +21,9 @@ std::vector<Table> gather_tables(std::vector<Module> &modules, Report &report) {
   for (size_t i = 0; i < modules.size(); i++) {
     for (Table &table : find_tables(modules[i])) {
       table.module = i;
-      // A key fits on one line of a profile, and is the same in every process.
-      std::string key = stable_name(concat(modules.size() > 1 ? table.pipeline + "/" : "", table.array->name));
-      std::ranges::replace_if(key, [](unsigned char c) { return c <= ' ' || c == '#'; }, '_');
+      // A key is the same in every process.
+      const std::string key =
+          as_profile_key(stable_name(concat(modules.size() > 1 ? table.pipeline + "/" : "", table.array->name)));
       table.key = key;
       for (int repeat = 2; !keys.insert(table.key).second; repeat++) {
         table.key = concat(key, " (", repeat, ")");

@@ -27,7 +27,8 @@ int64_t number_before(StringRef text, StringRef unit) {
 
 /// The local memory that the PTX itself asks for: Stack storage, and the arrays of math functions.
 int64_t declared_local_bytes(StringRef ptx, const std::string &entry) {
-  const StringRef body = ptx.split(".entry " + entry + "(").second.split("\n}").first;
+  // From the start of a line, since a comment may quote any name.
+  const StringRef body = ptx.split("\n.visible .entry " + entry + "(").second.split("\n}").first;
   return number_before(body.split("__local_depot").second, "]");
 }
 

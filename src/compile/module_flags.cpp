@@ -30,7 +30,10 @@ PlacementStrategy strategy_named(const std::string &word) {
 std::string for_make(const std::string &path) {
   std::string text;
   for (char c : std::filesystem::absolute(path).string()) {
-    text += c == ' ' || c == '#' ? "\\" : c == '$' ? "$" : "";
+    if (c == '\n' || c == '\r' || c == '\t') {
+      user_error("--depfile cannot list ", path, ": make has no way to write a line end or a tab in a path.");
+    }
+    text += c == ' ' || c == '#' || c == ':' ? "\\" : c == '$' ? "$" : "";
     text += c;
   }
   return text;

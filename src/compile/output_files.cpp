@@ -23,7 +23,16 @@ std::string draft_path(const std::string &path) {
 
 } // namespace
 
+void check_path(const std::string &path) {
+  if (path.find('\0') != std::string::npos) {
+    user_error("The path ", path, " has a NUL byte in it, which no file's can.");
+  }
+}
+
 void write_files(const std::vector<OutputFile> &files) {
+  for (const OutputFile &file : files) {
+    check_path(file.path);
+  }
   std::vector<std::string> drafts;
   const auto give_up = [&](const std::string &path) {
     const char *reason = std::strerror(errno);

@@ -6,6 +6,9 @@
 
 namespace sylvite::ir {
 
+/// Refuses a path that the system would cut short, and so take for another.
+void check_path(const std::string &path);
+
 struct OutputFile {
   std::string path, contents;
 };

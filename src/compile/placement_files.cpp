@@ -1,10 +1,12 @@
 #include "compile/placement_files.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/MemoryBuffer.h>
 
+#include "compile/output_files.h"
 #include "ir/support.h"
 #include "runtime/linkage.h"
 
@@ -21,8 +23,9 @@ struct Line {
   std::string text;
 };
 
+constexpr StringRef no_break_space = "\xc2\xa0", byte_order_mark = "\xef\xbb\xbf";
+
 StringRef trimmed(StringRef text) {
-  constexpr StringRef no_break_space = "\xc2\xa0", byte_order_mark = "\xef\xbb\xbf";
   do {
     text = text.trim();
   } while (text.consume_front(no_break_space) || text.consume_back(no_break_space) ||
@@ -30,18 +33,26 @@ StringRef trimmed(StringRef text) {
   return text;
 }
 
+/// The text before the first mark that has no backslash to quote it, as a glob's own marks can.
+StringRef up_to(char mark, StringRef text) {
+  size_t end = 0;
+  while (end < text.size() && text[end] != mark) {
+    end += text[end] == '\\' ? 2 : 1;
+  }
+  return text.take_front(end);
+}
+
 /// The lines that have more than spaces and a comment, in UTF-8 and trimmed.
-std::vector<Line> read_lines(const std::string &path, const std::string &what) {
-  std::string text = read_whole_file(path, what);
+std::vector<Line> lines_with_content(std::string text, const std::string &path) {
   if (const llvm::ArrayRef<char> bytes(text.data(), text.size()); llvm::hasUTF16ByteOrderMark(bytes)) {
     std::string converted;
     if (bytes.size() % 2 != 0 || !llvm::convertUTF16ToUTF8String(bytes, converted)) {
-      user_error(what, " ", path, " starts as UTF-16, but is not. Save it as UTF-8.");
+      user_error(path, " starts as UTF-16, but is not. Save it as UTF-8.");
     }
     text = std::move(converted);
   }
   if (text.find('\0') != std::string::npos) {
-    user_error(what, " ", path, " is not text. Save it as UTF-8.");
+    user_error(path, " is not text. Save it as UTF-8.");
   }
   std::vector<Line> lines;
   int number = 0;
@@ -50,7 +61,7 @@ std::vector<Line> read_lines(const std::string &path, const std::string &what) {
     rest = rest.drop_front(line.size());
     rest = rest.substr(rest.starts_with("\r\n") ? 2 : 1);
     number++;
-    if (const StringRef kept = trimmed(line.take_front(line.find('#'))); !kept.empty()) {
+    if (const StringRef kept = trimmed(up_to('#', line)); !kept.empty()) {
       lines.push_back({concat(path, ":", number), number, kept.str()});
     }
   }
@@ -62,13 +73,7 @@ std::vector<Line> read_lines(const std::string &path, const std::string &what) {
 }
 
 void read_rules(const std::string &path, const std::string &what, std::vector<SourcedRule> &rules) {
-  for (const Line &line : read_lines(path, what)) {
-    const std::optional<PlacementRule> rule = parse_rule(line.text);
-    if (!rule) {
-      refuse(line, R"(is not a placement rule. Write "pattern = constant" or "pattern = global".)");
-    }
-    rules.push_back({*rule, line.place});
-  }
+  std::ranges::move(parse_rules(read_whole_file(path, what), path), std::back_inserter(rules));
 }
 
 /// The first word of a line, and the rest.
@@ -80,7 +85,7 @@ std::pair<StringRef, StringRef> first_word(const Line &line) {
 } // namespace
 
 std::optional<PlacementRule> parse_rule(const std::string &text) {
-  const auto [left, right] = StringRef(text).split('=');
+  const StringRef left = up_to('=', text), right = StringRef(text).substr(left.size() + 1);
   const StringRef pattern = trimmed(left), keyword = trimmed(right);
   const bool is_constant = keyword.equals_insensitive("constant");
   if (pattern.empty() || !(is_constant || keyword.equals_insensitive("global"))) {
@@ -89,7 +94,20 @@ std::optional<PlacementRule> parse_rule(const std::string &text) {
   return PlacementRule{pattern.str(), is_constant ? MemoryType::Constant : MemoryType::Global};
 }
 
+std::vector<SourcedRule> parse_rules(const std::string &text, const std::string &path) {
+  std::vector<SourcedRule> rules;
+  for (const Line &line : lines_with_content(text, path)) {
+    const std::optional<PlacementRule> rule = parse_rule(line.text);
+    if (!rule) {
+      refuse(line, R"(is not a placement rule. Write "pattern = constant" or "pattern = global".)");
+    }
+    rules.push_back({*rule, line.place});
+  }
+  return rules;
+}
+
 std::string read_whole_file(const std::string &path, const std::string &what) {
+  check_path(path);
   const auto file = llvm::MemoryBuffer::getFileAsStream(path);
   if (!file) {
     user_error(what, " ", path, " cannot be read: ", file.getError().message(), ".");
@@ -112,8 +130,13 @@ std::vector<SourcedRule> gather_rules(const Placement &placement) {
   return rules;
 }
 
-std::map<std::string, uint64_t> read_profile(const std::string &path) {
-  const std::vector<Line> lines = read_lines(path, "The profile");
+std::string as_profile_key(std::string name) {
+  std::ranges::replace_if(name, [](unsigned char c) { return c <= ' ' || c == '#'; }, '_');
+  return trimmed(name).size() == name.size() ? name : "_" + name + "_";
+}
+
+std::map<std::string, uint64_t> parse_profile(const std::string &text, const std::string &path) {
+  const std::vector<Line> lines = lines_with_content(text, path);
   int version = 0;
   if (lines.empty() || first_word(lines[0]).first != runtime::profile_signature ||
       first_word(lines[0]).second.getAsInteger(10, version) || version < 1) {

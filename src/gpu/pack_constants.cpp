@@ -7,6 +7,7 @@
 
 #include "gpu/choose_tables.h"
 #include "gpu/known_buffers.h"
+#include "ir/c_string.h"
 #include "ir/support.h"
 
 namespace sylvite::ir {
@@ -17,7 +18,7 @@ constexpr int widest_alignment = 16;
 
 bool matches(const std::string &pattern, const Table &table) {
   for (const std::string &name : {table.array->name, table.pipeline + "/" + table.array->name}) {
-    if (pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0) {
+    if (pattern == name || fnmatch(as_c_string(pattern).c_str(), as_c_string(name).c_str(), 0) == 0) {
       return true;
     }
   }

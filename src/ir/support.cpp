@@ -5,16 +5,17 @@
 
 #include <exception>
 
+#include "ir/c_string.h"
 #include "sylvite/errors.h"
 
 namespace sylvite::ir {
 
 void throw_compile_error(const std::string &message) {
-  throw CompileError(message);
+  throw CompileError(as_c_string(message));
 }
 
 void throw_internal_error(const std::string &message) {
-  throw InternalError("This is a fault in Sylvite, not in your program: " + message);
+  throw InternalError("This is a fault in Sylvite, not in your program: " + as_c_string(message));
 }
 
 namespace {

@@ -73,9 +73,9 @@ std::ostream &operator<<(std::ostream &stream, const Tuple &tuple) {
   return stream << "(" << ir::join(tuple.as_vector()) << ")";
 }
 
-Var::Var() : Var(detail::unique_name("v")) {}
+Var::Var() : Var(std::string()) {}
 
-Var::Var(const std::string &name) : expr_(wrap(ir::pure_variable(name))) {}
+Var::Var(const std::string &name) : expr_(wrap(ir::pure_variable(name.empty() ? detail::unique_name("v") : name))) {}
 
 const std::string &Var::name() const {
   return ir::Access::node(expr_)->entity->name;

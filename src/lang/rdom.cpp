@@ -25,7 +25,9 @@ ir::Domain &checked(const std::shared_ptr<ir::Domain> &domain) {
 
 } // namespace
 
-RVar::RVar() : name_(detail::unique_name("rv")) {}
+RVar::RVar() : RVar(std::string()) {}
+
+RVar::RVar(std::string name) : name_(name.empty() ? detail::unique_name("rv") : std::move(name)) {}
 
 Expr RVar::min() const {
   return domain_ ? wrap(domain_->variables[index_].min) : Expr();

@@ -1,6 +1,7 @@
 #include "runtime/failure.h"
 
 #include <cstdio>
+#include <cstring>
 #include <new>
 
 namespace sylvite::runtime {
@@ -49,7 +50,13 @@ void fail(int code, const char *pattern, ...) {
 }
 
 void set_last_error(const char *message) {
-  std::snprintf(last_error, sizeof(last_error), "%s", message);
+  // A long one loses its middle, since the cause may come after a long name.
+  constexpr int kept = sizeof(last_error) / 2 - 4;
+  if (const size_t length = std::strlen(message); length >= sizeof(last_error)) {
+    std::snprintf(last_error, sizeof(last_error), "%.*s ... %s", kept, message, message + length - kept);
+  } else {
+    std::snprintf(last_error, sizeof(last_error), "%s", message);
+  }
 }
 
 int record_current_exception() {

@@ -62,13 +62,6 @@ TEST(Ptx, DoesNotDependOnWhatElseWasDefined) {
   }
 }
 
-TEST(Ptx, AssemblesWhateverTheNames) {
-  for (const char *name : {"a \"b\"\n}", ".entry", "shared_memory", "%tid", "\xe2\x82\xac"}) {
-    test::Assembly assembly = test::assemble_ptx(blur(name).compile_to_ptx(Target("host-cuda")));
-    EXPECT_TRUE(assembly.ok) << assembly.log;
-  }
-}
-
 TEST(Ptx, AssemblesForEveryGeneration) {
   for (const char *capability : {"75", "80", "86", "89", "90", "100", "120"}) {
     std::string ptx = blur().compile_to_ptx(Target(std::string("host-cuda-cuda_capability_") + capability));

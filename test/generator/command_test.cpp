@@ -111,6 +111,7 @@ TEST_F(GeneratorCommand, RefusesBadValues) {
 
 TEST_F(GeneratorCommand, RefusesNamesThatCCannotHave) {
   expect_refusal("-g blur target=host -f my-blur", "only letters, digits and underscores");
+  expect_refusal("-g blur target=host -f ../blur", "only letters, digits and underscores");
   expect_refusal("-g blur target=host -f class", "reserved in C or C++");
   expect_refusal("-g blur target=host -f gamma", "replace the C library's function");
   expect_refusal("-g blur target=host -f read", "replace the C library's function");
