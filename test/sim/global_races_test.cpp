@@ -38,9 +38,9 @@ TEST_F(GlobalRaces, EveryPairOfKinds) {
     EXPECT_EQ(race(add, add), "no fault");
     EXPECT_EQ(race(write_1, write_1), "no fault");
     // Neither an equal write nor a thread's own later access hides the other's.
-    EXPECT_THAT(race(write_1, write_1 + "; @%p1 " + write_2), HasSubstr("write after write"));
-    EXPECT_THAT(race(peek, peek + "; @%p1 " + write_1), HasSubstr("write after read"));
-    EXPECT_THAT(race(write_1 + "; @%p0 " + peek, peek), HasSubstr("read after write"));
+    EXPECT_THAT(race(write_1, join(write_1, "; @%p1 ", write_2)), HasSubstr("write after write"));
+    EXPECT_THAT(race(peek, join(peek, "; @%p1 ", write_1)), HasSubstr("write after read"));
+    EXPECT_THAT(race(join(write_1, "; @%p0 ", peek), peek), HasSubstr("read after write"));
   }
 }
 
