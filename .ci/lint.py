@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-INCLUDE_FOLDERS = [ROOT / folder for folder in ("include", "include/sylvite/compat", "src", "test", "apps")]
+INCLUDE_FOLDERS = [ROOT / folder for folder in ("include", "include/sylvite/compat", "src", "test", "apps", "fuzz")]
 INCLUDE_LINE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 CLANG_TIDY = "clang-tidy-22"
 

@@ -1,0 +1,3 @@
+if(SYLVITE_BUILD_APPS)
+  add_subdirectory(schedules)
+endif()

@@ -1,0 +1,123 @@
+// A script while it is being drawn at random, with as much of its structure as a likely schedule needs.
+#pragma once
+
+#include <algorithm>
+#include <random>
+
+#include "schedules/script.h"
+#include "schedules/values.h"
+
+namespace sylvite::fuzz {
+
+struct Read {
+  std::string source;
+  /// About how many of the source's points one point needs.
+  int points = 1;
+  /// At the reader's own Vars.
+  bool is_pointwise = false;
+  /// A tile of constant size then needs one of constant size.
+  bool is_local = true;
+};
+
+struct DraftLoop {
+  enum class Kind : uint8_t { Serial, Unrolled, Vectorized, Parallel, Block, Thread };
+
+  std::string name;
+  /// 0 unless it is a constant.
+  int extent = 0;
+  bool is_reduction = false;
+  Kind kind = Kind::Serial;
+  /// The stage, as `f.pure()` or `f.update(0)`.
+  std::string owner = {};
+  /// Whether an iteration covers a constant number of points.
+  bool has_constant_body = false;
+
+  friend bool operator==(const DraftLoop &, const DraftLoop &) = default;
+};
+
+struct DraftStage {
+  /// What a schedule may do with the RVars. Each allows what those before it do.
+  enum class Freedom : uint8_t { InOrder, Associative, Commutative, Independent };
+
+  /// Innermost first.
+  std::vector<DraftLoop> loops;
+  std::vector<Read> reads = {};
+  Freedom freedom = Freedom::InOrder;
+  /// Whether it stores at its Vars in every dimension.
+  bool stores_at_vars = true;
+};
+
+struct DraftFunc {
+  std::string name;
+  std::vector<TypeRef> types;
+  int dimensions = 0;
+  /// None for an input.
+  std::vector<DraftStage> stages = {};
+  /// Of each element's absolute value.
+  std::vector<int64_t> magnitudes = {};
+  bool is_output = false;
+  /// A plain copy of an input, perhaps padded with zeros.
+  bool is_copy = false;
+  /// For an input that has fixed bounds: those.
+  Box bounds = {};
+  bool is_compiled_in = false;
+
+  bool is_input() const { return stages.empty(); }
+};
+
+class Draft {
+public:
+  explicit Draft(uint64_t seed) : engine_(seed) {}
+
+  int between(int least, int greatest) { return least + static_cast<int>(engine_() % (greatest - least + 1)); }
+  bool chance(int percent) { return between(0, 99) < percent; }
+  template <class Item>
+  Item pick(std::initializer_list<Item> items) {
+    return items.begin()[engine_() % items.size()];
+  }
+  template <class Item>
+  const Item &pick(const std::vector<Item> &items) {
+    return items[engine_() % items.size()];
+  }
+
+  template <class... Parts>
+  void say(const Parts &...parts) {
+    script += text(parts..., '\n');
+  }
+  /// A name that nothing has yet.
+  std::string fresh(const std::string &prefix) { return text(prefix, names_++); }
+
+  DraftFunc &func(const std::string &name) { return *std::ranges::find(funcs, name, &DraftFunc::name); }
+
+  std::string script;
+  /// Producers first.
+  std::vector<DraftFunc> funcs;
+  bool uses_gpu = false;
+  /// Whether every buffer is laid out for wide copies.
+  bool is_aligned = false;
+
+private:
+  std::mt19937_64 engine_;
+  int names_ = 0;
+};
+
+inline std::string var_name(int dimension) {
+  return {"xyz"[dimension]};
+}
+
+/// The loops over the Vars of a Func.
+inline std::vector<DraftLoop> var_loops(int dimensions) {
+  std::vector<DraftLoop> loops(dimensions);
+  for (int d = 0; d < dimensions; d++) {
+    loops[d].name = var_name(d);
+  }
+  return loops;
+}
+
+/// Stencils, reductions, scans, scatters and tuples over a few inputs.
+void draw_algorithm(Draft &draft);
+void draw_schedule(Draft &draft);
+/// A matrix product with its schedule and calls. Few schedules drawn freely would reach the tensor cores.
+void draw_matmul(Draft &draft);
+
+} // namespace sylvite::fuzz

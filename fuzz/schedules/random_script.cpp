@@ -1,0 +1,69 @@
+#include "schedules/random_script.h"
+
+#include "schedules/draft.h"
+
+namespace sylvite::fuzz {
+
+namespace {
+
+void draw_layouts(Draft &draft) {
+  for (const DraftFunc &func : draft.funcs) {
+    if (!func.is_input() && !func.is_output) {
+      continue;
+    }
+    const char *aligned =
+        draft.chance(50) && (func.bounds.empty() || func.bounds[0].min == 0) ? "aligned, promised" : "aligned";
+    if (draft.is_aligned || draft.chance(40)) {
+      draft.say("layout(", func.name, ", ",
+                draft.is_aligned ? aligned : draft.pick({"padded", "padded", "flipped", "transposed"}), ")");
+    }
+    if (func.is_input() && func.bounds.empty() && draft.chance(25)) {
+      draft.say("slack(", func.name, ", ", draft.between(1, 4), ")");
+    }
+  }
+}
+
+void draw_calls(Draft &draft) {
+  const int dimensions = draft.funcs.back().dimensions;
+  for (int call = 0; call < 2; call++) {
+    std::vector<std::string> spans(most_dimensions);
+    for (int d = 0; d < most_dimensions; d++) {
+      const int longest = d == 2 ? 4 : dimensions == 1 ? 90 : dimensions == 3 ? 18 - 8 * d : 40 - 22 * d;
+      const int extent = call > 0 && draft.chance(15) ? draft.between(0, 2) : draft.between(1, longest);
+      const int min = draft.is_aligned && d == 0 ? draft.pick({0, 0, 16, -16})
+                      : draft.chance(50)         ? 0
+                                                 : draft.between(-9, 6);
+      spans[d] = text(min, ", ", extent);
+    }
+    draft.say("call(", with_commas(spans), ")");
+  }
+}
+
+void draw_pipeline(Draft &draft) {
+  draft.is_aligned = draft.chance(draft.uses_gpu ? 35 : 10);
+  if (draft.uses_gpu) {
+    draft.say("target(cuda, cuda_capability_", draft.pick({80, 90}), draft.chance(20) ? ", no_barrier_elision" : "",
+              draft.chance(5) ? ", large_buffers)" : ")");
+  } else if (draft.chance(10)) {
+    draft.say("target(", draft.pick({"large_buffers", "strict_float"}), ")");
+  }
+  draw_algorithm(draft);
+  draw_layouts(draft);
+  draw_schedule(draft);
+  if (draft.uses_gpu && draft.chance(50)) {
+    draft.say("placement(", draft.pick({"FirstCome", "LargestFirst", "SmallestFirst", "ProfileGuided", "Custom"}), ")");
+  }
+  draw_calls(draft);
+}
+
+} // namespace
+
+std::string random_script(uint64_t seed, Targets targets) {
+  Draft draft(seed);
+  const int lot = draft.between(0, 99);
+  draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && lot < 55);
+  draft.uses_gpu &&lot % 55 < 7 ? draw_matmul(draft) : draw_pipeline(draft);
+  return draft.script;
+}
+
+} // namespace sylvite::fuzz

@@ -1,0 +1,70 @@
+// A pipeline, its schedule and its calls as text, a statement to a line. docs/testing.md lists the statements.
+#pragma once
+
+#include <cstdint>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace sylvite::fuzz {
+
+/// The script is malformed, or computes something that the language leaves open. No fault of the compiler's.
+struct Invalid : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Term {
+  enum class Kind : uint8_t {
+    Number,
+    Name,
+    /// `name(parts...)`
+    Call,
+    /// `parts[0].name(parts[1]...)`
+    Method,
+    /// `parts[0] name parts[1]`, where `=` is an operator too.
+    Infix,
+    /// `parts[0][number]`
+    Element,
+  };
+
+  Kind kind = Kind::Number;
+  std::string name = {};
+  int number = 0;
+  std::vector<Term> parts = {};
+
+  bool is_call(const char *callee) const { return kind == Kind::Call && name == callee; }
+  bool is_assignment() const { return kind == Kind::Infix && name == "="; }
+  /// These throw Invalid.
+  const Term &operator[](size_t index) const;
+  int as_number() const;
+};
+
+using Script = std::vector<Term>;
+
+/// `#` starts a comment. Throws Invalid.
+Script parse_script(const std::string &source);
+
+std::ostream &operator<<(std::ostream &stream, const Term &term);
+std::string to_text(const Script &script);
+
+template <class... Parts>
+std::string text(const Parts &...parts) {
+  std::ostringstream stream;
+  (stream << ... << parts);
+  return stream.str();
+}
+
+std::string with_commas(const std::vector<std::string> &items);
+
+/// Throws Invalid if the key is missing.
+template <class Map>
+auto &look_up(Map &map, const std::string &name) {
+  auto found = map.find(name);
+  if (found == map.end()) {
+    throw Invalid("Unknown name " + name);
+  }
+  return found->second;
+}
+
+} // namespace sylvite::fuzz

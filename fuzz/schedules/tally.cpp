@@ -1,0 +1,101 @@
+#include "schedules/tally.h"
+
+#include <algorithm>
+#include <iomanip>
+#include <sstream>
+#include <vector>
+
+namespace sylvite::fuzz {
+
+namespace {
+
+struct Feature {
+  const char *name;
+  /// A script has it if it holds any of these.
+  std::vector<const char *> signs;
+};
+
+const Feature features[] = {
+    {"GPU", {"target(cuda"}},
+    {"Global", {"store_in(Global)"}},
+    {"Stack", {"store_in(Stack)"}},
+    {"Register", {"store_in(Register)"}},
+    {"GPUShared", {"store_in(GPUShared)"}},
+    {"GPUSharedAsync", {"store_in(GPUSharedAsync)"}},
+    {"Constant", {"Constant)"}},
+    {"ring_buffer", {"ring_buffer("}},
+    {"tile_matmul", {"tile_matmul("}},
+    {"TMA", {"TMA)"}},
+    {"guarded tails", {"GuardWithIf", "Predicate", "AndBlend"}},
+    {"RoundUp", {"RoundUp)"}},
+    {"ShiftInwards", {"ShiftInwards)"}},
+    {"no_barrier_elision", {"no_barrier_elision"}},
+    {"FirstCome", {"FirstCome"}},
+    {"LargestFirst", {"LargestFirst"}},
+    {"SmallestFirst", {"SmallestFirst"}},
+    {"ProfileGuided", {"ProfileGuided"}},
+    {"Custom", {"Custom"}},
+    {"store_at", {"store_at(", "store_root("}},
+    {"async", {"async("}},
+    {"atomic", {"atomic("}},
+    {"rfactor", {"rfactor("}},
+    {"gpu_reduce", {"gpu_reduce("}},
+    {"compute_with", {"compute_with("}},
+    {"specialize", {"specialize("}},
+    {"tuples", {"tuple("}},
+};
+
+} // namespace
+
+void Tally::add(const std::string &script, const Outcome &outcome) {
+  scripts_++;
+  outcomes_[outcome.kind]++;
+  if (outcome.kind != Outcome::Kind::Right) {
+    reasons_[static_cast<char>(outcome.kind) + (" " + gist_of(outcome.message))]++;
+    return;
+  }
+  for (const Feature &feature : features) {
+    features_[feature.name] +=
+        std::ranges::any_of(feature.signs, [&](const char *sign) { return script.find(sign) != std::string::npos; });
+  }
+}
+
+int64_t Tally::count(Outcome::Kind kind) const {
+  return outcomes_.contains(kind) ? outcomes_.at(kind) : 0;
+}
+
+void Tally::print(std::ostream &stream, bool with_reasons) const {
+  using enum Outcome::Kind;
+  stream << scripts_ << " scripts: " << count(Right) << " accepted and right ("
+         << 100 * count(Right) / std::max<int64_t>(scripts_, 1) << "%), " << count(Refused)
+         << " refused when compiled, " << count(RefusedAtCall) << " refused at every call, " << count(Invalid)
+         << " with no defined answer, " << count(Failed) << " failed\nAccepted with:\n";
+  for (const Feature &feature : features) {
+    stream << std::setw(8) << (features_.contains(feature.name) ? features_.at(feature.name) : 0) << ' ' << feature.name
+           << '\n';
+  }
+  if (!with_reasons) {
+    return;
+  }
+  std::multimap<int64_t, std::string, std::greater<>> commonest_first;
+  for (const auto &[reason, count] : reasons_) {
+    commonest_first.emplace(count, reason);
+  }
+  stream << "Not accepted (c: compiling, a: at the call, i: no defined answer, f: failed):\n";
+  for (const auto &[count, reason] : commonest_first) {
+    stream << std::setw(8) << count << ' ' << reason << '\n';
+  }
+}
+
+std::string gist_of(const std::string &message) {
+  std::istringstream words(message);
+  std::string gist;
+  for (std::string word; gist.size() < 60 && words >> word;) {
+    if (word.size() > 1 && word.find_first_of("0123456789_.([") == std::string::npos) {
+      gist += word + ' ';
+    }
+  }
+  return gist;
+}
+
+} // namespace sylvite::fuzz

@@ -1,0 +1,34 @@
+// Runs scripts in a process of their own, so that a crash or a hang is an outcome like any other.
+#pragma once
+
+#include <sys/types.h>
+
+#include "schedules/run_script.h"
+
+namespace sylvite::fuzz {
+
+class Worker {
+public:
+  /// A script that takes longer has failed.
+  explicit Worker(int patience_seconds) : patience_seconds_(patience_seconds) {}
+  Worker(const Worker &) = delete;
+  Worker &operator=(const Worker &) = delete;
+  ~Worker() { stop(); }
+
+  Outcome run(const std::string &script);
+
+  /// The only argument of the process that a Worker starts, whose main must then call `serve`.
+  static constexpr const char *flag = "--serve";
+  static int serve();
+
+private:
+  void start();
+  /// Returns the process's wait status.
+  int stop();
+
+  int patience_seconds_;
+  pid_t process_ = 0;
+  int socket_ = -1;
+};
+
+} // namespace sylvite::fuzz
