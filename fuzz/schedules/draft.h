@@ -93,6 +93,8 @@ public:
   /// Producers first.
   std::vector<DraftFunc> funcs;
   bool uses_gpu = false;
+  /// Most scripts are small. They find most faults, and LLVM takes a fraction of the time over them.
+  bool is_large = false;
   /// Whether every buffer is laid out for wide copies.
   bool is_aligned = false;
 

@@ -8,20 +8,21 @@ using Freedom = DraftStage::Freedom;
 
 class AlgorithmDrawer {
 public:
-  explicit AlgorithmDrawer(Draft &draft) : draft_(draft), dimensions_(draft.pick({1, 2, 2, 2, 2, 2, 2, 3})) {}
+  explicit AlgorithmDrawer(Draft &draft)
+      : draft_(draft), dimensions_(draft.is_large ? draft.pick({1, 2, 2, 2, 3}) : draft.pick({1, 1, 2, 2, 2})) {}
 
   void draw() {
     draft_.say("p0 = param(i32, ", draft_.pick({0, 1, 2, 3, 3, 4, 5, 5}), ")");
     if (draft_.chance(30)) {
       draft_.say("p0.set_range(0, 6)");
     }
-    for (int count = draft_.pick({1, 1, 2}); count > 0; count--) {
+    for (int count = draft_.is_large ? draft_.pick({1, 2}) : 1; count > 0; count--) {
       add_image();
     }
     for (int count = draft_.uses_gpu ? draft_.pick({0, 0, 0, 1, 3}) : draft_.pick({0, 0, 0, 1}); count > 0; count--) {
       add_table();
     }
-    for (int count = draft_.pick({1, 1, 2, 2, 2, 2, 2, 3, 3, 4}); count > 0; count--) {
+    for (int count = draft_.is_large ? draft_.pick({2, 3, 3, 4}) : draft_.pick({1, 2, 2}); count > 0; count--) {
       add_func(count == 1);
     }
     mark_outputs();
@@ -140,7 +141,7 @@ private:
   void add_func(bool is_last) {
     DraftFunc func{draft_.fresh("f"), {any_type()}, any_dimensions()};
     const bool finds_best = draft_.chance(4);
-    while (func.types.size() < 3 && (finds_best ? func.types.size() < 2 : draft_.chance(12))) {
+    while (func.types.size() < 3 && (finds_best ? func.types.size() < 2 : draft_.chance(8))) {
       func.types.push_back(finds_best ? type_named("i32") : any_type());
     }
     DraftStage stage{var_loops(func.dimensions)};
@@ -169,7 +170,7 @@ private:
 
   DrawnValue pure_value(DraftStage &stage, TypeRef type) {
     if (type->bits == 16 || !draft_.chance(8)) {
-      return ValueDrawer(draft_, stage, sources()).value(type, draft_.pick({0, 1, 1, 1, 1, 2}));
+      return ValueDrawer(draft_, stage, sources()).value(type, draft_.pick({0, 1, 1, draft_.is_large ? 2 : 1}));
     }
     DraftStage inner{stage.loops};
     const std::string domain = add_domain(inner, 1, 5);

@@ -115,12 +115,13 @@ void LoopDrawer::straighten_inner_loops() {
     const int extent = loop.extent > 0                                                ? loop.extent
                        : site_.is_small && loop.name.size() == 1 && draft_.chance(15) ? 8
                                                                                       : 0;
-    if (loop.kind != Kind::Serial || extent == 0 || copies * extent > 16 || !draft_.chance(60)) {
+    if (loop.kind != Kind::Serial || extent == 0 || copies * extent > (draft_.is_large ? 16 : 8) ||
+        !draft_.chance(copies == 1 ? 45 : 20)) {
       continue;
     }
     const bool is_vector = draft_.chance(&loop == loops_.data() ? 70 : 10);
     mark(loop, is_vector ? Kind::Vectorized : Kind::Unrolled);
-    copies *= is_vector ? std::min(extent, 4) : extent;
+    copies *= extent;
   }
 }
 
@@ -132,7 +133,7 @@ void LoopDrawer::arrange_on_host() {
     std::swap(order.end()[-2], order.end()[-3]);
     reorder(order);
   }
-  reshape(draft_.pick({0, 0, 1, 1, 2, 3, 4}));
+  reshape(draft_.pick({0, 0, 1, 1, 2, draft_.is_large ? 4 : 2}));
   straighten_inner_loops();
   if (!loops_.empty() && loops_.back().kind == Kind::Serial && site_.side == Site::Side::Host &&
       draft_.chance(site_.is_small ? 3 : 20)) {
@@ -174,7 +175,7 @@ void LoopDrawer::arrange_on_gpu(bool is_kernel) {
       }
       continue;
     }
-    if (draft_.chance(25)) {
+    if (draft_.chance(20)) {
       places[split(loop.name, draft_.pick({2, 2, 3, 4}))] = InThread;
     }
     // Each axis of a block is as long as the longest of any stage.
@@ -183,7 +184,7 @@ void LoopDrawer::arrange_on_gpu(bool is_kernel) {
       places[loop.name] = Threads;
     } else {
       places[split(loop.name, threads)] = Threads;
-      if (is_kernel && draft_.chance(40)) {
+      if (is_kernel && draft_.chance(axes == 2 ? 10 : 40)) {
         places[split(loop.name, draft_.pick({2, 3, 5}))] = InBlock;
       }
       places[loop.name] = !is_kernel || (block_axes > 0 && draft_.chance(15)) ? InBlock

@@ -40,6 +40,7 @@ void draw_calls(Draft &draft) {
 }
 
 void draw_pipeline(Draft &draft) {
+  draft.is_large = draft.chance(15);
   draft.is_aligned = draft.chance(draft.uses_gpu ? 35 : 10);
   if (draft.uses_gpu) {
     draft.say("target(cuda, cuda_capability_", draft.pick({80, 90}), draft.chance(20) ? ", no_barrier_elision" : "",
@@ -62,7 +63,7 @@ std::string random_script(uint64_t seed, Targets targets) {
   Draft draft(seed);
   const int lot = draft.between(0, 99);
   draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && lot < 55);
-  draft.uses_gpu &&lot % 55 < 7 ? draw_matmul(draft) : draw_pipeline(draft);
+  draft.uses_gpu &&lot % 55 < 5 ? draw_matmul(draft) : draw_pipeline(draft);
   return draft.script;
 }
 
