@@ -75,7 +75,7 @@ bool is_fair_refusal(const RuntimeError &error) {
   case sylvite_error_code_split_factor_not_positive:
     return true;
   default:
-    return false;
+    return std::string_view(error.what()).find("but this GPU allows") != std::string_view::npos;
   }
 }
 

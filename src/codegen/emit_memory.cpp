@@ -326,8 +326,9 @@ void Emitter::emit_atomic(const Store &store, const char *scope_name) {
   llvm::SyncScope::ID scope = builder_.getContext().getOrInsertSyncScopeID(scope_name);
   Op op = store.value.op() == Op::Sub ? Op::Add : store.value.op();
   std::optional<llvm::AtomicRMWInst::BinOp> instruction = atomic_instruction(op, type);
-  if (is_half_float(type) &&
-      !(type.is_bfloat() ? capabilities_.adds_bfloat16_atomically : capabilities_.adds_float16_atomically)) {
+  const bool adds_halves =
+      type.is_bfloat() ? capabilities_.adds_bfloat16_atomically : capabilities_.adds_float16_atomically;
+  if (is_half_float(type) ? !adds_halves : type.bytes() < capabilities_.swap_bytes) {
     instruction.reset();
   }
   Expr rest = instruction ? rest_of(store.value, target, op) : Expr();
@@ -358,21 +359,33 @@ void Emitter::emit_compare_and_swap(const Store &store, llvm::SyncScope::ID scop
       return depends && node != target;
     });
   }
-  Value *pointer = address_of(target);
-  llvm::Type *bits_type = builder_.getIntNTy(8 * target.type().bytes());
-  llvm::LoadInst *first_guess = builder_.CreateAlignedLoad(bits_type, pointer, element_alignment(target));
+  // A narrow element is swapped with the word around it. LLVM's own way to do that reads the word without an atomic.
+  const int bytes = std::max(target.type().bytes(), capabilities_.swap_bytes);
+  const llvm::Align alignment(bytes);
+  llvm::Type *bits_type = builder_.getIntNTy(8 * target.type().bytes()), *word_type = builder_.getIntNTy(8 * bytes);
+  Value *pointer = address_of(target), *shift = llvm::ConstantInt::get(word_type, 0);
+  if (word_type != bits_type) {
+    Value *offset = builder_.CreateAnd(builder_.CreatePtrToInt(pointer, word_type), bytes - 1);
+    pointer = builder_.CreatePtrAdd(pointer, builder_.CreateNeg(offset));
+    shift = builder_.CreateShl(offset, 3);
+  }
+  llvm::LoadInst *first_guess = builder_.CreateAlignedLoad(word_type, pointer, alignment);
   first_guess->setAtomic(relaxed, scope);
 
   llvm::BasicBlock *before = builder_.GetInsertBlock(), *attempt = new_block();
   builder_.CreateBr(attempt);
   builder_.SetInsertPoint(attempt);
-  llvm::PHINode *old_bits = builder_.CreatePHI(bits_type, 2);
-  old_bits->addIncoming(first_guess, before);
+  llvm::PHINode *old_word = builder_.CreatePHI(word_type, 2);
+  old_word->addIncoming(first_guess, before);
+  Value *old_bits = builder_.CreateTrunc(builder_.CreateLShr(old_word, shift), bits_type);
   bind(target, from_memory(builder_.CreateBitOrPointerCast(old_bits, memory_type_of(target.type())), target.type()));
-  Value *new_bits = builder_.CreateBitOrPointerCast(to_memory(value_of(store.value), target.type()), bits_type);
-  Value *outcome =
-      builder_.CreateAtomicCmpXchg(pointer, old_bits, new_bits, element_alignment(target), relaxed, relaxed, scope);
-  old_bits->addIncoming(builder_.CreateExtractValue(outcome, 0), builder_.GetInsertBlock());
+  Value *new_word = builder_.CreateBitOrPointerCast(to_memory(value_of(store.value), target.type()), bits_type);
+  if (word_type != bits_type) {
+    Value *change = builder_.CreateZExt(builder_.CreateXor(old_bits, new_word), word_type);
+    new_word = builder_.CreateXor(old_word, builder_.CreateShl(change, shift));
+  }
+  Value *outcome = builder_.CreateAtomicCmpXchg(pointer, old_word, new_word, alignment, relaxed, relaxed, scope);
+  old_word->addIncoming(builder_.CreateExtractValue(outcome, 0), builder_.GetInsertBlock());
   llvm::BasicBlock *done = new_block();
   builder_.CreateCondBr(builder_.CreateExtractValue(outcome, 1), done, attempt);
   builder_.SetInsertPoint(done);

@@ -156,6 +156,7 @@ Machine Machine::gpu(int capability, bool exact) {
                            .rounds_to_bfloat16 = capability >= 80,
                            .adds_float16_atomically = true,
                            .adds_bfloat16_atomically = capability >= 90,
+                           .swap_bytes = 4,
                            .math_prefix = "__nv_"};
   return machine;
 }

@@ -19,6 +19,8 @@ struct Capabilities {
   bool fused_multiply_add = false;
   bool converts_float16 = false, rounds_to_bfloat16 = false;
   bool adds_float16_atomically = false, adds_bfloat16_atomically = false;
+  /// Of the narrowest compare-and-swap.
+  int swap_bytes = 1;
   bool has_vector_unit = false;
   /// What comes before a <math.h> name in its math library.
   const char *math_prefix = "";

@@ -102,7 +102,8 @@ private:
   }
 
   Expr size_of(const Allocate &allocate) {
-    Expr bytes = element_count(allocate.layout) * allocate.array->type.bytes();
+    // An atomic update of a narrow element takes the whole word around it.
+    Expr bytes = (element_count(allocate.layout) * allocate.array->type.bytes() + 3) / 4 * 4;
     bytes = analyzer_.simplify(cast(Int(32), min(bytes, constant(Int(64), largest_size))));
     return as_int(bytes) ? bytes : maximum_.over(bytes, enclosing_);
   }

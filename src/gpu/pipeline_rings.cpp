@@ -120,12 +120,18 @@ private:
     return steps;
   }
 
-  /// Whether the stage needs nothing that the ring's loops compute.
+  /// Whether the stage needs nothing that the ring's loops compute, but in storage that is its own and one thread's.
   static bool can_run_ahead(const Produce &stage, const Steps &steps) {
     ArraySet written = arrays_written(steps.loops[0]->body);
-    for (uint64_t own : arrays_written(stage)) {
-      written.erase(own);
+    for (const ArrayRef &array : stage.arrays) {
+      written.erase(array->id);
     }
+    visit(stage, [&](const Stmt &s) {
+      if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && allocate->is_thread_private) {
+        written.erase(allocate->array->id);
+      }
+      return true;
+    });
     return std::ranges::none_of(arrays_read(stage), [&](uint64_t array) { return written.contains(array); });
   }
 

@@ -117,6 +117,10 @@ private:
       }
       if (stores) {
         check_outer_level(program_, function, storage_[function].hoisted_at, site, &FunctionSchedule::hoist);
+        // Hoisted storage may enclose several such places, each with a shape of its own.
+        if (const Storage hoisted = storage_[function]; !realized_.insert(hoisted.arrays[0]->id).second) {
+          allocate(function, *hoisted.hoisted_at, *hoisted.allocates);
+        }
         storage_[function].stored_at = &site;
         if (!program_.functions[function].is_output) {
           realizes.push_back({storage_[function].arrays, function, {}});
@@ -155,6 +159,7 @@ private:
     const Function &function = program_.functions[index];
     Storage &storage = storage_[index] = {};
     storage.hoisted_at = &site;
+    storage.allocates = &allocates;
     if (function.is_output) {
       storage.arrays = function.arrays;
       return;
@@ -472,6 +477,8 @@ private:
   std::vector<Storage> storage_;
   /// What each place that computes into a storage agrees to fold it by, by the id of its first Array.
   std::unordered_map<uint64_t, std::vector<Expr>> folds_;
+  /// The first Array of each storage whose store level has been reached, by id.
+  std::unordered_set<uint64_t> realized_;
   /// The Function behind each Array that was made here, by id.
   std::unordered_map<uint64_t, int> owners_;
   /// The loops that some Func is computed, stored or hoisted at, by Function and name.

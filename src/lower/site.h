@@ -62,6 +62,8 @@ struct Storage {
   std::vector<ArrayRef> arrays;
   /// Each is null until its level has been reached.
   const Site *hoisted_at = nullptr, *stored_at = nullptr, *computed_at = nullptr;
+  /// Those of the Site that it is hoisted to.
+  std::vector<Allocate> *allocates = nullptr;
   /// For a staged copy in a kernel: it holds zeros outside this region.
   std::optional<Box> zero_outside;
 };

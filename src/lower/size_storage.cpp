@@ -63,6 +63,7 @@ public:
         sized.origin.push_back(dimension.min);
       }
     }
+    std::ranges::for_each(module.program.functions, [&](const Function &function) { share_bounds(function); });
   }
 
   Stmt rewrite_stmt(const Stmt &s) {
@@ -95,6 +96,24 @@ public:
   }
 
 private:
+  /// The buffers of an output tuple have one shape, which must cover what is touched of any.
+  void share_bounds(const Function &function) {
+    if (!function.is_output || function.arrays.size() < 2) {
+      return;
+    }
+    const std::vector<BufferArgument> &buffers = module_.program.buffers;
+    const auto first = std::ranges::find(buffers, function.arrays[0], &BufferArgument::array) - buffers.begin();
+    const auto elements = std::span(module_.touched).subspan(first, function.arrays.size());
+    std::optional<Box> all;
+    for (const std::optional<Box> &box : elements) {
+      all = all ? all : box;
+      for (size_t d = 0; box && d < box->size(); d++) {
+        (*all)[d] = analyzer_.hull((*all)[d], (*box)[d]);
+      }
+    }
+    std::ranges::fill(elements, all);
+  }
+
   Stmt rewrite_children(const Stmt &s) {
     const auto *loop = s.as<For>();
     bool binds = loop != nullptr || s.kind() == StmtKind::Let;
