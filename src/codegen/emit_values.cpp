@@ -177,9 +177,20 @@ llvm::Value *Emitter::from_lanes(Type type, Callback<Value *(int)> lane_value) {
   if (type.is_scalar()) {
     return lane_value(0);
   }
-  Value *vector = llvm::PoisonValue::get(type_of(type));
+  // The constant lanes go in at once, since inserting one into a constant copies all the others.
+  std::vector<llvm::Constant *> constants(type.lanes(), llvm::PoisonValue::get(type_of(type.element_of())));
+  std::vector<std::pair<int, Value *>> others;
   for (int lane = 0; lane < type.lanes(); lane++) {
-    vector = builder_.CreateInsertElement(vector, lane_value(lane), lane);
+    Value *value = lane_value(lane);
+    if (auto *known = llvm::dyn_cast<llvm::Constant>(value)) {
+      constants[lane] = known;
+    } else {
+      others.emplace_back(lane, value);
+    }
+  }
+  Value *vector = llvm::ConstantVector::get(constants);
+  for (const auto &[lane, value] : others) {
+    vector = builder_.CreateInsertElement(vector, value, lane);
   }
   return vector;
 }

@@ -69,6 +69,8 @@ protected:
   void emit_if(Value *condition, Callback<void()> then_case);
   /// Evaluates only the side that is chosen.
   Value *emit_choice(Value *condition, Callback<Value *()> if_true, Callback<Value *()> if_false);
+  /// How many serial loops of this function are open.
+  int loop_depth() const { return loop_depth_; }
   /// Forgets the values that belong to one statement.
   void end_statement();
 

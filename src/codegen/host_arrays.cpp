@@ -24,7 +24,9 @@ void HostEmitter::emit(const Stmt &s) {
   }
   if (ArrayRef array = released_array(s)) {
     release(*array);
-  } else if (is_host_only_ || s.as<Launch>() || s.as<Block>()) {
+  } else if (is_host_only_) {
+    emit_host_only(s);
+  } else if (s.as<Launch>() || s.as<Block>()) {
     Emitter::emit(s);
   } else if (contains(s, StmtKind::Launch)) {
     for_each_child(s, [](const Stmt &) {}, [&](const Expr &e) { acquire(find_uses(Evaluate{e}).arrays); });
@@ -32,9 +34,19 @@ void HostEmitter::emit(const Stmt &s) {
   } else {
     acquire(find_uses(s).arrays);
     is_host_only_ = true;
-    Emitter::emit(s);
+    emit_host_only(s);
     is_host_only_ = false;
   }
+}
+
+void HostEmitter::emit_host_only(const Stmt &s) {
+  if (const auto *loop = s.as<For>(); loop != nullptr && should_outline(*loop)) {
+    emit_outlined(s);
+    return;
+  }
+  const int outer_depth = std::exchange(stage_depth_, s.as<Produce>() ? loop_depth() : stage_depth_);
+  Emitter::emit(s);
+  stage_depth_ = outer_depth;
 }
 
 void HostEmitter::acquire(const std::vector<ArrayUse> &uses) {

@@ -205,60 +205,6 @@ void HostEmitter::emit_launch(const Stmt &s) {
   }
 }
 
-void HostEmitter::emit_parallel(const Stmt &s) {
-  const For &loop = *s.as<For>();
-  Uses uses = find_uses(loop.body);
-  std::erase(uses.values, loop.variable);
-  for (const ArrayUse &use : uses.arrays) {
-    if (use.host.any() && use.device.any() && (use.host.writes || use.device.writes)) {
-      user_error(use.array->name, " would have to move between the host and the GPU inside the parallel loop ",
-                 loop.variable->entity->name, ", which it is stored outside of. Make that loop serial, or store ",
-                 use.array->name, " inside it.");
-    }
-  }
-  Value *extent = value_of(loop.extent);
-  if (!is_host_only_) {
-    acquire(uses.arrays);
-  }
-
-  llvm::Type *pointer = builder_.getPtrTy(), *integer = builder_.getInt32Ty();
-  llvm::Function *function =
-      llvm::Function::Create(llvm::FunctionType::get(integer, {pointer, integer, pointer}, false),
-                             llvm::Function::InternalLinkage, "pipeline.task", module_);
-  HostEmitter task(*function, host_);
-  task.is_host_only_ = is_host_only_;
-
-  // The closure is the values one after another, each with room for the widest scalar.
-  llvm::AllocaInst *closure = entry_alloca(builder_.getInt64Ty());
-  uint64_t slots = 0;
-  auto capture = [&](Value *value) -> Value * {
-    if (llvm::isa<llvm::Constant>(value)) {
-      return value;
-    }
-    llvm::Type *type = value->getType(), *slot = builder_.getInt64Ty();
-    uint64_t first = std::exchange(slots, slots + llvm::divideCeil(module_.getDataLayout().getTypeAllocSize(type), 8));
-    builder_.CreateAlignedStore(value, builder_.CreateConstGEP1_64(slot, closure, first), llvm::Align(8));
-    return task.builder_.CreateAlignedLoad(type, task.builder_.CreateConstGEP1_64(slot, function->getArg(2), first),
-                                           llvm::Align(8));
-  };
-  for (const Expr &value : uses.values) {
-    task.bind(value, capture(value_of(value)));
-  }
-  for (const ArrayUse &use : uses.arrays) {
-    uint64_t id = use.array->id;
-    task.storage_[id].base = use.host.any() ? capture(storage_.at(id).base) : nullptr;
-    task.homes_[id].device_address = use.device.any() ? capture(homes_.at(id).device_address) : nullptr;
-    task.homes_[id].table = use.device.any() && homes_.at(id).table ? capture(homes_.at(id).table) : nullptr;
-  }
-  closure->setAllocatedType(llvm::ArrayType::get(builder_.getInt64Ty(), std::max<uint64_t>(slots, 1)));
-
-  Analyzer::Scope known = context_.analyzer.enter(s);
-  task.bind(loop.variable, function->getArg(1));
-  task.emit(loop.body);
-  task.builder_.CreateRet(builder_.getInt32(0));
-  call_runtime("sylvite_rt_parallel_for", {function, builder_.getInt32(0), extent, closure});
-}
-
 llvm::Value *HostEmitter::compute_float_function(const Expr &e) {
   Expr polynomial = e.op() == Op::Math && !is_strict(e) ? as_polynomial(e) : Expr();
   return polynomial.defined() ? value_of(polynomial) : nullptr;

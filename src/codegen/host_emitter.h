@@ -63,6 +63,8 @@ private:
 
   // host_arrays.cpp: where Arrays live, and when they move.
   void emit(const Stmt &s) override;
+  /// For a statement with no launch in it, whose Arrays have their addresses.
+  void emit_host_only(const Stmt &s);
   void emit_allocate(const Allocate &allocate);
   void emit_on_stack(const Allocate &allocate, std::optional<int64_t> most_bytes, Value *bytes);
   void release(const Array &array);
@@ -78,12 +80,20 @@ private:
   bool lock_tables(const std::vector<ArrayUse> &arrays, const std::vector<Value *> &parameters);
   Value *store_words(const std::vector<Value *> &words);
 
-  // host_emitter.cpp: launches, parallel loops and calls.
+  // host_tasks.cpp: parallel loops, and stages that are functions of their own.
+  /// Makes a function of the call state, an index and `closure_`, which this fills with `uses`. `body` gets the
+  /// function's emitter and the index.
+  llvm::Function *emit_task(const Uses &uses, Callback<void(HostEmitter &, Value *)> body);
+  void emit_parallel(const Stmt &s);
+  /// LLVM's time is quadratic in the number of loops in one function.
+  bool should_outline(const For &loop) const;
+  void emit_outlined(const Stmt &s);
+
+  // host_emitter.cpp: launches and calls.
   void emit_special(const Stmt &s) override;
   void emit_launch(const Stmt &s);
   void emit_launch_checks(const Launch &launch, const std::vector<ArrayUse> &uses);
   Value *encode_tensor_map(const TensorMap &map);
-  void emit_parallel(const Stmt &s);
   void fail_unless(const Expr &condition, int code, const std::vector<Expr> &parts, size_t first_part = 0);
   bool must_stay_rolled(const For &) override { return false; }
   Value *compute_special(const Expr &e) override;
@@ -111,6 +121,12 @@ private:
   /// Whether the open statement has no launch in it, and has its addresses already.
   bool is_host_only_ = false;
   int64_t stack_bytes_ = 0;
+  llvm::AllocaInst *closure_ = nullptr;
+  uint64_t closure_slots_ = 1;
+  /// Whether this is the entry point of a long pipeline, which keeps no loops of its own.
+  bool outlines_root_loops_ = false;
+  /// How many of this function's loops are around the open stage; -1 if it began in another function.
+  int stage_depth_ = -1;
 };
 
 } // namespace sylvite::ir

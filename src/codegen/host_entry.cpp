@@ -17,6 +17,16 @@ constexpr std::pair<Expr BufferArgument::Dimension::*, size_t> dimension_fields[
     {&BufferArgument::Dimension::extent, offsetof(sylvite_dimension_t, extent)},
     {&BufferArgument::Dimension::stride, offsetof(sylvite_dimension_t, stride)}};
 
+bool is_long(const Module &pipeline) {
+  constexpr size_t most_parts = 64;
+  size_t parts = pipeline.program.buffers.size();
+  visit(pipeline.body, [&](const Stmt &s) {
+    parts += s.as<Produce>() != nullptr ? 1 : 0;
+    return s.as<For>() == nullptr && s.as<Launch>() == nullptr;
+  });
+  return parts > most_parts;
+}
+
 } // namespace
 
 void HostEmitter::emit_entry_point(llvm::Module &module, const std::string &symbol, HostContext &context) {
@@ -83,6 +93,7 @@ void HostEmitter::emit_pipeline(Value *arguments) {
       home.is_overwritten = use->second.host.any() != use->second.device.any() && overwrites(pipeline.program, array);
     }
   }
+  outlines_root_loops_ = is_long(pipeline);
   emit(release_early(pipeline.body));
   builder_.CreateRet(builder_.getInt32(0));
 }

@@ -15,6 +15,7 @@
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "codegen/long_functions.h"
 #include "ir/support.h"
 
 namespace sylvite::ir {
@@ -25,6 +26,7 @@ namespace {
 // passes of its own for addresses, and ptxas optimizes again, so kernels need little. No pass here clones a barrier.
 constexpr const char *kernel_passes = "nvvm-reflect,always-inline,globaldce,"
                                       "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm),early-cse,adce)";
+constexpr const char *fewest_kernel_passes = "nvvm-reflect,always-inline,globaldce,function(mem2reg,simplifycfg,adce)";
 constexpr const char *host_passes =
     "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),loop(indvars),gvn,"
     "vector-combine,instcombine<no-verify-fixpoint>,loop-mssa(licm),dse,adce,simplifycfg)";
@@ -50,9 +52,9 @@ std::string x86_features(const Target &target) {
   return features;
 }
 
-void set_llvm_option(const char *name) {
+void set_llvm_option(const char *name, const char *value = "true") {
   llvm::cl::Option *option = llvm::cl::getRegisteredOptions().lookup(name);
-  internal_check(option && !option->addOccurrence(0, name, "true"), "LLVM has no option ", name);
+  internal_check(option && !option->addOccurrence(0, name, value), "LLVM has no option ", name);
 }
 
 /// Keeps the first error, which LLVM would otherwise print before it exits.
@@ -75,33 +77,17 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, const char *pa
   }
 }
 
-/// Turns off two of NVPTX's own passes. They take a third of a compile to look for what addresses have in common,
-/// which the emitter has already factored out.
-struct SkipAddressRewriting : llvm::OptPassGate {
+/// Turns off some of the code generator's own passes.
+struct PassGate : llvm::OptPassGate {
   bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
-    return name != "slsr" && name != "nary-reassociate";
+    return !llvm::is_contained(skipped, name);
   }
-};
 
-/// The host's instruction selector and scheduler take time quadratic in a block's length, so long ones are cut up.
-void split_long_blocks(llvm::Function &function) {
-  constexpr size_t longest = 2048, piece = 256;
-  std::vector<llvm::Instruction *> cuts;
-  for (llvm::BasicBlock &block : function) {
-    size_t count = 0;
-    for (auto next = block.size() > longest ? block.getFirstNonPHIOrDbgOrAlloca() : block.end(); next != block.end();
-         ++next) {
-      if (++count % piece == 0) {
-        cuts.push_back(&*next);
-      }
-    }
-  }
-  // From the back, so that each instruction moves once. A block whose address is taken is never merged again.
-  for (llvm::Instruction *cut : llvm::reverse(cuts)) {
-    llvm::BlockAddress::get(cut->getParent()->splitBasicBlock(cut));
-  }
-}
+  // These two of NVPTX's take a third of a compile to look for what addresses have in common, which the emitter has
+  // already factored out.
+  std::vector<llvm::StringRef> skipped = {"slsr", "nary-reassociate"};
+};
 
 } // namespace
 
@@ -119,6 +105,9 @@ void initialize_llvm() {
     // Accesses are already as wide as they may be, and this pass would read the gaps between them.
     set_llvm_option("disable-nvptx-load-store-vectorizer");
     set_llvm_option("nvptx-no-f32x2");
+    // The register coalescer takes quadratic time to merge a long chain of values into one register.
+    set_llvm_option("large-interval-size-threshold", "256");
+    set_llvm_option("large-interval-freq-threshold", "0");
     LLVMInstallFatalErrorHandler([](const char *reason) { internal_error("LLVM failed: ", reason); });
   });
 }
@@ -198,15 +187,26 @@ std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
   }
   LLVMContextRef context = llvm::wrap(&module.getContext());
   LLVMContextSetDiagnosticHandler(context, keep_error, &error);
-  optimize(module, *machine_, is_gpu ? kernel_passes : host_passes);
-  if (!is_gpu) {
+  PassGate gate;
+  if (is_gpu) {
+    const bool is_branchy = has_very_many_branches(module);
+    optimize(module, *machine_, is_branchy ? fewest_kernel_passes : kernel_passes);
+    if (is_branchy) {
+      // Each is quadratic in the branches, and ptxas does their work again.
+      gate.skipped.insert(gate.skipped.end(), {"early-cse", "codegenprepare", "machine-sink"});
+    }
+    cut_long_sums(module);
+  } else {
+    spare_long_glue(module);
+    optimize(module, *machine_, host_passes);
+    const size_t longest = longest_block(module);
     // The usual register allocator is quadratic too, and straight-line code this long waits on the decoder anyway.
-    constexpr size_t longest_optimized = 16384;
-    for (llvm::Function &function : module) {
-      if (llvm::any_of(function, [](const llvm::BasicBlock &block) { return block.size() > longest_optimized; })) {
-        machine_->setOptLevel(llvm::CodeGenOptLevel::None);
-      }
-      split_long_blocks(function);
+    if (constexpr size_t longest_optimized = 16384; longest > longest_optimized) {
+      machine_->setOptLevel(llvm::CodeGenOptLevel::None);
+    }
+    if (longest > longest_whole_block) {
+      split_long_blocks(module);
+      gate.skipped.emplace_back("Loop Strength Reduction");
     }
   }
 
@@ -215,9 +215,10 @@ std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
   llvm::legacy::PassManager passes;
   auto kind = is_gpu || as_assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
   internal_check(!machine_->addPassesToEmitFile(passes, stream, nullptr, kind), "LLVM cannot emit code");
-  static SkipAddressRewriting gate;
+  llvm::OptPassGate &usual_gate = module.getContext().getOptPassGate();
   module.getContext().setOptPassGate(gate);
   passes.run(module);
+  module.getContext().setOptPassGate(usual_gate);
   LLVMContextSetDiagnosticHandler(context, nullptr, nullptr);
   internal_check(error.empty(), "LLVM failed: ", error);
   return output.str().str();

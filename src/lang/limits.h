@@ -16,7 +16,7 @@ inline constexpr int tuple_elements = 1024;
 inline constexpr int specializations = 256;
 /// Splits, fuses and renames of one stage.
 inline constexpr int splits = 256;
-inline constexpr int ring_slots = 256;
+inline constexpr int ring_slots = 32;
 inline constexpr int vector_lanes = 4096;
 /// How far the splits of one variable may reach past its end, so that loop indices fit an int32.
 inline constexpr int64_t tile_points = int64_t{1} << 30;

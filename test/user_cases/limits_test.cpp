@@ -152,7 +152,7 @@ TEST_F(Limits, ExpressionDepth) {
 
 TEST_F(Limits, RingSlots) {
   f(x) = x;
-  EXPECT_THAT(refusal([&] { f.ring_buffer(1'000'000'000); }), HasSubstr("of f is 1000000000, but the limit is 256"));
+  EXPECT_THAT(refusal([&] { f.ring_buffer(1'000'000'000); }), HasSubstr("of f is 1000000000, but the limit is 32"));
 }
 
 TEST_F(Limits, AThreadsOwnStorage) {
