@@ -33,6 +33,10 @@ std::string describe_generator(const std::string &name);
 /// Makes a new instance, and takes it through all its steps.
 Variant run_generator(const std::string &name, const Target &target, const GeneratorParamsMap &values);
 
+// generator_command.cpp
+/// `generate_filter_main`, but it throws its errors.
+void run_generator_command(int argc, char **argv);
+
 // generator_ports.cpp
 std::string describe(const detail::Port &port);
 /// Sets `type`, `dim` or `size` from the command line. False if the field is none of these.

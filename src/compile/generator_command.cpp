@@ -132,14 +132,30 @@ int number_flag(const Command &command, const char *name, int most) {
   return number.value();
 }
 
-void give_up_after(int seconds) {
-  std::signal(SIGALRM, [](int) {
-    constexpr std::string_view message = "The generator took longer than -t allows.\n";
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
-    _exit(1);
-  });
-  alarm(seconds);
-}
+/// Ends the process if it lives for that many seconds. 0 is no limit.
+class TimeLimit {
+public:
+  explicit TimeLimit(int seconds) : is_set_(seconds > 0) {
+    if (is_set_) {
+      std::signal(SIGALRM, [](int) {
+        constexpr std::string_view message = "The generator took longer than -t allows.\n";
+        [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
+        _exit(1);
+      });
+      alarm(seconds);
+    }
+  }
+  TimeLimit(const TimeLimit &) = delete;
+  TimeLimit &operator=(const TimeLimit &) = delete;
+  ~TimeLimit() {
+    if (is_set_) {
+      alarm(0);
+    }
+  }
+
+private:
+  bool is_set_;
+};
 
 std::vector<const OutputKind *> chosen_outputs(const Command &command) {
   std::vector<const OutputKind *> chosen;
@@ -242,9 +258,7 @@ void run(const Command &command) {
     user_error("Gradient pipelines (-d) are unsupported. Write the derivative as a generator of its own.");
   }
   const bool is_verbose = number_flag(command, "-v", 1) == 1;
-  if (const int seconds = number_flag(command, "-t", INT32_MAX); seconds > 0) {
-    give_up_after(seconds);
-  }
+  const TimeLimit limit(number_flag(command, "-t", INT32_MAX));
   const std::filesystem::path folder = command.flag("-o");
   if (folder.empty()) {
     user_error("There is no output folder. Add -o FOLDER, or see --help.");
@@ -272,27 +286,29 @@ void run(const Command &command) {
   }
 }
 
+std::string program_name(int argc, char **argv) {
+  return argc > 0 ? std::filesystem::path(argv[0]).filename() : "generator";
+}
+
 } // namespace
 
+void ir::run_generator_command(int argc, char **argv) {
+  const Command command = parse_command(argc, argv);
+  if (command.wants_help) {
+    print_help(program_name(argc, argv), command);
+  } else {
+    run(command);
+  }
+}
+
 int generate_filter_main(int argc, char **argv) {
-  const std::string program = argc > 0 ? std::filesystem::path(argv[0]).filename() : "generator";
-  int exit_code = 0;
-  Command command;
   try {
-    command = parse_command(argc, argv);
-    if (command.wants_help) {
-      print_help(program, command);
-    } else {
-      run(command);
-    }
+    ir::run_generator_command(argc, argv);
+    return 0;
   } catch (const std::exception &error) {
-    std::fprintf(stderr, "%s: %s\n", program.c_str(), error.what());
-    exit_code = 1;
+    std::fprintf(stderr, "%s: %s\n", program_name(argc, argv).c_str(), error.what());
+    return 1;
   }
-  if (command.flag("-t", "0") != "0") {
-    alarm(0);
-  }
-  return exit_code;
 }
 
 } // namespace sylvite

@@ -26,7 +26,7 @@ GeneratorParamBase::GeneratorParamBase(std::string name) : name_(std::move(name)
 long double GeneratorParamBase::parse_number(const std::string &text, const Limits &limits) const {
   char *end = nullptr;
   long double number = std::strtold(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || (limits.is_integer && number != std::floor(number))) {
+  if (text.empty() || end != text.c_str() + text.size() || (limits.is_integer && number != std::floor(number))) {
     ir::user_error("The parameter ", name_, " must be ", limits.is_integer ? "an integer" : "a number", ", not \"",
                    text, "\".");
   }

@@ -17,9 +17,16 @@ namespace {
 using llvm::StringRef;
 using Tokens = llvm::ArrayRef<StringRef>;
 
-/// Words, and single marks. An instruction such as `ld.const.u32` is one word.
+/// An instruction such as `ld.const.u32` is one word, but directives that touch, as in `.const.b8`, are several.
+StringRef first_ptx_token(StringRef text) {
+  auto is_word = [](char c) { return llvm::isAlnum(c) || c == '_' || c == '$' || c == '.'; };
+  const StringRef word = text.take_front(1 + text.drop_front().take_while(is_word).size());
+  return text[0] == '.'                       ? word.take_front(word.find('.', 1))
+         : is_word(text[0]) || text[0] == '%' ? word
+                                              : word.take_front();
+}
+
 std::vector<StringRef> ptx_tokens(StringRef text) {
-  auto is_word = [](char c) { return llvm::isAlnum(c) || c == '_' || c == '$' || c == '.' || c == '%'; };
   std::vector<StringRef> tokens;
   while (!(text = text.ltrim()).empty()) {
     if (text.starts_with("//")) {
@@ -29,60 +36,97 @@ std::vector<StringRef> ptx_tokens(StringRef text) {
     } else if (text.consume_front("\"")) {
       text = text.split('"').second;
     } else {
-      tokens.push_back(is_word(text[0]) ? text.take_while(is_word) : text.take_front());
+      tokens.push_back(first_ptx_token(text));
       text = text.drop_front(tokens.back().size());
     }
   }
   return tokens;
 }
 
+/// Sizes stop here, far above that of the bank.
+constexpr int64_t most_counted = INT32_MAX;
+
+/// 0 if it is not a number.
+int64_t ptx_number(StringRef word) {
+  uint64_t value = 0;
+  word.consume_back("U");
+  return word.getAsInteger(0, value) ? 0 : static_cast<int64_t>(std::min<uint64_t>(value, most_counted));
+}
+
+/// Of a type such as `.f32` or `.bf16x2`.
+int64_t ptx_type_bytes(StringRef type) {
+  const int64_t bits = ptx_number(type.drop_until(llvm::isDigit).take_while(llvm::isDigit));
+  return std::min<int64_t>(bits / 8, 16) * (type.ends_with("x2") ? 2 : 1);
+}
+
+/// Takes one name with its dimensions and initializer, and returns how many scalars it holds.
+int64_t take_declarator(Tokens &tokens, int64_t lanes) {
+  int64_t declared = lanes, initialized = 0;
+  bool has_initializer = false;
+  size_t end = 1;
+  for (int braces = 0; end < tokens.size() && (braces > 0 || tokens[end] != ","); end++) {
+    const StringRef token = tokens[end], before = tokens[end - 1];
+    braces += static_cast<int>(token == "{") - static_cast<int>(token == "}");
+    has_initializer = has_initializer || before == "=";
+    if (has_initializer) {
+      initialized += static_cast<int>(llvm::is_contained({"=", "{", ","}, before) && token != "{" && token != "}");
+    } else if (before == "[" || before == "<") {
+      declared = std::min(declared * ptx_number(token), most_counted);
+    }
+  }
+  tokens = tokens.drop_front(std::min(end + 1, tokens.size()));
+  // The assembler sizes an open array by its values, however they are nested.
+  return declared > 0 ? declared : initialized;
+}
+
 /// Takes what follows `.const`, up to the semicolon.
 void scan_constants(Tokens tokens, const std::string &origin, LinkedSymbols &symbols) {
-  auto number = [](StringRef word) {
-    uint32_t value = 0;
-    return word.getAsInteger(0, value) ? 0 : int64_t{value};
-  };
-  int64_t bits = 0, lanes = 1, alignment = 0;
+  int64_t scalar_bytes = 0, lanes = 1, alignment = 0;
   for (; tokens.size() > 1 && tokens[0].starts_with("."); tokens = tokens.drop_front()) {
     if (tokens[0] == ".align") {
       tokens = tokens.drop_front();
-      alignment = number(tokens[0]);
+      alignment = ptx_number(tokens[0]);
+    } else if (tokens[0].starts_with(".v")) {
+      lanes = std::clamp<int64_t>(ptx_number(tokens[0].drop_front(2)), 1, 8);
     } else {
-      (tokens[0].starts_with(".v") ? lanes : bits) =
-          number(tokens[0].drop_until(llvm::isDigit).take_while(llvm::isDigit));
+      scalar_bytes = ptx_type_bytes(tokens[0]);
     }
   }
-  const int64_t element = std::min<int64_t>(bits / 8, 16) * std::min<int64_t>(lanes, 8);
-  while (!tokens.empty() && element > 0) {
-    // One name with its dimensions and initializer, up to a comma outside braces.
-    int64_t count = 1, items = 1;
-    bool is_open = false;
-    size_t end = 1;
-    for (int depth = 0; end < tokens.size() && (depth > 0 || tokens[end] != ","); end++) {
-      depth += static_cast<int>(tokens[end] == "{") - static_cast<int>(tokens[end] == "}");
-      items += static_cast<int>(depth == 1 && tokens[end] == ",");
-      if (tokens[end - 1] == "[") {
-        is_open = is_open || tokens[end] == "]";
-        count = std::min<int64_t>(count * (tokens[end] == "]" ? 1 : number(tokens[end])), INT32_MAX);
-      }
-    }
-    symbols.constants.push_back({tokens[0].str(), origin, element * count * (is_open ? items : 1),
-                                 static_cast<int>(std::min(std::max(alignment, element), constant_bank_bytes))});
-    tokens = tokens.drop_front(std::min(end + 1, tokens.size()));
+  alignment = std::min(std::max(alignment, scalar_bytes * lanes), constant_bank_bytes);
+  while (!tokens.empty() && scalar_bytes > 0) {
+    const StringRef name = tokens[0];
+    symbols.constants.push_back(
+        {name.str(), origin, scalar_bytes * take_declarator(tokens, lanes), static_cast<int>(alignment)});
   }
+}
+
+/// Takes what follows `.func`. Empty for a declaration without a body.
+StringRef defined_function(Tokens tokens) {
+  StringRef name;
+  int depth = 0;
+  for (const StringRef token : tokens) {
+    // A pragma before the body ends in a semicolon of its own.
+    if (token == "{" || token == ".pragma" || token == ";") {
+      return token == ";" ? "" : name;
+    }
+    depth += static_cast<int>(token == "(") - static_cast<int>(token == ")");
+    name = name.empty() && depth == 0 && token != ")" && !token.starts_with(".") ? token : name;
+  }
+  return "";
 }
 
 void scan_ptx(const DeviceCode &code, LinkedSymbols &symbols) {
   const std::vector<StringRef> all = ptx_tokens(code.bytes());
   const size_t first = symbols.constants.size();
+  bool is_parameter = false; // Whose `.const` says where a pointer leads.
   for (size_t i = 1; i + 1 < all.size(); i++) {
+    is_parameter = all[i - 1] == ".param" || (is_parameter && !llvm::is_contained({",", ")", ";"}, all[i - 1]));
     const Tokens rest = Tokens(all).drop_front(i + 1);
-    if (all[i] == ".const" && all[i - 1] != ".extern" && all[i - 1] != ".ptr") {
+    if (all[i] == ".const" && all[i - 1] != ".extern" && !is_parameter) {
       scan_constants(rest.take_until([](StringRef token) { return token == ";"; }), code.name(), symbols);
     } else if (all[i] == ".func" && (all[i - 1] == ".visible" || all[i - 1] == ".weak")) {
-      const Tokens named = rest[0] == "(" ? rest.drop_until([](StringRef token) { return token == ")"; }) : rest;
-      if (const size_t place = rest[0] == "(" ? 1 : 0; place < named.size()) {
-        symbols.functions.insert(named[place].str());
+      if (const StringRef name = defined_function(rest); !name.empty()) {
+        symbols.functions.insert(name.str());
       }
     }
   }

@@ -1,4 +1,5 @@
 // The user's device code, module variables, and several pipelines in one module.
+#include "compile/linked_symbols.h"
 #include "compile/tables.h"
 
 namespace sylvite::test::tables {
@@ -129,6 +130,20 @@ TEST_F(HardwareLinking, CallsEveryOutputOfNvcc) {
     check_everything({DeviceCode::from_file(folder + file)});
   }
   check_everything(DeviceCode::from_flags({"-lscaled", "-L", folder}));
+}
+
+TEST_F(Linking, SizesConstantsAsTheAssemblerDoes) {
+  for (const auto &[declaration, bytes] :
+       std::vector<std::pair<std::string, int64_t>>{{".visible.const.b8 a[40U];", 40},
+                                                    {".const .f16x2 a[010];", 32},
+                                                    {".const .v4 .f32 a[3];", 48},
+                                                    {".const .b128 a;", 16},
+                                                    {".const .v2 .b16 a[] = {{1, 2}, {3, 4}};", 8},
+                                                    {".const .b8 a[][2] = {{1}, {3}};", 2}}) {
+    const DeviceCode code = DeviceCode::from_memory(".version 8.6\n.target sm_90\n" + declaration, "code");
+    EXPECT_THAT(ir::scan_linked_code({code}).constants, ElementsAre(testing::Field(&ir::LinkedConstant::bytes, bytes)))
+        << declaration;
+  }
 }
 
 TEST_F(Linking, NamesWhatIsMissingOrWrong) {

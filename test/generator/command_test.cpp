@@ -135,6 +135,12 @@ TEST(GeneratorCallable, RunsJustInTime) {
   EXPECT_EQ(blurred(0, 0), 3 * (0 + 4 + 16));
 }
 
+TEST(GeneratorCallable, ReadsAllOfANumber) {
+  const GeneratorParamsMap values = {{"radius", {'2', '\0', '0'}}};
+  EXPECT_THAT([&] { create_callable_from_generator(get_host_target(), "blur", values); },
+              testing::ThrowsMessage<CompileError>(HasSubstr("must be an integer")));
+}
+
 TEST(GeneratorCallable, AppliesOtherGenerators) {
   const Callable composed = create_callable_from_generator(GeneratorContext(get_host_target()), "composed");
   Buffer<float> input(4), output(4);

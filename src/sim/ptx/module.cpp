@@ -135,8 +135,6 @@ void Module::initialize(const Symbol &symbol) const {
         symbol.unit->reject(variable.line, text(quote(item.name), " is not a global or constant variable"));
       }
       value = target->address + item.value + (item.generic ? window_of(target->variable->space) : 0);
-    } else if (item.kind > Operand::Double) {
-      symbol.unit->reject(variable.line, "an initializer holds numbers and the addresses of variables");
     }
     std::memcpy(next, &value, variable.type.bytes());
     next += variable.type.bytes();

@@ -103,8 +103,9 @@ private:
 
   uint64_t parse_count(uint64_t limit) {
     const int line = token_.line;
+    const bool is_negative = token_.text == "-";
     const uint64_t count = parse_integer();
-    if (count > limit) {
+    if (is_negative || count > limit) {
       unit_.reject(line, text("expected a number from 0 to ", limit));
     }
     return count;
@@ -191,15 +192,15 @@ private:
           unit_.reject(variable.line, "an alignment must be a power of two");
         }
         variable.alignment = describes_pointee ? variable.alignment : alignment;
-      } else if (accept(".ptr")) {
+      } else if (variable.space == Space::Parameter && accept(".ptr")) {
         describes_pointee = true;
-      } else if (const auto type = type_named(token_.text.substr(1))) {
+      } else if (const auto type = type_named(token_.text.substr(1)); type && variable.type.bits == 0) {
         variable.type = *type;
         advance();
       } else if (describes_pointee && space_named(token_.text.substr(1))) {
         advance();
       } else {
-        expected("a scalar type");
+        expected(variable.type.bits == 0 ? "a scalar type" : "a name");
       }
     }
     if (variable.type.bits == 0 || (variable.type == predicate_type && variable.space != Space::Register)) {
@@ -213,6 +214,9 @@ private:
   Variable parse_declarator(Variable variable) {
     variable.name = parse_name();
     if (accept("<")) {
+      if (variable.space != Space::Register) {
+        unit_.reject(variable.line, "the simulator declares a range of names only for registers");
+      }
       variable.range = static_cast<uint32_t>(parse_count(UINT32_MAX));
       expect(">");
     }
@@ -231,7 +235,10 @@ private:
     return variable;
   }
 
-  static void flatten(const Operand &value, std::vector<Operand> &into) {
+  void flatten(const Operand &value, std::vector<Operand> &into) const {
+    if (value.kind > Operand::Vector) {
+      unit_.reject(token_.line, "an initializer holds numbers and the addresses of variables");
+    }
     if (value.kind != Operand::Vector) {
       into.push_back(value);
       return;
@@ -256,6 +263,9 @@ private:
     if (accept("(") && !accept(")")) {
       do {
         parameters.push_back(parse_declarator(parse_variable_type()));
+        if (const Variable &last = parameters.back(); last.space != Space::Parameter && last.space != Space::Register) {
+          unit_.reject(last.line, "a parameter must be .param or .reg");
+        }
       } while (accept(","));
       expect(")");
     }
