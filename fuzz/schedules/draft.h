@@ -27,6 +27,8 @@ struct DraftLoop {
   int extent = 0;
   bool is_reduction = false;
   Kind kind = Kind::Serial;
+  /// Whether it comes from a fuse, so that a piece of it may span whole rows.
+  bool is_fused = false;
   /// The stage, as `f.pure()` or `f.update(0)`.
   std::string owner = {};
   /// Whether an iteration covers a constant number of points.

@@ -136,7 +136,7 @@ apps::Flags flags_for(Options &options) {
   add_number("seconds", "Stop after this long", options.seconds);
   add_number("failures", "Stop after this many failures (1)", options.failures);
   add_number("jobs", "Scripts to run at once (1)", options.jobs);
-  add_number("patience", "Seconds after which a script counts as a hang (60)", options.patience);
+  add_number("patience", "Seconds of CPU time after which a script counts as a hang (60)", options.patience);
   flags.add("only", "cpu|gpu", "Draw schedules for one side only", [&](const std::string &side) {
     options.targets = side == "cpu"   ? Targets::Cpu
                       : side == "gpu" ? Targets::Gpu

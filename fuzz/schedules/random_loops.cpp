@@ -27,7 +27,7 @@ std::vector<DraftLoop> LoopDrawer::nest() const {
   for (DraftLoop &loop : nest) {
     loop.owner = owner_;
     loop.has_constant_body = is_constant;
-    is_constant = is_constant && (loop.extent > 0 || (site_.is_small && !loop.is_reduction));
+    is_constant = is_constant && ((loop.extent > 0 && !loop.is_fused) || (site_.is_small && !loop.is_reduction));
   }
   std::ranges::reverse(nest);
   return nest;
@@ -39,7 +39,8 @@ DraftLoop &LoopDrawer::loop_named(const std::string &name) {
 
 std::string LoopDrawer::split(std::string name, int factor) {
   DraftLoop &outer = loop_named(name);
-  const DraftLoop inner{draft_.fresh(outer.is_reduction ? "ri" : "v"), factor, outer.is_reduction};
+  const DraftLoop inner{draft_.fresh(outer.is_reduction ? "ri" : "v"), factor, outer.is_reduction, Kind::Serial,
+                        outer.is_fused};
   const char *guard =
       draft_.pick({", GuardWithIf", ", GuardWithIf", ", Predicate", ", PredicateLoads", ", PredicateStores"});
   const char *tail =
@@ -82,6 +83,7 @@ void LoopDrawer::reshape(int steps) {
                             loops_[first].extent * loops_[first + 1].extent, loops_[first].is_reduction};
       say("fuse(", loops_[first].name, ", ", loops_[first + 1].name, ", ", fused.name, ")");
       loops_[first] = fused;
+      loops_[first].is_fused = true;
       loops_.erase(loops_.begin() + first + 1);
     } else {
       std::vector<DraftLoop> order = loops_;
@@ -110,7 +112,7 @@ void LoopDrawer::mark(DraftLoop &loop, Kind kind) {
 }
 
 void LoopDrawer::straighten_inner_loops() {
-  int copies = 1;
+  int copies = site_.copies;
   for (DraftLoop &loop : loops_) {
     const int extent = loop.extent > 0                                                ? loop.extent
                        : site_.is_small && loop.name.size() == 1 && draft_.chance(15) ? 8

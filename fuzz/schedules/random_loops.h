@@ -13,6 +13,8 @@ struct Site {
   /// Whether the region computed there has a constant size.
   bool is_small = false;
   bool may_launch = true;
+  /// How many times the unrolled loops around it repeat its code.
+  int copies = 1;
 };
 
 class LoopDrawer {

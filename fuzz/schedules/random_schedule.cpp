@@ -16,6 +16,14 @@ bool has_kind(const Nest &nest, LoopKind kind) {
   return std::ranges::count(nest, kind, &DraftLoop::kind) > 0;
 }
 
+int copies_made_by(const Nest &nest) {
+  int copies = 1;
+  for (const DraftLoop &loop : nest) {
+    copies *= loop.kind != LoopKind::Unrolled ? 1 : loop.extent > 0 ? loop.extent : 4;
+  }
+  return copies;
+}
+
 std::string level_text(const DraftLoop &loop) {
   return text("(", loop.owner, ", ", loop.name, ")");
 }
@@ -127,6 +135,13 @@ private:
     }
   }
 
+  /// How often each point is computed inside this many of the loops.
+  static int64_t repeats_at(const Demand &demand, size_t depth) {
+    const int64_t repeats = depth * 2 <= demand.around.size() ? 1 + demand.repeats / 3 : demand.repeats;
+    const bool parts_rows = demand.around[depth - 1].is_fused && depth < demand.around.size();
+    return parts_rows ? repeats * 10 : repeats;
+  }
+
   /// How many of the loops a Func may be computed inside.
   static std::vector<size_t> possible_depths(const Demand &demand, int64_t cost) {
     const Nest &around = demand.around;
@@ -135,11 +150,10 @@ private:
       const LoopKind kind = around[depth - 1].kind;
       const bool parts_axes =
           (kind == LoopKind::Block || kind == LoopKind::Thread) && depth < around.size() && around[depth].kind == kind;
-      const bool is_affordable = demand.repeats * cost <= 400 || depth * 2 <= around.size();
-      if (!(parts_axes && kind == LoopKind::Block) && is_affordable && demand.repeats * cost <= 4000) {
-        const bool is_shared = has_kind(around, LoopKind::Block) &&
-                               !has_kind({around.begin(), around.begin() + depth}, LoopKind::Thread) &&
-                               kind != LoopKind::Thread;
+      const Nest nest(around.begin(), around.begin() + depth);
+      if (!(parts_axes && kind == LoopKind::Block) && repeats_at(demand, depth) * cost <= 250 &&
+          copies_made_by(nest) <= 4) {
+        const bool is_shared = has_kind(nest, LoopKind::Block) && !has_kind(nest, LoopKind::Thread);
         depths.insert(depths.end(), parts_axes ? 1 : is_shared ? 4 : 2, depth);
       }
     }
@@ -184,6 +198,7 @@ private:
     const bool threads_follow = has_kind({demand.around.begin() + depth, demand.around.end()}, LoopKind::Thread);
     Site site{Site::Side::Host, demand.is_local && nest.back().has_constant_body,
               !has_kind(nest, LoopKind::Parallel) && draft_.chance(has_kind(demand.around, LoopKind::Block) ? 90 : 5)};
+    site.copies = copies_made_by(nest);
     if (has_kind(nest, LoopKind::Block)) {
       site.side = has_kind(nest, LoopKind::Thread) ? Site::Side::Thread : Site::Side::Block;
     }
@@ -206,8 +221,7 @@ private:
       shape_storage(func);
     }
     site.is_small = site.is_small && has_own_storage;
-    arrange(func, nest, site, {{}, nest.size() * 2 <= demand.around.size() ? 1 + demand.repeats / 4 : demand.repeats},
-            memory == "Register");
+    arrange(func, nest, site, {{}, repeats_at(demand, depth)}, memory == "Register");
   }
 
   std::string choose_memory(const DraftFunc &func, const Site &site, bool fits_registers) {

@@ -2,7 +2,7 @@
 
 #include <csignal>
 #include <cstring>
-#include <optional>
+#include <ctime>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -31,6 +31,12 @@ std::string receive_message(int socket) {
   std::string message(longest_message, '\0');
   message.resize(std::max<ssize_t>(recv(socket, message.data(), message.size(), 0), 0));
   return message;
+}
+
+time_t cpu_seconds(pid_t process) {
+  clockid_t clock = 0;
+  timespec time{};
+  return clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &time) == 0 ? time.tv_sec : 0;
 }
 
 } // namespace
@@ -71,10 +77,14 @@ Outcome Worker::run(const std::string &script) {
     start();
   }
   send_message(socket_, script + '\n');
+  // On a busy machine only the time that it has run counts, unless it is blocked for good.
+  const time_t start = cpu_seconds(process_);
   pollfd reply{socket_, POLLIN, 0};
-  if (poll(&reply, 1, patience_seconds_ * 1000) == 0) {
-    stop();
-    return {Outcome::Kind::Failed, text("Hang: no result after ", patience_seconds_, " seconds")};
+  for (int waited = 1; poll(&reply, 1, 1000) == 0; waited++) {
+    if (cpu_seconds(process_) - start > patience_seconds_ || waited > 10 * patience_seconds_) {
+      stop();
+      return {Outcome::Kind::Failed, text("Hang: no result after ", waited, " seconds")};
+    }
   }
   const std::string message = receive_message(socket_);
   if (message.empty()) {

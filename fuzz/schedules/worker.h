@@ -9,7 +9,7 @@ namespace sylvite::fuzz {
 
 class Worker {
 public:
-  /// A script that takes longer has failed.
+  /// A script that takes more CPU time than this has failed.
   explicit Worker(int patience_seconds) : patience_seconds_(patience_seconds) {}
   Worker(const Worker &) = delete;
   Worker &operator=(const Worker &) = delete;
