@@ -153,7 +153,7 @@ void BuiltPipeline::lay_out(const Term &statement) {
     if (arrangement_of(name) == Arrangement::Transposed && buffer.dimensions() > 1) {
       buffer.dim(0).set_stride(Expr());
       buffer.dim(buffer.dimensions() - 1).set_stride(1);
-    } else if (arrangement_of(name) == Arrangement::Aligned && statement.parts.size() > 2) {
+    } else if (arrangement_of(name) == Arrangement::Aligned && statement.parts.size() > 2 && buffer.dimensions() > 0) {
       buffer.set_host_alignment(16).dim(0).set_min(buffer.dim(0).min() / 16 * 16);
       for (int d = 1; d < buffer.dimensions(); d++) {
         buffer.dim(d).set_stride(buffer.dim(d).stride() / 16 * 16);

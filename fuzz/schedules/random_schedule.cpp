@@ -66,7 +66,8 @@ private:
       return;
     }
     const DraftFunc source = draft_.func(draft_.pick(consumer.stages.back().reads).source);
-    if (source.is_compiled_in) {
+    // A tail would read past a table, which is only as large as the algorithm needs.
+    if (!source.bounds.empty()) {
       return;
     }
     const bool clones = source.name[0] == 'f' && draft_.chance(25);
@@ -211,7 +212,7 @@ private:
     if (memory != "Auto") {
       draft_.say(func.name, ".store_in(", memory, ")");
     }
-    const bool has_own_storage = memory == "Register" || choose_storage_level(func, nest, site);
+    const bool has_own_storage = memory == "Register" || choose_storage_level(func, nest, site, memory != "Global");
     if (memory == "GPUSharedAsync" || (func.is_copy && site.side == Site::Side::Block && has_own_storage &&
                                        memory != "Register" && draft_.chance(30))) {
       stage_copy(func);
@@ -225,8 +226,8 @@ private:
   }
 
   std::string choose_memory(const DraftFunc &func, const Site &site, bool fits_registers) {
-    if (site.side == Site::Side::Block && func.is_copy && (draft_.is_aligned || func.types[0]->bits >= 32) &&
-        draft_.chance(75)) {
+    if (site.side == Site::Side::Block && func.is_copy && (site.is_small || draft_.chance(15)) &&
+        (draft_.is_aligned || func.types[0]->bits >= 32) && draft_.chance(75)) {
       return "GPUSharedAsync";
     }
     if (fits_registers && draft_.chance(45)) {
@@ -243,7 +244,7 @@ private:
   }
 
   /// Rings, sliding and hoisting. Returns false if values are kept between iterations.
-  bool choose_storage_level(const DraftFunc &func, const Nest &nest, const Site &site) {
+  bool choose_storage_level(const DraftFunc &func, const Nest &nest, const Site &site, bool may_have_ring) {
     // Storage can move out past serial loops only.
     size_t outermost = nest.size();
     while (outermost > 0 && nest[outermost - 1].kind <= LoopKind::Unrolled) {
@@ -257,9 +258,10 @@ private:
       return true;
     }
     const bool on_cpu = !draft_.uses_gpu;
-    const bool has_ring = nest.back().kind == LoopKind::Serial && draft_.chance(site.side == Site::Side::Block ? 55
-                                                                                : on_cpu                       ? 10
-                                                                                                               : 0);
+    const bool has_ring = may_have_ring && nest.back().kind == LoopKind::Serial &&
+                          draft_.chance(site.side == Site::Side::Block ? 55
+                                        : on_cpu                       ? 10
+                                                                       : 0);
     if (has_ring) {
       draft_.say(func.name, ".ring_buffer(", draft_.between(2, 4), ")");
     }

@@ -1,5 +1,6 @@
 #include "schedules/run_script.h"
 
+#include <cstring>
 #include <deque>
 #include <filesystem>
 #include <fstream>
@@ -75,7 +76,7 @@ bool is_fair_refusal(const RuntimeError &error) {
   case sylvite_error_code_split_factor_not_positive:
     return true;
   default:
-    return std::string_view(error.what()).find("but this GPU allows") != std::string_view::npos;
+    return std::strstr(error.what(), "but this GPU allows") || std::strstr(error.what(), "does not fit in Constant");
   }
 }
 

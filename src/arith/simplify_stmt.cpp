@@ -217,7 +217,7 @@ private:
     launch.checks = run(launch.checks);
     Analyzer::Scope scope = analyzer_.enter(outside);
     launch.body = run(launch.body);
-    return noted(std::move(launch));
+    return launch.body.defined() ? noted(std::move(launch)) : launch.checks;
   }
 
   Analyzer &analyzer_;

@@ -7,6 +7,7 @@
 #include "codegen/libdevice.h"
 #include "codegen/link_bitcode.h"
 #include "codegen/split_long_runs.h"
+#include "codegen/unchain_extremes.h"
 #include "ir/build.h"
 
 namespace sylvite::ir {
@@ -95,7 +96,8 @@ std::vector<std::string> KernelModule::imports() const {
 std::string KernelModule::compile_to_ptx() {
   link_bitcode(*module_, options_.linked_code);
   link_libdevice(*module_);
-  std::string ptx = split_long_runs((is_exact_ ? Machine::gpu(capability_, true) : machine_).compile(*module_));
+  std::string ptx =
+      split_long_runs(unchain_extremes((is_exact_ ? Machine::gpu(capability_, true) : machine_).compile(*module_)));
   size_t end_of_header = ptx.find('\n', ptx.find(".address_size")) + 1;
   return ptx.insert(end_of_header, "\n" + labels_);
 }

@@ -63,7 +63,7 @@ private:
         !is_tensor_copy(produce->body.as<Produce>())) {
       refuse_partial_load(produce->name);
     }
-    return result.kind() == StmtKind::Block ? await_loads(result.as<Block>()->stmts) : result;
+    return result.as<Block>() != nullptr ? await_loads(result.as<Block>()->stmts) : result;
   }
 
   Stmt lower_copy(const Produce &request) {

@@ -81,8 +81,8 @@ public:
     }
     enclosing_.push_back(s);
     Stmt result = map_children(s, [&](const Stmt &child) { return rewrite_stmt(child); });
-    if (s.kind() == StmtKind::Block) {
-      result = pipeline(*result.as<Block>());
+    if (const auto *steps = result.as<Block>(); steps != nullptr && s.as<Block>() != nullptr) {
+      result = pipeline(*steps);
     }
     enclosing_.pop_back();
     if (const auto *loop = s.as<For>()) {
@@ -132,7 +132,9 @@ private:
       }
       return true;
     });
-    return std::ranges::none_of(arrays_read(stage), [&](uint64_t array) { return written.contains(array); });
+    ArraySet used = arrays_read(stage);
+    used.merge(arrays_written(stage));
+    return std::ranges::none_of(used, [&](uint64_t array) { return written.contains(array); });
   }
 
   Stmt pipeline(const Block &body) {

@@ -188,7 +188,7 @@ struct sylvite_rt_tensor_tile {
 
 /// Encodes a CUtensorMap into `map` (128 bytes, align 64), which is then passed to a kernel by value. `extents` and
 /// `strides` have `rank` entries, in elements, innermost first. Loads outside the extents give zero. A buffer that
-/// breaks TMA's rules is an error that names it. An empty one gives a map that must not be used.
+/// breaks TMA's rules is an error that names it.
 int sylvite_rt_encode_tensor_map(sylvite_rt_call *call, void *map, const sylvite_rt_tensor_tile *tile, uint64_t address,
                                  const int64_t *extents, const int64_t *strides);
 

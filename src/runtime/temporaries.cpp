@@ -1,6 +1,6 @@
 // The memory that a pipeline uses between its stages.
+#include "runtime/temporaries.h"
 #include "runtime/allocation.h"
-#include "runtime/call.h"
 
 #include <algorithm>
 
@@ -44,7 +44,9 @@ CUdeviceptr allocate_in_graph(Call &call, const char *name, size_t bytes) {
   return address;
 }
 
-CUdeviceptr allocate_device(Call &call, const char *name, size_t bytes) {
+} // namespace
+
+CUdeviceptr allocate_temporary_on_device(Call &call, const char *name, size_t bytes) {
   if (call.is_capturing()) {
     return allocate_in_graph(call, name, bytes);
   }
@@ -54,7 +56,6 @@ CUdeviceptr allocate_device(Call &call, const char *name, size_t bytes) {
   return address;
 }
 
-} // namespace
 } // namespace sylvite::runtime
 
 using namespace sylvite::runtime;
@@ -68,7 +69,7 @@ void sylvite_rt_host_free(sylvite_rt_call *call, void *address) {
 }
 
 int sylvite_rt_device_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, uint64_t *address) {
-  return guarded([&] { *address = allocate_device(Call::from(call), name, checked_size(name, bytes)); });
+  return guarded([&] { *address = allocate_temporary_on_device(Call::from(call), name, checked_size(name, bytes)); });
 }
 
 void sylvite_rt_device_free(sylvite_rt_call *call, uint64_t address) {
@@ -82,7 +83,7 @@ int sylvite_rt_buffer_malloc(sylvite_rt_call *call, const char *name, int64_t by
     *buffer = {};
     buffer->type = sylvite_type_of<uint8_t>();
     buffer->host = allocate_host(state, name, size);
-    buffer->device = allocate_device(state, name, size);
+    buffer->device = allocate_temporary_on_device(state, name, size);
     Allocation *allocation = Allocation::attach_temporary(*buffer, size, state);
     state.defer({[](Call &, const Call::Cleanup &cleanup) { static_cast<Allocation *>(cleanup.data)->release(); },
                  reinterpret_cast<uintptr_t>(allocation), allocation, nullptr});

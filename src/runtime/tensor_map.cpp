@@ -1,5 +1,6 @@
 // Encodes TMA tensor maps from run-time shapes, and says which of the hardware's rules a buffer breaks.
 #include "runtime/call.h"
+#include "runtime/temporaries.h"
 
 #include <algorithm>
 #include <cinttypes>
@@ -62,6 +63,15 @@ cuuint64_t stride_in_bytes(const sylvite_rt_tensor_tile &tile, int d, int64_t ex
        tile.name, d, stride, tile.element_bytes);
 }
 
+/// A map cannot be empty, so an empty region gets one element, which reads as all that lies outside it does.
+uint64_t zeroed_element(Call &call, const char *name) {
+  static constexpr uint8_t zeros[alignment] = {};
+  const CUdeviceptr address = allocate_temporary_on_device(call, name, sizeof zeros);
+  check(driver().cuMemcpyHtoDAsync(address, zeros, sizeof zeros, call.stream()),
+        sylvite_error_code_copy_to_device_failed, "make an empty TMA tensor map for", name);
+  return address;
+}
+
 void encode(Call &call, void *map, const sylvite_rt_tensor_tile &tile, uint64_t address, const int64_t *extents,
             const int64_t *strides) {
   if (tile.rank < 1 || tile.rank > max_rank) {
@@ -69,7 +79,8 @@ void encode(Call &call, void *map, const sylvite_rt_tensor_tile &tile, uint64_t 
   }
   const CUtensorMapDataType type = data_type(tile);
   if (*std::min_element(extents, extents + tile.rank) <= 0) {
-    std::memset(map, 0, sizeof(CUtensorMap));
+    static constexpr int64_t ones[max_rank] = {1, 1, 1, 1, 1};
+    encode(call, map, tile, zeroed_element(call, tile.name), ones, ones);
     return;
   }
   if (address % alignment != 0) {
