@@ -5,6 +5,7 @@ project(sylvite VERSION 0.1.0 LANGUAGES C CXX
 option(SYLVITE_BUILD_APPS "Build Sylvite's benchmarks, which need Google Benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(SYLVITE_INSTALL "Give Sylvite install rules" ${PROJECT_IS_TOP_LEVEL})
 option(SYLVITE_BUILD_TESTS "Build Sylvite's tests" ${PROJECT_IS_TOP_LEVEL})
+option(SYLVITE_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(SYLVITE_UNITY_BUILD "Compile several of Sylvite's files at a time" ON)
 
 include(GNUInstallDirs)
@@ -97,4 +98,8 @@ if(SYLVITE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
   add_subdirectory(fuzz)
+endif()
+# Python cannot load a library that was built with a sanitizer.
+if(SYLVITE_BUILD_PYTHON AND NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  add_subdirectory(python_bindings)
 endif()

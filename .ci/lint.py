@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE_FOLDERS = [ROOT / folder for folder in ("include", "include/sylvite/compat", "src", "test", "apps", "fuzz")]
+INCLUDE_FOLDERS.append(ROOT / "python_bindings/src")
+PACKAGE = Path("python_bindings/sylvite")
 INCLUDE_LINE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 CLANG_TIDY = "clang-tidy-22"
 
@@ -86,7 +88,14 @@ class Tidy:
 
     def check_unit(self, unit: Path, source: Path) -> bool:
         stamp = self.stamp(unit, source)
-        command = [CLANG_TIDY, "-p", str(self.build), f"--config-file={configurations(source)[0]}", "--quiet", str(unit)]
+        command = [
+            CLANG_TIDY,
+            "-p",
+            str(self.build),
+            f"--config-file={configurations(source)[0]}",
+            "--quiet",
+            str(unit),
+        ]
         result = subprocess.run(command, check=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if result.returncode != 0:
             print(result.stdout, end="", flush=True)
@@ -114,6 +123,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev lint", description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="the folder with compile_commands.json")
     parser.add_argument("--cache", type=Path, required=True, help="where passes are remembered")
+    parser.add_argument("--python", type=Path, required=True, help="an interpreter that has NumPy, for mypy")
     parser.add_argument("paths", type=Path, nargs="*", help="files or folders to check (default: all)")
     arguments = parser.parse_args()
 
@@ -128,11 +138,15 @@ def main() -> int:
     headers = [file for file in files if file.suffix == ".h"]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     python_outside_tests = [file for file in python if not {"test", "tests"} & set(file.parts)]
+    # The package is checked where the build stages it, beside the stubs of its compiled part.
+    staged = arguments.build / "python"
+    os.environ["MYPYPATH"] = str(staged)
+    typed = [staged / "sylvite" / file.name if file.parent == PACKAGE else file for file in python_outside_tests]
     results = [
         check(["clang-format-22", "--dry-run", "--Werror"], sources + headers),
         check(["ruff", "format", "--quiet", "--check"], python),
         check(["ruff", "check", "--quiet"], python),
-        check(["mypy", "--no-error-summary"], python_outside_tests),
+        check(["mypy", "--no-error-summary", f"--python-executable={arguments.python}"], typed),
         check(["shellcheck"], [file for file in files if is_shell_script(file)]),
         Tidy(arguments.build, arguments.cache).check(sources),
     ]

@@ -10,6 +10,12 @@ if(SYLVITE_PTXAS)
   list(APPEND cuda_roots ${ptxas_root})
 endif()
 list(APPEND cuda_roots /usr/local/cuda /opt/cuda /usr/lib/cuda)
+# pip installs NVIDIA's wheels for the build, and scikit-build-core puts their site-packages on the prefix path. They go
+# before a toolkit that was not asked for, which may be too old.
+if(SKBUILD)
+  list(TRANSFORM CMAKE_PREFIX_PATH APPEND /nvidia/cu13 OUTPUT_VARIABLE wheel_roots)
+  list(PREPEND cuda_roots ${SYLVITE_CUDA_ROOT} ${wheel_roots})
+endif()
 
 find_path(SYLVITE_CUDA_INCLUDE_DIR cuda.h HINTS ${cuda_roots} PATH_SUFFIXES include)
 find_file(SYLVITE_LIBDEVICE libdevice.10.bc HINTS ${cuda_roots} PATH_SUFFIXES nvvm/libdevice)

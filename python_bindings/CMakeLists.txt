@@ -1,0 +1,47 @@
+# The Python package. A wheel installs it beside lib/ and include/; an ordinary build stages it in python/sylvite.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT nanobind_folder)
+  message(FATAL_ERROR "The Python package needs nanobind: ${Python_EXECUTABLE} -m pip install nanobind")
+endif()
+find_package(nanobind 3.1 CONFIG REQUIRED HINTS ${nanobind_folder})
+
+sylvite_glob(array_sources src/arrays)
+sylvite_glob(binding_sources src/compile src/language src/schedule)
+sylvite_unite(array_sources python_bindings/src)
+sylvite_unite(binding_sources python_bindings/src)
+nanobind_add_module(sylvite_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sylvite ${array_sources} ${binding_sources})
+# Only the path of a call needs speed, and optimizing the rest would take minutes.
+set_source_files_properties(${array_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(nanobind-static PRIVATE $<$<CONFIG:Release>:-O1>)
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_definitions(sylvite_python PRIVATE SYLVITE_VERSION="${PROJECT_VERSION}")
+target_include_directories(sylvite_python PRIVATE src ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(sylvite_python SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
+target_link_libraries(sylvite_python PRIVATE sylvite)
+add_dependencies(sylvite_python sylvite_sim)
+
+set(package ${PROJECT_BINARY_DIR}/python/sylvite)
+set_target_properties(sylvite_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
+  INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+file(GLOB python_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sylvite sylvite/*.py sylvite/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(name IN LISTS python_files)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sylvite/${name} ${package}/${name} SYMBOLIC)
+endforeach()
+
+# nanobind takes `in_` and `async_` for private names.
+nanobind_add_stub(sylvite_python_package MODULE sylvite._core OUTPUT ${package}/_core.pyi INCLUDE_PRIVATE
+  PYTHON_PATH ${PROJECT_BINARY_DIR}/python PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt DEPENDS sylvite_python)
+
+if(SKBUILD)
+  install(TARGETS sylvite_python DESTINATION .)
+  install(FILES ${package}/_core.pyi DESTINATION .)
+endif()
+
+if(SYLVITE_BUILD_TESTS)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_SOURCE_DIR}/test)
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

@@ -1,0 +1,310 @@
+#include "arrays/dlpack.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/tuple.h>
+
+#include "bindings.h"
+
+namespace sylvite::python {
+namespace {
+
+// nanobind declares DLPack's tensor. These are the other structures of its version 1.3.
+using Tensor = nb::dlpack::dltensor;
+using Code = nb::dlpack::dtype_code;
+
+enum DeviceType { Cpu = 1, Cuda = 2, CudaPinned = 3, CudaManaged = 13 };
+enum Flag : uint64_t { ReadOnly = 1, Copied = 2 };
+
+struct Version {
+  uint32_t major = 1, minor = 0;
+};
+
+struct LegacyTensor {
+  static constexpr const char *capsule_name = "dltensor";
+  Tensor tensor;
+  void *context;
+  void (*deleter)(LegacyTensor *);
+};
+
+struct VersionedTensor {
+  static constexpr const char *capsule_name = "dltensor_versioned";
+  Version version;
+  void *context;
+  void (*deleter)(VersionedTensor *);
+  uint64_t flags;
+  Tensor tensor;
+};
+
+/// What a class's `__dlpack_c_exchange_api__` points to. It takes a hundredth of the time of `__dlpack__`.
+struct ExchangeApi {
+  Version version;
+  const ExchangeApi *previous;
+  void *allocate;
+  int (*own)(void *array, VersionedTensor **result);
+  void *to_array;
+  /// May be null.
+  int (*borrow)(void *array, Tensor *result);
+  int (*current_stream)(int device_type, int32_t device, void **result);
+};
+
+const ExchangeApi *exchange_api(nb::handle array) {
+  // The protocol lets us remember the answer for a class. Holding the class keeps its address from being reused.
+  static PyObject *last_class = nullptr;
+  static const ExchangeApi *last_api = nullptr;
+  if (array.type().is(last_class)) {
+    return last_api;
+  }
+  const nb::object capsule = nb::getattr(array.type(), "__dlpack_c_exchange_api__", nb::none());
+  const char *name = "dlpack_exchange_api";
+  const auto *api = PyCapsule_IsValid(capsule.ptr(), name) != 0
+                        ? static_cast<const ExchangeApi *>(PyCapsule_GetPointer(capsule.ptr(), name))
+                        : nullptr;
+  while (api && api->version.major != 1) {
+    api = api->previous;
+  }
+  last_api = api;
+  Py_XDECREF(std::exchange(last_class, array.type().inc_ref().ptr()));
+  return api;
+}
+
+void check_python(int status) {
+  if (status != 0) {
+    throw nb::python_error();
+  }
+}
+
+Type element_type(nb::dlpack::dtype dtype, const std::string &what) {
+  const auto code = static_cast<Code>(dtype.code);
+  const bool is_whole_bytes = dtype.bits >= 8 && dtype.bits <= 64 && std::has_single_bit(dtype.bits);
+  if (dtype.lanes == 1 && is_whole_bytes) {
+    if (code == Code::Int || code == Code::UInt) {
+      return code == Code::Int ? Int(dtype.bits) : UInt(dtype.bits);
+    }
+    if (code == Code::Float && dtype.bits >= 16) {
+      return Float(dtype.bits);
+    }
+    if (code == Code::Bfloat && dtype.bits == 16) {
+      return BFloat(16);
+    }
+    if (code == Code::Bool && dtype.bits == 8) {
+      return Bool();
+    }
+  }
+  throw nb::type_error((what + " has elements of a type that Sylvite lacks (DLPack code " + std::to_string(dtype.code) +
+                        ", " + std::to_string(dtype.bits) +
+                        " bits). It takes bool, integers, float16, bfloat16, float32 and float64.")
+                           .c_str());
+}
+
+/// CuPy divides a negative stride by the element's size as if it were unsigned.
+int64_t stride_of(const Tensor &tensor, int axis) {
+  const int bytes = tensor.dtype.bits / 8;
+  return static_cast<int64_t>(static_cast<uint64_t>(tensor.strides[axis]) * bytes) / bytes;
+}
+
+/// Frameworks give an axis of one element, or of an empty array, any stride at all. So a contiguous array gets the
+/// strides that a pipeline expects of one.
+std::vector<sylvite_dimension_t> shape_of(const Tensor &tensor, const std::string &what) {
+  bool is_contiguous = true, is_empty = false;
+  uint64_t dense = 1;
+  for (int axis = tensor.ndim; tensor.strides && axis-- > 0; dense *= tensor.shape[axis]) {
+    is_contiguous = is_contiguous && (tensor.shape[axis] == 1 || static_cast<uint64_t>(tensor.strides[axis]) == dense);
+    is_empty = is_empty || tensor.shape[axis] == 0;
+  }
+  std::vector<sylvite_dimension_t> shape;
+  shape.reserve(tensor.ndim);
+  int64_t next = 1;
+  for (int axis = tensor.ndim; axis-- > 0;) {
+    const int64_t extent = tensor.shape[axis];
+    int64_t stride = is_contiguous || is_empty ? next : stride_of(tensor, axis);
+    stride = extent <= 1 && !std::in_range<int32_t>(stride) ? 0 : stride;
+    if (!std::in_range<int32_t>(extent) || !std::in_range<int32_t>(stride)) {
+      throw RuntimeError("Axis " + std::to_string(axis) + " of " + what + " has " + std::to_string(extent) +
+                             " elements and a stride of " + std::to_string(stride) + ", but each must fit in 32 bits.",
+                         sylvite_error_code_buffer_extents_too_large);
+    }
+    shape.emplace_back(0, extent, stride);
+    next = extent > 1 ? stride * extent : next;
+  }
+  return shape;
+}
+
+int device_number(nb::dlpack::device device, const std::string &what) {
+  if (device.device_type == Cuda || device.device_type == CudaManaged) {
+    return device.device_id;
+  }
+  if (device.device_type != Cpu && device.device_type != CudaPinned) {
+    throw RuntimeError(what + " is on a device of DLPack type " + std::to_string(device.device_type) +
+                           ", but Sylvite takes arrays on the CPU or on an NVIDIA GPU.",
+                       sylvite_error_code_incompatible_device_interface);
+  }
+  return on_host;
+}
+
+ImportedArray describe(const Tensor &tensor, Origin origin, const std::string &what) {
+  origin.device = device_number(tensor.device, what);
+  std::vector<sylvite_dimension_t> shape = shape_of(tensor, what);
+  sylvite_buffer_t descriptor{};
+  descriptor.type = element_type(tensor.dtype, what);
+  descriptor.dimensions = tensor.ndim;
+  descriptor.dim = shape.data();
+  uint8_t *address = tensor.data ? static_cast<uint8_t *>(tensor.data) + tensor.byte_offset : nullptr;
+  if (!address) {
+    if (descriptor.number_of_elements() != 0) {
+      throw RuntimeError(what + " has no memory.", sylvite_error_code_buffer_argument_is_null);
+    }
+    // With no address it would be a bounds query.
+    alignas(1024) static uint8_t nothing;
+    address = &nothing;
+  }
+  if (reinterpret_cast<uintptr_t>(address) % descriptor.type.bytes() != 0) {
+    throw RuntimeError(what + " is not aligned to the size of its elements.", sylvite_error_code_unaligned_host_ptr);
+  }
+  if (origin.device == on_host) {
+    descriptor.host = address;
+  } else {
+    descriptor.device = reinterpret_cast<uint64_t>(address);
+    descriptor.device_interface = sylvite_cuda_device_interface();
+  }
+  return {Runtime::Buffer<>(descriptor), std::move(origin)};
+}
+
+template <class Managed>
+Managed *tensor_in(nb::handle capsule) {
+  return PyCapsule_IsValid(capsule.ptr(), Managed::capsule_name) != 0
+             ? static_cast<Managed *>(PyCapsule_GetPointer(capsule.ptr(), Managed::capsule_name))
+             : nullptr;
+}
+
+/// A capsule that is left under its first name frees its tensor, so it can be the owner.
+template <class Managed>
+nb::object to_capsule(Managed *managed) {
+  return nb::steal(PyCapsule_New(managed, Managed::capsule_name, [](PyObject *capsule) {
+    if (auto *unused = tensor_in<Managed>(capsule); unused && unused->deleter) {
+      const nb::error_scope pending;
+      unused->deleter(unused);
+    }
+  }));
+}
+
+template <class Managed>
+Managed *export_as(const Buffer<> &buffer) {
+  // The view outlives later changes to the Buffer's shape and memory.
+  struct Export {
+    Managed managed;
+    std::shared_ptr<const Origin> origin;
+    Runtime::Buffer<> view;
+    std::vector<int64_t> shape, strides;
+  };
+  const bool is_on_host = device_of(buffer) == on_host;
+  void *address = is_on_host ? buffer.data() : reinterpret_cast<void *>(buffer.raw_buffer()->device);
+  auto *exported = new Export{{}, origin_of(buffer), *buffer.get(), {}, {}};
+  for (int d = buffer.dimensions(); d-- > 0;) {
+    exported->shape.push_back(buffer.extent(d));
+    exported->strides.push_back(buffer.stride(d));
+  }
+  const Type type = buffer.type();
+  const Code code = type.is_bool()     ? Code::Bool
+                    : type.is_bfloat() ? Code::Bfloat
+                    : type.is_float()  ? Code::Float
+                    : type.is_int()    ? Code::Int
+                                       : Code::UInt;
+  const auto [device_type, device] = dlpack_device(buffer);
+  exported->managed.tensor = {address,
+                              {device_type, device},
+                              buffer.dimensions(),
+                              {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * type.bytes()), 1},
+                              exported->shape.data(),
+                              exported->strides.data()};
+  exported->managed.context = exported;
+  exported->managed.deleter = [](Managed *self) { delete static_cast<Export *>(self->context); };
+  return &exported->managed;
+}
+
+} // namespace
+
+nb::object array_helper(const char *name) {
+  static const nb::handle helpers = nb::module_::import_("sylvite._arrays").release();
+  return helpers.attr(name);
+}
+
+ImportedArray import_array(nb::handle array, const std::string &what, Lifetime lifetime) {
+  Origin origin{nb::borrow(array), {}};
+  bool is_bfloat16 = false;
+  const ExchangeApi *api = exchange_api(array);
+  if (api && api->borrow && lifetime == Lifetime::Borrowed) {
+    Tensor tensor;
+    check_python(api->borrow(array.ptr(), &tensor));
+    return describe(tensor, std::move(origin), what);
+  }
+  if (api) {
+    VersionedTensor *managed = nullptr;
+    check_python(api->own(array.ptr(), &managed));
+    origin.owner = to_capsule(managed);
+  } else {
+    std::tie(origin.owner, origin.is_read_only, is_bfloat16) =
+        nb::cast<std::tuple<nb::object, bool, bool>>(array_helper("export")(array, what));
+  }
+  Tensor tensor;
+  if (const auto *versioned = tensor_in<VersionedTensor>(origin.owner); versioned && versioned->version.major == 1) {
+    tensor = versioned->tensor;
+    // What is written to a copy would be lost.
+    origin.is_read_only = origin.is_read_only || (versioned->flags & (ReadOnly | Copied)) != 0;
+  } else if (const auto *legacy = tensor_in<LegacyTensor>(origin.owner)) {
+    tensor = legacy->tensor;
+  } else {
+    throw nb::type_error(("The __dlpack__ of " + what + " returned no DLPack capsule of version 0 or 1.").c_str());
+  }
+  if (is_bfloat16) {
+    tensor.dtype.code = static_cast<uint8_t>(Code::Bfloat);
+  }
+  return describe(tensor, std::move(origin), what);
+}
+
+Buffer<> to_buffer(nb::handle array, const std::string &what) {
+  if (const Buffer<> *buffer = instance<Buffer<>>(array)) {
+    return *buffer;
+  }
+  ImportedArray imported = import_array(array, what, Lifetime::Owned);
+  return with_origin(imported.data, "", share(std::move(imported.origin)));
+}
+
+std::optional<void *> current_stream(nb::handle array, int device) {
+  if (const ExchangeApi *api = exchange_api(array)) {
+    void *stream = nullptr;
+    check_python(api->current_stream(Cuda, device, &stream));
+    return stream;
+  }
+  const nb::object stream = array_helper("current_stream")(array);
+  return stream.is_none() ? std::nullopt : std::optional(to_stream(stream));
+}
+
+void *to_stream(nb::handle stream) {
+  const auto handle = nb::cast<uintptr_t>(array_helper("stream_handle")(stream));
+  // DLPack and the driver also name the legacy stream 1.
+  return handle == 1 ? nullptr : reinterpret_cast<void *>(handle);
+}
+
+std::pair<int, int> dlpack_device(const Buffer<> &buffer) {
+  const int device = device_of(buffer);
+  return device == on_host ? std::pair<int, int>(Cpu, 0) : std::pair<int, int>(Cuda, device);
+}
+
+nb::object to_dlpack(const Buffer<> &buffer, bool is_versioned, bool is_copy) {
+  if (buffer.is_bounds_query()) {
+    throw nb::buffer_error("This Buffer has no memory. Call allocate() first.");
+  }
+  const std::shared_ptr<const Origin> origin = origin_of(buffer);
+  const bool is_read_only = origin && origin->is_read_only;
+  if (!is_versioned) {
+    if (is_read_only) {
+      throw nb::buffer_error("This Buffer is read-only, which DLPack before version 1 cannot say. Export a copy().");
+    }
+    return to_capsule(export_as<LegacyTensor>(buffer));
+  }
+  auto *managed = export_as<VersionedTensor>(buffer);
+  managed->flags = (is_read_only ? ReadOnly : uint64_t{0}) | (is_copy ? Copied : uint64_t{0});
+  return to_capsule(managed);
+}
+
+} // namespace sylvite::python

@@ -1,0 +1,68 @@
+#include "arrays/origin.h"
+
+#include "lang/access.h"
+#include "lang/snapshot.h"
+
+namespace sylvite::python {
+namespace {
+
+/// How many Origins are on a GPU. While there is none, no pipeline need be searched for one.
+std::atomic<int> device_origins = 0;
+
+/// Rides on a Buffer's shared pointer as its deleter.
+struct Attachment {
+  std::shared_ptr<detail::BufferContents> contents;
+  std::shared_ptr<const Origin> origin;
+
+  void operator()(detail::BufferContents * /*unused*/) {
+    contents.reset();
+    origin.reset();
+  }
+};
+
+} // namespace
+
+std::shared_ptr<const Origin> share(Origin origin) {
+  device_origins += origin.device != on_host ? 1 : 0;
+  // The last user may be a compile, which runs without the GIL.
+  return {new Origin(std::move(origin)), [](const Origin *unused) {
+            device_origins -= unused->device != on_host ? 1 : 0;
+            if (nb::is_alive()) {
+              const nb::gil_scoped_acquire gil;
+              delete unused;
+            }
+          }};
+}
+
+Buffer<> with_origin(const Runtime::Buffer<> &data, const std::string &name, std::shared_ptr<const Origin> origin) {
+  Buffer<> buffer(data, name);
+  auto &contents = ir::Access::contents(buffer);
+  contents = {contents.get(), Attachment{contents, std::move(origin)}};
+  return buffer;
+}
+
+std::shared_ptr<const Origin> origin_of(const Buffer<> &buffer) {
+  const Attachment *attachment = std::get_deleter<Attachment>(ir::Access::contents(buffer));
+  return attachment ? attachment->origin : nullptr;
+}
+
+int device_of(const Buffer<> &buffer) {
+  const std::shared_ptr<const Origin> origin = origin_of(buffer);
+  return origin ? origin->device : on_host;
+}
+
+std::vector<Buffer<>> device_buffers_of(const Pipeline &pipeline, bool with_image_params) {
+  std::vector<Buffer<>> buffers;
+  if (device_origins > 0) {
+    const ir::Snapshot snapshot = ir::snapshot(pipeline);
+    for (const auto &binding : snapshot.buffers) {
+      if ((with_image_params || binding->kind == ir::Binding::Kind::Embedded) &&
+          device_of(binding->buffer) != on_host) {
+        buffers.push_back(binding->buffer);
+      }
+    }
+  }
+  return buffers;
+}
+
+} // namespace sylvite::python

@@ -1,0 +1,30 @@
+"""Sylvite: a scheduling language for NVIDIA GPUs.
+
+Write what to compute as Funcs, schedule them, and call the result on NumPy, PyTorch, CuPy or JAX arrays with no copy.
+Dimension 0 of a Func is an array's last axis, so `f[x, y]` is `array[y, x]`.
+"""
+
+from sylvite import typing as typing
+from sylvite._core import *  # noqa: F403
+from sylvite._core import Error as _Error
+from sylvite._core import Var as _Var
+from sylvite._core import __version__ as __version__
+from sylvite._generator import Generator as Generator
+from sylvite._generator import GeneratorParam as GeneratorParam
+from sylvite._generator import InputBuffer as InputBuffer
+from sylvite._generator import InputScalar as InputScalar
+from sylvite._generator import OutputBuffer as OutputBuffer
+from sylvite._generator import generator as generator
+from sylvite._shorthand import Tuple as Tuple
+from sylvite._shorthand import evaluate as evaluate
+from sylvite._shorthand import evaluate_may_gpu as evaluate_may_gpu
+from sylvite._shorthand import funcs as funcs
+from sylvite._shorthand import install_dir as install_dir
+from sylvite._shorthand import lambda_func as lambda_func
+from sylvite._shorthand import vars as vars
+
+HalideError = _Error
+
+# In a call, `_` stands for as many of `_0`, `_1`... as the call lacks.
+_ = _Var("_")
+_0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(_Var.implicit, range(10))

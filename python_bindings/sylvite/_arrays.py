@@ -1,0 +1,108 @@
+"""What the extension needs to know of each framework whose arrays lack DLPack's C interface."""
+
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+
+_CUDA_DEVICES = (2, 13)
+_LEGACY_STREAM = 1
+
+
+class _Memory:
+    """Lets NumPy view memory that `owner` keeps alive."""
+
+    def __init__(self, owner: object, interface: dict[str, Any]) -> None:
+        self.owner = owner
+        self.__array_interface__ = interface
+
+
+def _is_from(array: object, module: str, name: str) -> bool:
+    """Imports nothing: an array cannot come from a framework that is not loaded."""
+    return isinstance(array, getattr(sys.modules.get(module), name, ()))
+
+
+def _export_numpy(array: np.ndarray[Any, Any], what: str) -> tuple[object, bool, bool]:
+    is_read_only = not array.flags.writeable
+    is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+    if is_bfloat16:
+        array = array.view(np.uint16)
+    if is_read_only:
+        # NumPy before 2.1 exports no read-only array.
+        interface = array.__array_interface__
+        array = np.asarray(_Memory(array, {**interface, "data": (interface["data"][0], False)}))
+    try:
+        return array.__dlpack__(), is_read_only, is_bfloat16
+    except (BufferError, TypeError) as error:
+        raise TypeError(f"{what}, an array of {array.dtype}, cannot be shared. {error}") from None
+
+
+def export(array: Any, what: str) -> tuple[object, bool, bool]:
+    """A DLPack capsule, whether it must not be written, and whether its uint16 stands for bfloat16."""
+    if isinstance(array, np.ndarray):
+        return _export_numpy(array, what)
+    if not hasattr(array, "__dlpack__"):
+        try:
+            view = memoryview(array)
+        except TypeError:
+            raise TypeError(f"{what} must be an array or a Buffer, but is a {type(array).__name__}.") from None
+        return _export_numpy(np.asarray(view), what)
+    if _is_from(array, "torch", "Tensor"):
+        array = array.detach()
+    stream = None
+    if array.__dlpack_device__()[0] in _CUDA_DEVICES:
+        stream = current_stream(array) or _LEGACY_STREAM
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        capsule = array.__dlpack__(stream=stream)
+    return capsule, _is_from(array, "jax", "Array"), False
+
+
+def current_stream(array: Any) -> int | None:
+    """The stream on which work for this CUDA array is now queued, if its framework says."""
+    if _is_from(array, "cupy", "ndarray"):
+        with array.device:
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+    if _is_from(array, "torch", "Tensor"):
+        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    return None
+
+
+def stream_handle(stream: Any) -> int:
+    """The CUstream of a stream object, or of its handle."""
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not hasattr(handle, "__index__") or handle < 0:
+        raise TypeError(f"A stream must be a framework's stream object or a CUstream as an int, not {stream!r}.")
+    return operator.index(handle)
+
+
+def to_numpy(buffer: Any, address: int, is_read_only: bool, dtype: Any, copy: bool | None) -> np.ndarray[Any, Any]:
+    """A view of a Buffer's host memory, unless `dtype` or `copy` asks for a copy."""
+    name = str(buffer.type())
+    if name == "bfloat16":
+        try:
+            import ml_dtypes  # noqa: F401
+        except ImportError:
+            raise TypeError("NumPy has no bfloat16 of its own. Install ml_dtypes, or cast to float32.") from None
+    element = np.dtype("uint64" if buffer.type().is_handle() else name)
+    axes = [buffer.dim(d) for d in reversed(range(buffer.dimensions()))]
+    interface = {
+        "version": 3,
+        "data": (address, is_read_only),
+        "typestr": f"<u{element.itemsize}",
+        "shape": tuple(axis.extent() for axis in axes),
+        "strides": tuple(axis.stride() * element.itemsize for axis in axes),
+    }
+    view = np.asarray(_Memory(buffer, interface)).view(element)
+    wanted = element if dtype is None else np.dtype(dtype)
+    if copy is False and wanted != element:
+        raise ValueError(f"A Buffer of {name} cannot be an array of {wanted} without a copy.")
+    return view.astype(wanted, copy=bool(copy))
+
+
+def all_equal(buffer: Any, value: float) -> bool:
+    return bool((np.asarray(buffer) == value).all())
