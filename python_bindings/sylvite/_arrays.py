@@ -38,6 +38,11 @@ def _export_numpy(array: np.ndarray[Any, Any], what: str) -> tuple[object, bool,
         raise TypeError(f"{what}, an array of {array.dtype}, cannot be shared. {error}") from None
 
 
+def alias(array: Any) -> Any:
+    """PyTorch's capsule holds the tensor, whose memory `set_` or `data = ...` could then replace and free."""
+    return array.detach() if _is_from(array, "torch", "Tensor") else array
+
+
 def export(array: Any, what: str) -> tuple[object, bool, bool]:
     """A DLPack capsule, whether it must not be written, and whether its uint16 stands for bfloat16."""
     if isinstance(array, np.ndarray):
@@ -48,8 +53,7 @@ def export(array: Any, what: str) -> tuple[object, bool, bool]:
         except TypeError:
             raise TypeError(f"{what} must be an array or a Buffer, but is a {type(array).__name__}.") from None
         return _export_numpy(np.asarray(view), what)
-    if _is_from(array, "torch", "Tensor"):
-        array = array.detach()
+    array = alias(array)
     stream = None
     if array.__dlpack_device__()[0] in _CUDA_DEVICES:
         stream = current_stream(array) or _LEGACY_STREAM

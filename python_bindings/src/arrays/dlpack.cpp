@@ -239,7 +239,7 @@ ImportedArray import_array(nb::handle array, const std::string &what, Lifetime l
   }
   if (api) {
     VersionedTensor *managed = nullptr;
-    check_python(api->own(array.ptr(), &managed));
+    check_python(api->own(array_helper("alias")(array).ptr(), &managed));
     origin.owner = to_capsule(managed);
   } else {
     std::tie(origin.owner, origin.is_read_only, is_bfloat16) =
