@@ -13,7 +13,7 @@ sylvite_unite(array_sources python_bindings/src)
 sylvite_unite(binding_sources python_bindings/src)
 nanobind_add_module(sylvite_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sylvite ${array_sources} ${binding_sources})
 # Only the path of a call needs speed, and optimizing the rest would take minutes.
-set_source_files_properties(${array_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(${array_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_options(nanobind-static PRIVATE $<$<CONFIG:Release>:-O1>)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

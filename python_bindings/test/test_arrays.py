@@ -240,6 +240,17 @@ def test_realize_leaves_results_where_the_inputs_are():
         np.testing.assert_array_equal(out, grid()[:, :5] + 1)
 
 
+def test_an_immutable_table_is_not_known_by_its_address():
+    table = sv.ImageParam(F32, 2).set_immutable().store_in(sv.MemoryType.Constant)
+    read = sv.lambda_func(x, y, table[0, 0]).gpu_tile(x, xi, 32).compile_to_callable([table], "host-cuda")
+    memory, out = on_device(grid()), on_device(grid())
+    for value in (1, 2):
+        # As when a framework gives a freed array's memory to a new one.
+        scaling("host-cuda")(sv.Buffer(grid()), 0, value, memory)
+        read(memory, out)
+        assert out.buffer.all_equal(value)
+
+
 def test_devices_cannot_be_mixed():
     with pytest.raises(sv.RuntimeError, match="out is on the CPU, but source is on GPU 0"):
         scaling("host-cuda")(on_device(grid()), 1, 0, grid())

@@ -5,6 +5,8 @@
 #include "arrays/dlpack.h"
 #include "arrays/launch.h"
 #include "arrays/scalars.h"
+#include "lang/access.h"
+#include "lang/parameter.h"
 
 namespace sylvite::python {
 namespace {
@@ -93,13 +95,23 @@ std::vector<Buffer<>> realize_on_device(Pipeline &pipeline, const std::vector<in
 
 } // namespace
 
+BoundCallable::BoundCallable(Callable compiled, const Pipeline &pipeline)
+    : callable(std::move(compiled)), device_buffers(device_buffers_of(pipeline, false)),
+      has_immutable_input(std::ranges::any_of(pipeline.infer_arguments(), [](const Argument &argument) {
+        const auto &parameter = ir::Access::parameter(argument);
+        return parameter && parameter->table.is_immutable;
+      })) {}
+
 void call(const BoundCallable &self, const nb::args &positional, const nb::kwargs &keywords) {
   const std::vector<Argument> &arguments = self.callable.arguments();
   const std::vector<nb::handle> objects = match_arguments(arguments, positional, keywords);
-  // Reserved, because the values point into these.
-  std::vector<ImportedArray> arrays;
-  arrays.reserve(arguments.size());
-  std::vector<uint64_t> scalars(arguments.size());
+  // What the values point to.
+  struct Storage {
+    uint64_t scalar = 0;
+    ImportedArray array;
+    std::optional<Runtime::Buffer<>> tracked;
+  };
+  std::vector<Storage> storage(arguments.size());
   std::vector<Callable::Value> values;
   values.reserve(arguments.size());
 
@@ -107,15 +119,19 @@ void call(const BoundCallable &self, const nb::args &positional, const nb::kwarg
   for (size_t i = 0; i < arguments.size(); i++) {
     const Argument &argument = arguments[i];
     if (argument.is_scalar()) {
-      scalars[i] = to_scalar(argument.type, objects[i], argument.name);
-      values.emplace_back(argument.type, &scalars[i]);
+      storage[i].scalar = to_scalar(argument.type, objects[i], argument.name);
+      values.emplace_back(argument.type, &storage[i].scalar);
     } else if (const Buffer<> *buffer = instance<Buffer<>>(objects[i])) {
       launch.add_buffer(*buffer, argument.name, argument.is_output());
       values.emplace_back(*buffer);
     } else {
-      const ImportedArray &array = arrays.emplace_back(import_array(objects[i], argument.name, Lifetime::Borrowed));
-      launch.add_array(array.data, array.origin, argument.name, argument.is_output());
-      values.emplace_back(array.data);
+      ImportedArray &array = storage[i].array = import_array(objects[i], argument.name, Lifetime::Borrowed);
+      // A Buffer frees the device memory that a host array is given, but costs more than a descriptor.
+      sylvite_buffer_t *descriptor = array.origin.device == on_host || self.has_immutable_input
+                                         ? storage[i].tracked.emplace(array.descriptor).raw_buffer()
+                                         : &array.descriptor;
+      launch.add_array(descriptor, array.origin, argument.name, argument.is_output());
+      values.emplace_back(descriptor);
     }
   }
   for (const Buffer<> &buffer : self.device_buffers) {

@@ -7,9 +7,14 @@
 namespace sylvite::python {
 
 struct BoundCallable {
+  BoundCallable(Callable compiled, const Pipeline &pipeline);
+
   Callable callable;
   /// Those that its definitions read. They choose the GPU and the stream, as arguments do.
   std::vector<Buffer<>> device_buffers;
+  /// The runtime knows a bare descriptor by its address alone, and a framework reuses addresses. So such an input
+  /// must not get one, or the constant bank would keep an earlier array's contents.
+  bool has_immutable_input;
 };
 
 /// Arguments go by position or by name. `stream` is a keyword too, unless an argument has that name.

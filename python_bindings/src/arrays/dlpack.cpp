@@ -165,8 +165,9 @@ ImportedArray describe(const Tensor &tensor, Origin origin, const std::string &w
   } else {
     descriptor.device = reinterpret_cast<uint64_t>(address);
     descriptor.device_interface = sylvite_cuda_device_interface();
+    descriptor.flags = sylvite_buffer_flag_device_dirty;
   }
-  return {Runtime::Buffer<>(descriptor), std::move(origin)};
+  return {descriptor, std::move(shape), std::move(origin)};
 }
 
 template <class Managed>
@@ -266,7 +267,7 @@ Buffer<> to_buffer(nb::handle array, const std::string &what) {
     return *buffer;
   }
   ImportedArray imported = import_array(array, what, Lifetime::Owned);
-  return with_origin(imported.data, "", share(std::move(imported.origin)));
+  return with_origin(Runtime::Buffer<>(imported.descriptor), "", share(std::move(imported.origin)));
 }
 
 std::optional<void *> current_stream(nb::handle array, int device) {

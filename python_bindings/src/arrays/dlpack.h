@@ -6,7 +6,9 @@
 namespace sylvite::python {
 
 struct ImportedArray {
-  Runtime::Buffer<> data;
+  /// A bare descriptor, which points into `shape`.
+  sylvite_buffer_t descriptor;
+  std::vector<sylvite_dimension_t> shape;
   Origin origin;
 };
 

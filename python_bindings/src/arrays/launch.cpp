@@ -96,7 +96,7 @@ Launch::Launch(nb::handle stream) {
   }
 }
 
-void Launch::add_array(const Runtime::Buffer<> &data, const Origin &origin, const std::string &name, bool is_output) {
+void Launch::add_array(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output) {
   if (origin.device == on_host) {
     host_argument_ = &name;
   }
@@ -105,11 +105,11 @@ void Launch::add_array(const Runtime::Buffer<> &data, const Origin &origin, cons
 
 void Launch::add_buffer(const Buffer<> &buffer, const std::string &name, bool is_output) {
   if (const std::shared_ptr<const Origin> origin = origin_of(buffer)) {
-    add(*buffer.get(), *origin, name, is_output);
+    add(const_cast<sylvite_buffer_t *>(buffer.raw_buffer()), *origin, name, is_output);
   }
 }
 
-void Launch::add(const Runtime::Buffer<> &data, const Origin &origin, const std::string &name, bool is_output) {
+void Launch::add(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output) {
   if (is_output && origin.is_read_only) {
     throw RuntimeError(name + " is an output, but its array is read-only. For JAX, whose arrays all are, fill a " +
                            "sylvite.Buffer and pass that to jax.numpy.from_dlpack.",
@@ -130,10 +130,14 @@ void Launch::add(const Runtime::Buffer<> &data, const Origin &origin, const std:
   }
   if (origin.device == on_host) {
     if (is_output) {
-      host_outputs_.push_back(&data);
+      host_outputs_.push_back(data);
     }
     return;
   }
+  if (origin.array.type().is(last_class_)) {
+    return;
+  }
+  last_class_ = origin.array.type();
   // An array whose stream is unknown was asked to be ready on the legacy one.
   const std::optional<void *> stream = current_stream(origin.array, origin.device);
   must_finish_ = must_finish_ || !stream;
@@ -158,8 +162,9 @@ void Launch::run(ir::Callback<void(JITUserContext *)> body) {
   for (void *other : other_streams_) {
     order_streams(context.stream, other);
   }
-  for (const Runtime::Buffer<> *output : host_outputs_) {
-    call_quietly(context.stream, [output](const sylvite_context_t *quiet) { return output->copy_to_host(quiet); });
+  for (sylvite_buffer_t *output : host_outputs_) {
+    call_quietly(context.stream,
+                 [output](const sylvite_context_t *quiet) { return sylvite_copy_to_host(quiet, output); });
   }
   if (must_finish_) {
     check(driver().cuStreamSynchronize(static_cast<CUstream>(context.stream)), sylvite_error_code_device_sync_failed,

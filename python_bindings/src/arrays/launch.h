@@ -12,7 +12,7 @@ public:
   explicit Launch(nb::handle stream);
 
   /// Each of these refuses memory that cannot take part with what came before. The names must outlive the Launch.
-  void add_array(const Runtime::Buffer<> &data, const Origin &origin, const std::string &name, bool is_output);
+  void add_array(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output);
   void add_buffer(const Buffer<> &buffer, const std::string &name, bool is_output);
 
   int device() const { return device_; }
@@ -21,16 +21,18 @@ public:
   void run(ir::Callback<void(JITUserContext *)> body);
 
 private:
-  void add(const Runtime::Buffer<> &data, const Origin &origin, const std::string &name, bool is_output);
+  void add(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output);
 
   int device_ = on_host;
   const std::string *device_argument_ = nullptr, *host_argument_ = nullptr;
   std::optional<void *> stream_;
+  /// Arrays of one class on one GPU have one current stream.
+  nb::handle last_class_;
   /// Other streams that the arrays are used on.
   std::vector<void *> other_streams_;
   /// A framework that does not say what its stream is might reuse an array's memory as soon as the call returns.
   bool must_finish_ = false;
-  std::vector<const Runtime::Buffer<> *> host_outputs_;
+  std::vector<sylvite_buffer_t *> host_outputs_;
 };
 
 /// Makes a context of this GPU current, unless one is or the device is the host.

@@ -2,7 +2,6 @@
 #include <nanobind/stl/map.h>
 
 #include "arrays/call.h"
-#include "arrays/origin.h"
 #include "bindings.h"
 #include "sylvite/compile_options.h"
 #include "sylvite/compiled_module.h"
@@ -45,7 +44,7 @@ void bind_running(nb::handle type) {
   add_method(
       type, "compile_to_callable", "Compiles a function that takes these arguments and then the outputs.",
       [](AnyPipeline self, Arguments arguments, const Target &machine) {
-        return BoundCallable{self.compile_to_callable(arguments, machine), device_buffers_of(self, false)};
+        return BoundCallable(self.compile_to_callable(arguments, machine), self);
       },
       "arguments"_a, target, WithoutGil());
   add_method(
@@ -132,7 +131,7 @@ void bind_linker(nb::module_ &module) {
       [](const BoundLinker &self, const Target &machine) {
         std::vector<BoundCallable> callables;
         for (const Callable &callable : self.linker.link(machine)) {
-          callables.push_back({callable, device_buffers_of(self.pipelines[callables.size()], false)});
+          callables.emplace_back(callable, self.pipelines[callables.size()]);
         }
         return callables;
       },
