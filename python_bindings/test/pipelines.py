@@ -12,7 +12,12 @@ def scheduled(func, target):
     """With one GPU thread for each point, if the target has a GPU."""
     if "cuda" in target:
         loops = func.args()
-        func.gpu_tile(loops[0], sv.Var("thread"), 32) if loops else func.gpu_single_thread()
+        if loops:
+            func.gpu_tile(loops[0], sv.Var("thread"), 32)
+        else:
+            func.gpu_single_thread()
+        if len(loops) > 1:
+            func.gpu_blocks(loops[1])
     return func
 
 

@@ -130,20 +130,25 @@ def test_an_operator_with_several_outputs():
     assert (doubled.tolist(), counted.tolist(), counted.dtype) == ([2, 2], [2, 3], torch.int32)
 
 
-def test_the_matmul_in_cuda_graphs(real_gpu):
-    matmul = sylvite.torch.custom_op("test::matmul", compile_matmul(), lambda a, b: (a.shape[0], b.shape[1]))
+@pytest.mark.parametrize("maker", ["capture", "inductor"])
+def test_the_matmul_in_a_cuda_graph(real_gpu, maker):
+    matmul = sylvite.torch.custom_op(f"test::matmul_{maker}", compile_matmul(), lambda a, b: (a.shape[0], b.shape[1]))
     a, b = (torch.zeros(shape, device="cuda", dtype=torch.bfloat16) for shape in ((200, 64), (64, 264)))
-    matmul(a, b)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        c = matmul(a, b)
-    compiled = torch.compile(lambda a, b: matmul(a, b) + 1, fullgraph=True, mode="reduce-overhead")
+    if maker == "capture":
+        matmul(a, b)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            c = matmul(a, b) + 1
+    else:
+        compiled = torch.compile(lambda a, b: matmul(a, b) + 1, fullgraph=True, mode="reduce-overhead")
     for _ in range(4):
         a.random_(0, 2)
         b.random_(0, 2)
-        graph.replay()
-        assert torch.equal(c, a @ b)
-        assert torch.equal(compiled(a, b), a @ b + 1)
+        if maker == "capture":
+            graph.replay()
+        else:
+            c = compiled(a, b)
+        assert torch.equal(c, a @ b + 1)
 
 
 def test_the_torchrun_example():
