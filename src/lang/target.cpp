@@ -197,6 +197,9 @@ Target::Target(const std::string &text) {
     } else if (const auto found_processor = look_up<Processor>(processor_names, word)) {
       set_once(named_processor, *found_processor, "processor", text);
     } else if (const auto width = number_after("vector_bits_", word)) {
+      if (*width % 64 != 0) {
+        ir::user_error("The target \"", text, "\" has ", word, ", but a vector's width must be a multiple of 64.");
+      }
       vector_bits = *width;
     } else if (word == "trace_all") {
       set_features({TraceLoads, TraceStores, TraceRealizations});

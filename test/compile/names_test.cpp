@@ -65,10 +65,10 @@ class AwkwardNames : public WithFiles {
 protected:
   /// As C and as C++.
   testing::AssertionResult compiles(const std::string &source) const {
-    const std::string path = write("source", source), log = folder + "/log";
+    const std::string arguments = R"( -fsyntax-only -Wall -Wpedantic -Werror -I"$SYLVITE_INCLUDE_DIR" )" +
+                                  write("source", source) + " 2>" + folder + "/log";
     for (const char *compiler : {"${CC:-cc} -x c -std=gnu11", "${CXX:-c++} -x c++ -std=gnu++20"}) {
-      const std::string command =
-          compiler + " -fsyntax-only -Wall -Wpedantic -Werror -I\"$SYLVITE_INCLUDE_DIR\" "s + path + " 2>" + log;
+      const std::string command = compiler + arguments;
       if (std::system(command.c_str()) != 0) { // NOLINT(bugprone-command-processor): no name is part of it.
         return testing::AssertionFailure() << read("log").substr(0, 2000);
       }
