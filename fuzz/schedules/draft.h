@@ -17,6 +17,8 @@ struct Read {
   bool is_pointwise = false;
   /// A tile of constant size then needs one of constant size.
   bool is_local = true;
+  /// Not a shift of the reader's point, so that the box around it and another read may be large.
+  bool is_warped = false;
 };
 
 struct DraftLoop {

@@ -24,7 +24,7 @@ using Kind = Outcome::Kind;
 
 struct Options {
   int seed = 1, scripts = std::numeric_limits<int>::max(), accepted = std::numeric_limits<int>::max();
-  int seconds = 0, jobs = 1, patience = 60, failures = 1;
+  int seconds = 0, jobs = 1, patience = 60, failures = 1, percent_large = 5;
   Targets targets = Targets::Both;
   std::vector<std::string> replays;
   bool on_real_gpu = false, prints = false, shrinks_not = false, shows_reasons = false, helps = false;
@@ -101,7 +101,7 @@ bool search(const Options &options) {
                                        (options.seconds == 0 || std::chrono::steady_clock::now() < deadline);) {
       const uint64_t seed = static_cast<uint64_t>(options.seed) + started++;
       lock.unlock();
-      const std::string script = random_script(seed, options.targets);
+      const std::string script = random_script(seed, options.targets, options.percent_large);
       const auto start = std::chrono::steady_clock::now();
       const Outcome outcome = worker.run(script);
       const int64_t milliseconds = (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1);
@@ -137,6 +137,7 @@ apps::Flags flags_for(Options &options) {
   add_number("failures", "Stop after this many failures (1)", options.failures);
   add_number("jobs", "Scripts to run at once (1)", options.jobs);
   add_number("patience", "Seconds of CPU time after which a script counts as a hang (60)", options.patience);
+  add_number("large", "The percentage of scripts with more Funcs, dimensions and splits (5)", options.percent_large);
   flags.add("only", "cpu|gpu", "Draw schedules for one side only", [&](const std::string &side) {
     options.targets = side == "cpu"   ? Targets::Cpu
                       : side == "gpu" ? Targets::Gpu

@@ -22,7 +22,8 @@ public:
     for (int count = draft_.uses_gpu ? draft_.pick({0, 0, 0, 1, 3}) : draft_.pick({0, 0, 0, 1}); count > 0; count--) {
       add_table();
     }
-    for (int count = draft_.is_large ? draft_.pick({2, 3, 3, 4}) : draft_.pick({1, 2, 2}); count > 0; count--) {
+    for (int count = draft_.is_large ? draft_.pick({2, 3, 3, 4}) : draft_.pick({1, 1, 2, 2, 2, 2, 3}); count > 0;
+         count--) {
       add_func(count == 1);
     }
     mark_outputs();
@@ -114,6 +115,9 @@ private:
 
   /// What nothing reads yet comes first.
   std::vector<std::string> sources() {
+    if (is_sibling_) {
+      return {readable_[0]};
+    }
     std::vector<std::string> names = {unread_.empty() ? draft_.pick(readable_) : unread_.back()};
     names.insert(names.end(), unread_.begin(), unread_.end());
     names.insert(names.end(), tables_.begin(), tables_.end());
@@ -139,6 +143,7 @@ private:
   }
 
   void add_func(bool is_last) {
+    is_sibling_ = !is_last && draft_.funcs.back().name[0] == 'f' && !draft_.funcs.back().is_copy && draft_.chance(40);
     DraftFunc func{draft_.fresh("f"), {any_type()}, any_dimensions()};
     const bool finds_best = draft_.chance(4);
     while (func.types.size() < 3 && (finds_best ? func.types.size() < 2 : draft_.chance(8))) {
@@ -283,6 +288,8 @@ private:
 
   Draft &draft_;
   int dimensions_;
+  /// Whether the Func at hand reads only the first input, and so is independent of the one before.
+  bool is_sibling_ = false;
   std::vector<std::string> readable_, unread_, tables_;
 };
 

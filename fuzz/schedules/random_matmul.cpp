@@ -125,7 +125,9 @@ private:
 
   void schedule_tensor_cores() {
     const int warpgroups = draft_.pick({1, 1, 2}), rows = draft_.chance(15) ? 128 : 64;
-    tile_width_ = type_->bits == 8 ? draft_.pick({16, 32, 48, 64}) : draft_.pick({8, 16, 16, 16, 24, 32, 32, 48, 64});
+    tile_width_ = type_->bits == 8 || (type_->bits == 16 && !operands_[1].is_dense_in_k)
+                      ? draft_.pick({16, 16, 32, 48, 64})
+                      : draft_.pick({8, 16, 16, 16, 24, 32, 32, 48, 64});
     tile_height_ = rows * warpgroups;
     const std::string tile = tile_output();
     const bool has_panels = rows == 64 && draft_.chance(45);

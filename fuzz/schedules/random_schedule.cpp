@@ -19,13 +19,11 @@ bool has_kind(const Nest &nest, LoopKind kind) {
 int copies_made_by(const Nest &nest) {
   int copies = 1;
   for (const DraftLoop &loop : nest) {
-    copies *= loop.kind != LoopKind::Unrolled ? 1 : loop.extent > 0 ? loop.extent : 4;
+    copies *= loop.kind != LoopKind::Unrolled && loop.kind != LoopKind::Vectorized ? 1
+              : loop.extent > 0                                                    ? loop.extent
+                                                                                   : 4;
   }
   return copies;
-}
-
-std::string level_text(const DraftLoop &loop) {
-  return text("(", loop.owner, ", ", loop.name, ")");
 }
 
 /// What the scheduled consumers of a Func need of it.
@@ -34,7 +32,7 @@ struct Demand {
   Nest around;
   /// How often each point would be computed, if it were inlined.
   int64_t repeats = 0;
-  bool is_pointwise = true, is_local = true;
+  bool is_pointwise = true, is_local = true, is_warped = false;
 };
 
 class ScheduleDrawer {
@@ -59,6 +57,11 @@ public:
   }
 
 private:
+  /// Without its stage, a level stands for that loop in every stage.
+  std::string level_text(const DraftLoop &loop) {
+    return text("(", draft_.chance(15) ? loop.owner.substr(0, loop.owner.find('.')) : loop.owner, ", ", loop.name, ")");
+  }
+
   /// Puts `in()` or `clone_in()` between a Func and one that it reads.
   void maybe_wrap_a_source(size_t index) {
     const DraftFunc &consumer = draft_.funcs[index];
@@ -144,14 +147,17 @@ private:
   }
 
   /// How many of the loops a Func may be computed inside.
-  static std::vector<size_t> possible_depths(const Demand &demand, int64_t cost) {
+  std::vector<size_t> possible_depths(const Demand &demand, int64_t cost) {
     const Nest &around = demand.around;
     std::vector<size_t> depths;
-    for (size_t depth = 1; depth <= around.size() && around[depth - 1].kind != LoopKind::Vectorized; depth++) {
+    for (size_t depth = 1; depth <= around.size(); depth++) {
       const LoopKind kind = around[depth - 1].kind;
       const bool parts_axes =
           (kind == LoopKind::Block || kind == LoopKind::Thread) && depth < around.size() && around[depth].kind == kind;
       const Nest nest(around.begin(), around.begin() + depth);
+      if (kind == LoopKind::Vectorized && !draft_.chance(25)) {
+        break;
+      }
       if (!(parts_axes && kind == LoopKind::Block) && repeats_at(demand, depth) * cost <= 250 &&
           copies_made_by(nest) <= 4) {
         const bool is_shared = has_kind(nest, LoopKind::Block) && !has_kind(nest, LoopKind::Thread);
@@ -193,17 +199,24 @@ private:
       arrange(func, {}, {}, {{}, 1}, false);
       return;
     }
-    const size_t depth = draft_.pick(depths);
+    const bool joins_previous = std::ranges::count(depths, previous_depth_) > 0 && draft_.chance(40);
+    const size_t depth = previous_depth_ = joins_previous ? previous_depth_ : draft_.pick(depths);
     const Nest nest(demand.around.begin(), demand.around.begin() + depth);
     draft_.say(func.name, ".compute_at", level_text(nest.back()));
     const bool threads_follow = has_kind({demand.around.begin() + depth, demand.around.end()}, LoopKind::Thread);
     Site site{Site::Side::Host, demand.is_local && nest.back().has_constant_body,
-              !has_kind(nest, LoopKind::Parallel) && draft_.chance(has_kind(demand.around, LoopKind::Block) ? 90 : 5)};
+              !has_kind(nest, LoopKind::Parallel) && !has_kind(nest, LoopKind::Vectorized) &&
+                  draft_.chance(has_kind(demand.around, LoopKind::Block) ? 90 : 5)};
     site.copies = copies_made_by(nest);
     if (has_kind(nest, LoopKind::Block)) {
       site.side = has_kind(nest, LoopKind::Thread) ? Site::Side::Thread : Site::Side::Block;
     }
     site.is_small = site.is_small && std::ranges::all_of(func.stages, &DraftStage::stores_at_vars);
+    if (site.side == Site::Side::Thread && threads_follow && site.is_small && func.dimensions > 0 &&
+        draft_.chance(70)) {
+      share_along_a_row(func, nest, demand);
+      return;
+    }
     const bool fits_registers =
         site.is_small && (site.side == Site::Side::Block ? demand.is_pointwise && threads_follow
                                                          : demand.repeats < 12 && depth + 1 >= demand.around.size() &&
@@ -213,9 +226,11 @@ private:
       draft_.say(func.name, ".store_in(", memory, ")");
     }
     const bool has_own_storage = memory == "Register" || choose_storage_level(func, nest, site, memory != "Global");
-    if (memory == "GPUSharedAsync" || (func.is_copy && site.side == Site::Side::Block && has_own_storage &&
-                                       memory != "Register" && draft_.chance(30))) {
-      stage_copy(func);
+    if (memory == "GPUSharedAsync" ||
+        (func.stages.size() == 1 && site.side == Site::Side::Block && site.is_small && has_own_storage &&
+         memory != "Register" && draft_.chance(func.is_copy ? 40 : 10))) {
+      stage_copy(func, memory == "GPUSharedAsync");
+      note_reads(func.stages[0], nest, demand, demand.repeats);
       return;
     }
     if (memory != "Register") {
@@ -223,6 +238,20 @@ private:
     }
     site.is_small = site.is_small && has_own_storage;
     arrange(func, nest, site, {{}, repeats_at(demand, depth)}, memory == "Register");
+  }
+
+  /// For a Func that is computed between the thread loops.
+  void share_along_a_row(const DraftFunc &func, const Nest &nest, const Demand &demand) {
+    const bool shuffles = draft_.chance(50);
+    draft_.say(func.name, ".store_in(", shuffles ? "Register" : draft_.pick({"Auto", "GPUShared", "Global"}), ")");
+    for (size_t i = 0; i < func.stages.size(); i++) {
+      const std::string stage = i == 0 ? func.name : text(func.name, ".update(", i - 1, ")");
+      draft_.say(stage, shuffles ? ".gpu_lanes(x)" : ".gpu_threads(x)");
+      for (int d = 1; d < func.dimensions && shuffles; d++) {
+        draft_.say(stage, ".unroll(", var_name(d), ")");
+      }
+      note_reads(func.stages[i], nest, demand, demand.repeats);
+    }
   }
 
   std::string choose_memory(const DraftFunc &func, const Site &site, bool fits_registers) {
@@ -282,7 +311,20 @@ private:
     return true;
   }
 
-  void stage_copy(const DraftFunc &func) {
+  void stage_copy(const DraftFunc &func, bool is_async) {
+    if (func.dimensions == 0) {
+      return;
+    }
+    if (is_async && draft_.is_aligned && draft_.chance(20)) {
+      draft_.say(func.name, ".align_bounds(x, ", 128 / func.types[0]->bits, ", 0)");
+      draft_.say(func.name, ".gpu_copy(TMA)");
+      return;
+    }
+    if (func.dimensions > 1 && func.types[0]->bits == 32 && draft_.chance(20)) {
+      draft_.say(func.name, ".reorder_storage(y, x)");
+      draft_.say(func.name, ".gpu_copy()");
+      return;
+    }
     const int element = func.types[0]->bits / 8, bytes = draft_.is_aligned ? draft_.pick({4, 8, 16}) : element;
     if (bytes > element) {
       draft_.say(func.name, ".align_bounds(x, ", bytes / element, ", 0)");
@@ -319,6 +361,8 @@ private:
     case 6:
       return draft_.say(func.name, draft_.pick({".bound_storage(", ".bound_extent("}), var, ", ", draft_.pick({24, 48}),
                         ")");
+    case 7:
+      return draft_.chance(draft_.is_large ? 0 : 50) ? draft_.say(func.name, ".bound(", var, ", -30, 80)") : void();
     default:
       return;
     }
@@ -332,8 +376,15 @@ private:
       Nest nest = outside;
       nest.insert(nest.end(), own.begin(), own.end());
       note_reads(func.stages[i], nest, {}, demand.repeats);
-      if (!draft_.uses_gpu && !own.empty() && func.stages.size() == 1) {
-        maybe_share_loops(func, outside, own[0]);
+      if (draft_.uses_gpu || own.empty()) {
+        continue;
+      }
+      if (const std::vector<Read> &reads = func.stages[i].reads;
+          !reads.empty() && reads[0].source[0] == 'f' && draft_.chance(3)) {
+        draft_.say(own[0].owner, ".prefetch(", reads[0].source, ", ", draft_.pick(own).name, ", ", own[0].name, ", 2)");
+      }
+      if (i == 0) {
+        maybe_share_loops(func, outside, own);
       }
     }
   }
@@ -346,19 +397,17 @@ private:
     });
   }
 
-  void maybe_share_loops(const DraftFunc &func, const Nest &outside, const DraftLoop &outermost) {
-    for (const auto &[name, nest] : single_stages_) {
-      const bool matches = std::ranges::equal(outside, Nest(nest.begin(), nest.end() - 1)) &&
-                           nest.back().name == outermost.name && nest.back().kind == outermost.kind;
-      if (matches && func.name[0] == 'f' && !depends_on(draft_.func(name), func.name) && draft_.chance(70)) {
-        draft_.say(func.name, ".compute_with(", name, ", ", outermost.name, ", ",
+  void maybe_share_loops(const DraftFunc &func, const Nest &outside, const Nest &own) {
+    auto is_alike = [](const DraftLoop &a, const DraftLoop &b) { return a.name == b.name && a.kind == b.kind; };
+    for (const auto &[name, nests] : pure_stages_) {
+      const int common = static_cast<int>(std::ranges::mismatch(own, nests.second, is_alike).in1 - own.begin());
+      if (nests.first == outside && common > 0 && !depends_on(draft_.func(name), func.name)) {
+        draft_.say(func.name, ".compute_with(", name, ", ", own[draft_.between(0, common - 1)].name, ", ",
                    draft_.pick({"AlignStart", "AlignEnd", "NoAlign"}), ")");
         return;
       }
     }
-    if (func.name[0] == 'f') {
-      (single_stages_[func.name] = outside).push_back(outermost);
-    }
+    pure_stages_[func.name] = {outside, own};
   }
 
   /// `through` is the demand on the reader, if that is inlined.
@@ -366,16 +415,20 @@ private:
     for (const Read &read : stage.reads) {
       Demand &demand = demands_.try_emplace(read.source, Demand{nest}).first->second;
       demand.around.erase(std::ranges::mismatch(demand.around, nest).in1, demand.around.end());
-      demand.repeats += repeats * read.points;
+      const bool widens_box = demand.repeats > 0 && (read.is_warped || demand.is_warped);
+      demand.repeats += repeats * read.points * (widens_box ? 8 : 1);
+      demand.is_warped = demand.is_warped || read.is_warped;
+      demand.is_local = demand.is_local && !widens_box;
       demand.is_pointwise = demand.is_pointwise && read.is_pointwise && through.is_pointwise;
       demand.is_local = demand.is_local && read.is_local && through.is_local;
     }
   }
 
   Draft &draft_;
+  size_t previous_depth_ = 0;
   std::map<std::string, Demand> demands_;
-  /// Of each Func without updates: the loops down to its own outermost.
-  std::map<std::string, Nest> single_stages_;
+  /// The loops outside each Func's pure stage, and its own.
+  std::map<std::string, std::pair<Nest, Nest>> pure_stages_;
 };
 
 } // namespace

@@ -40,11 +40,10 @@ void draw_calls(Draft &draft) {
 }
 
 void draw_pipeline(Draft &draft) {
-  draft.is_large = draft.chance(15);
   draft.is_aligned = draft.chance(draft.uses_gpu ? 35 : 10);
   if (draft.uses_gpu) {
-    draft.say("target(cuda, cuda_capability_", draft.pick({80, 90}), draft.chance(20) ? ", no_barrier_elision" : "",
-              draft.chance(5) ? ", large_buffers)" : ")");
+    draft.say("target(cuda, cuda_capability_", draft.pick({75, 80, 80, 80, 86, 90, 90, 90, 90, 90, 90}),
+              draft.chance(20) ? ", no_barrier_elision" : "", draft.chance(5) ? ", large_buffers)" : ")");
   } else if (draft.chance(10)) {
     draft.say("target(", draft.pick({"large_buffers", "strict_float"}), ")");
   }
@@ -59,11 +58,12 @@ void draw_pipeline(Draft &draft) {
 
 } // namespace
 
-std::string random_script(uint64_t seed, Targets targets) {
+std::string random_script(uint64_t seed, Targets targets, int percent_large) {
   Draft draft(seed);
+  draft.is_large = draft.chance(percent_large);
   const int lot = draft.between(0, 99);
   draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && lot < 55);
-  draft.uses_gpu &&lot % 55 < 5 ? draw_matmul(draft) : draw_pipeline(draft);
+  draft.uses_gpu &&lot % 55 < 6 ? draw_matmul(draft) : draw_pipeline(draft);
   return draft.script;
 }
 

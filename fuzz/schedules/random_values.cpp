@@ -103,8 +103,10 @@ std::string ValueDrawer::bin(int greatest) {
 }
 
 DrawnValue ValueDrawer::load(TypeRef type) {
-  const DraftFunc &source =
-      draft_.func(stage_.reads.empty() || draft_.chance(35) ? sources_[0] : draft_.pick(sources_));
+  const bool is_second = stage_.reads.size() == 1 && sources_.size() > 2 && draft_.chance(50);
+  const DraftFunc &source = draft_.func(is_second                                   ? sources_[1]
+                                        : stage_.reads.empty() || draft_.chance(35) ? sources_[0]
+                                                                                    : draft_.pick(sources_));
   Read read{source.name, 1, true};
   // Reads of one source tend to be alike.
   auto earlier = std::ranges::find(stage_.reads, source.name, &Read::source);
@@ -145,6 +147,7 @@ std::string ValueDrawer::coordinate(int dimension, int style, Read &read) {
     return offset_by(base, style == Pointwise ? 0 : draft_.pick({0, 0, 1, -1, 2, -3}));
   }
   const int kind = draft_.between(0, 11), number = draft_.between(2, 5);
+  read.is_warped = true;
   if (kind >= 7) {
     read.points *= 6;
     read.is_local = false;

@@ -126,16 +126,27 @@ public:
         fill(guarded, port.name, port.type);
       }
     }
-    call(buffers);
-    for (size_t i = 0; i < ports_.size(); i++) {
-      const Port &port = ports_[i];
-      auto expected = [&](const Point &point) { return evaluator.value(port.name, port.element, point); };
-      if (const std::string difference = port.input ? "" : memory[i].difference_from(expected); !difference.empty()) {
-        return {Outcome::Kind::Failed,
-                text("Wrong answer in call ", number_, ": ", port.name, '[', port.element, "] ", difference)};
+    auto compare = [&]() -> Outcome {
+      for (size_t i = 0; i < ports_.size(); i++) {
+        const Port &port = ports_[i];
+        auto expected = [&](const Point &point) { return evaluator.value(port.name, port.element, point); };
+        if (const std::string difference = port.input ? "" : memory[i].difference_from(expected); !difference.empty()) {
+          return {Outcome::Kind::Failed,
+                  text("Wrong answer in call ", number_, ": ", port.name, '[', port.element, "] ", difference)};
+        }
       }
+      return {};
+    };
+    try {
+      call(buffers);
+    } catch (const RuntimeError &error) {
+      // The evaluator throws if the algorithm itself reads outside an input.
+      if (error.code() == sylvite_error_code_access_out_of_bounds) {
+        compare();
+      }
+      throw;
     }
-    return {};
+    return compare();
   }
 
 private:

@@ -58,6 +58,10 @@ private:
     if (first.array->id != second.array->id || first.accesses.size() * second.accesses.size() > most_compared_pairs) {
       return true;
     }
+    // A narrow atomic swaps the whole word around its element.
+    if ((first.is_atomic || second.is_atomic) && first.array->type.bytes() < 4) {
+      return true;
+    }
     // The first is listed in full, and writes are usually the fewer.
     const Effect &listed = first.writes ? first : second;
     const Effect &probed = first.writes ? second : first;

@@ -170,6 +170,9 @@ private:
       if (!interval.is_bounded()) {
         refuse_unbounded(stage_ != nullptr ? *stage_ : "The pipeline", access->entity->name, box.size(), index);
       }
+      if (open.is_argument) {
+        interval = within_clamps(interval, index);
+      }
       // A caller need not supply what only another specialization would touch.
       if (open.is_argument && !is_true(condition_)) {
         constexpr int far = 1 << 29;
@@ -178,6 +181,27 @@ private:
       box.push_back(std::move(interval));
     }
     return box;
+  }
+
+  /// Bounding a loop at a time may lose sight of a clamp, and then a call would be refused for no reason.
+  Interval within_clamps(Interval interval, const Expr &index) {
+    if (!contains_op(index, Op::Min) && !contains_op(index, Op::Max)) {
+      return interval;
+    }
+    ExprMap<Interval> anywhere;
+    for (const Expr &variable : find_all(index, Op::Variable)) {
+      if (!arguments_.contains(variable)) {
+        anywhere[variable] = {};
+      }
+    }
+    const Interval clamps = analyzer_.bounds(index, anywhere);
+    if (clamps.min.defined() && !analyzer_.can_prove(interval.min >= clamps.min)) {
+      interval.min = max(interval.min, clamps.min);
+    }
+    if (clamps.max.defined() && !analyzer_.can_prove(interval.max <= clamps.max)) {
+      interval.max = min(interval.max, clamps.max);
+    }
+    return interval;
   }
 
   void close(const ArrayRef &array) {
