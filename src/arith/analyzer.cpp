@@ -5,6 +5,7 @@
 #include "arith/range.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace sylvite::ir {
 

@@ -83,4 +83,15 @@ private:
   std::unique_ptr<State> state_;
 };
 
+/// Gives back the Analyzer's Scopes in the order that it needs.
+struct ScopeStack {
+  std::vector<Analyzer::Scope> scopes;
+
+  ~ScopeStack() {
+    while (!scopes.empty()) {
+      scopes.pop_back();
+    }
+  }
+};
+
 } // namespace sylvite::ir

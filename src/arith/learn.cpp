@@ -217,10 +217,6 @@ bool may_simplify_under(const Expr &e, const Expr &condition) {
   return may_replace || (has_any(e, {Op::Div, Op::Mod}) && !is_symbolic_guard(condition, 8));
 }
 
-Expr without_likely(const Expr &e) {
-  return contains_op(e, Op::Likely) ? rewrite(e, Op::Likely, [](const Expr &mark) { return mark[0]; }) : e;
-}
-
 void learn_condition(Context &context, const Expr &condition, Lifetime lifetime) {
   if (condition.type().is_vector()) {
     if (condition.op() == Op::Broadcast) {

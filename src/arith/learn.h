@@ -21,7 +21,4 @@ void learn_definition(Context &context, const Expr &variable, const Expr &value)
 /// a guard on each statement, from learning and forgetting them all.
 bool may_simplify_under(const Expr &e, const Expr &condition);
 
-/// `e` without Likely marks.
-Expr without_likely(const Expr &e);
-
 } // namespace sylvite::ir

@@ -8,6 +8,7 @@
 #include "arith/prove.h"
 #include "arith/range.h"
 #include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace sylvite::ir {
 

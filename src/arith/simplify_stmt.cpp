@@ -122,14 +122,7 @@ private:
   }
 
   Stmt run_block(const Block &original) {
-    struct Assumptions {
-      ~Assumptions() {
-        while (!scopes.empty()) {
-          scopes.pop_back();
-        }
-      }
-      std::vector<Analyzer::Scope> scopes;
-    } asserted;
+    ScopeStack asserted;
     std::vector<Stmt> stmts;
     stmts.reserve(original.stmts.size());
     for (const Stmt &s : original.stmts) {

@@ -170,18 +170,35 @@ llvm::AllocaInst *Emitter::entry_alloca(llvm::Type *type) {
   return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
 }
 
-llvm::Value *Emitter::marked_as_extern(llvm::CallInst *call, const Expr &e) {
+llvm::CallInst *Emitter::call_users_function(const std::string &name, Type result, std::span<const Expr> operands,
+                                             const std::vector<Value *> &arguments) {
+  std::vector<llvm::Type *> signature;
+  signature.reserve(arguments.size());
+  for (Value *argument : arguments) {
+    signature.push_back(argument->getType());
+  }
+  llvm::FunctionType *type = llvm::FunctionType::get(type_of(result), signature, false);
+  llvm::CallInst *call = builder_.CreateCall(module_.getOrInsertFunction(name, type), arguments);
   // The user may have replaced a function that LLVM thinks it knows.
   call->addFnAttr(llvm::Attribute::NoBuiltin);
-  for (unsigned i = 0; i < call->arg_size(); i++) {
-    if (Type operand = e[i].type(); operand.bits() < 32) {
+  for (unsigned i = 0; i < operands.size(); i++) {
+    if (Type operand = operands[i].type(); operand.bits() < 32) {
       call->addParamAttr(i, operand.is_int() ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
     }
   }
-  if (e->payload == 0) {
-    call->setOnlyReadsMemory();
-  }
   return call;
+}
+
+llvm::CallInst *Emitter::call_users_function(const Expr &call) {
+  std::vector<Value *> arguments;
+  for (const Expr &operand : call->operands) {
+    arguments.push_back(value_of(operand));
+  }
+  llvm::CallInst *result = call_users_function(call->entity->name, call.type(), call->operands, arguments);
+  if (call->payload == 0) {
+    result->setOnlyReadsMemory();
+  }
+  return result;
 }
 
 Emitter::Message Emitter::message_of(const std::vector<Expr> &parts, size_t first) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
+#include <span>
 
 #include "arith/analyzer.h"
 #include "codegen/in_place.h"
@@ -83,8 +84,12 @@ protected:
   /// Gives `e` a value until the current Scope ends.
   void bind(const Expr &e, Value *value);
   bool is_strict(const Expr &e) const { return e->strict || context_.strict_float; }
-  /// Gives the call of a user's function the attributes that its Call, `e`, implies.
-  static Value *marked_as_extern(llvm::CallInst *call, const Expr &e);
+  /// Calls a C or device function of the user's, whose type follows from the arguments. They are the values of
+  /// `operands`.
+  llvm::CallInst *call_users_function(const std::string &name, Type result, std::span<const Expr> operands,
+                                      const std::vector<Value *> &arguments);
+  /// The same for a Call.
+  llvm::CallInst *call_users_function(const Expr &call);
   Message message_of(const std::vector<Expr> &parts, size_t first = 0);
 
   // Memory.

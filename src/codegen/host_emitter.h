@@ -89,11 +89,13 @@ private:
   bool should_outline(const For &loop) const;
   void emit_outlined(const Stmt &s);
 
-  // host_emitter.cpp: launches and calls.
-  void emit_special(const Stmt &s) override;
+  // host_launches.cpp
   void emit_launch(const Stmt &s);
   void emit_launch_checks(const Launch &launch, const std::vector<ArrayUse> &uses);
   Value *encode_tensor_map(const TensorMap &map);
+
+  // host_emitter.cpp: failures, and calls of the runtime and of the user's functions.
+  void emit_special(const Stmt &s) override;
   void fail_unless(const Expr &condition, int code, const std::vector<Expr> &parts, size_t first_part = 0);
   bool must_stay_rolled(const For &) override { return false; }
   Value *compute_special(const Expr &e) override;

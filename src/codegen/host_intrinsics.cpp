@@ -89,19 +89,10 @@ llvm::Value *HostEmitter::call_extern_stage(const Expr &e) {
     return buffer;
   };
   std::vector<Value *> arguments;
-  std::vector<llvm::Type *> signature;
   for (const Expr &operand : operands) {
     arguments.push_back(intrinsic_of(operand) == Intrinsic::Descriptor ? describe(operand) : value_of(operand));
-    signature.push_back(arguments.back()->getType());
   }
-  llvm::FunctionType *type = llvm::FunctionType::get(builder_.getInt32Ty(), signature, false);
-  llvm::CallInst *code = builder_.CreateCall(module_.getOrInsertFunction(name, type), arguments);
-  code->addFnAttr(llvm::Attribute::NoBuiltin);
-  for (unsigned i = 0; i < operands.size(); i++) {
-    if (Type operand = operands[i].type(); operand.bits() < 32) {
-      code->addParamAttr(i, operand.is_int() ? llvm::Attribute::SExt : llvm::Attribute::ZExt);
-    }
-  }
+  llvm::CallInst *code = call_users_function(name, Int(32), operands, arguments);
   call_runtime("sylvite_rt_finish_extern_stage",
                {value_of(e[0]), value_of(e[1]), code, buffers, builder_.getInt32(buffer_count)});
   return e.type().is_handle() ? shapes : code;

@@ -7,12 +7,12 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/gpu_sizes.h"
 
 namespace sylvite::ir {
 
 namespace {
 
-constexpr int max_threads = 1024;
 constexpr int64_t max_local_bytes = 512 * 1024;
 
 /// Whether the store combines a register with something that it loads from global memory under a guard.
@@ -98,13 +98,13 @@ void KernelEmitter::emit(const Stmt &s) {
 void KernelEmitter::set_launch_bounds(const Launch &launch) {
   int64_t threads = kernels_.kernels_.back().threads;
   // The runtime refuses a larger block, and says why. A bound makes sure that any other has the registers to launch.
-  if (threads < 1 || threads > max_threads) {
+  if (threads < 1 || threads > most_threads) {
     threads = 1;
     for (const Launch::Axis &axis : launch.threads) {
-      threads *= std::clamp<int64_t>(context_.analyzer.range(axis.extent).max.value_or(max_threads), 1, max_threads);
+      threads *= std::clamp<int64_t>(context_.analyzer.range(axis.extent).max.value_or(most_threads), 1, most_threads);
     }
   }
-  function_.addFnAttr("nvvm.maxntid", std::to_string(std::min<int64_t>(threads, max_threads)));
+  function_.addFnAttr("nvvm.maxntid", std::to_string(std::min<int64_t>(threads, most_threads)));
   if (launch.max_registers > 0) {
     function_.addFnAttr("nvvm.maxnreg", std::to_string(kernels_.reports_.back().register_limit));
   }
@@ -173,7 +173,7 @@ void KernelEmitter::bind_ids(const Launch &launch) {
       bind(blocks.variable, block);
     }
     if (threads.variable.defined()) {
-      bind(threads.variable, read_id(thread_ids[axis], threads.extent, max_threads));
+      bind(threads.variable, read_id(thread_ids[axis], threads.extent, most_threads));
     }
   }
 }

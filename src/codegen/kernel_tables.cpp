@@ -81,22 +81,15 @@ llvm::Value *KernelEmitter::call_device_function(const Expr &e) {
   if (!may_name_device_function(name)) {
     user_error(stage(), " calls ", as_json(name), ", which is not a name that a device function of yours can have.");
   }
-  std::vector<Value *> arguments;
-  std::vector<llvm::Type *> signature;
-  for (const Expr &operand : e->operands) {
-    arguments.push_back(value_of(operand));
-    signature.push_back(arguments.back()->getType());
-  }
-  llvm::FunctionType *type = llvm::FunctionType::get(type_of(e.type()), signature, false);
-  auto *function = llvm::dyn_cast<llvm::Function>(module_.getOrInsertFunction(name, type).getCallee());
-  if (function == nullptr || function->getFunctionType() != type || !function->isDeclaration()) {
+  llvm::CallInst *call = call_users_function(e);
+  // It is null unless the name is a function's, and of the call's type.
+  if (const llvm::Function *function = call->getCalledFunction(); function == nullptr || !function->isDeclaration()) {
     user_error(stage(), " calls the device function ", name, " with other types than an earlier call, or that name is ",
                "already taken.");
   }
-  llvm::CallInst *call = builder_.CreateCall(function, arguments);
   // It may shuffle.
   call->setConvergent();
-  return marked_as_extern(call, e);
+  return call;
 }
 
 } // namespace sylvite::ir

@@ -7,6 +7,7 @@
 #include "gpu/instructions.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/limits.h"
 
 namespace sylvite::ir {
 
@@ -15,8 +16,7 @@ namespace {
 using Kind = Instruction::Kind;
 
 constexpr int mbarrier_bytes = 8;
-/// Each thread keeps the next parity of every slot in one word.
-constexpr int most_slots = 32;
+static_assert(limits::ring_slots <= 32, "each thread keeps the next parity of every slot in one word");
 /// Warpgroups have the numbers from 1 up, and 0 is the whole block's.
 constexpr int consumers_barrier = 15;
 constexpr int registers_per_sm = 65536, most_registers = 240, producer_registers = 40;
@@ -72,9 +72,6 @@ private:
     const std::string &name = allocate.array->name;
     Channel channel{std::max(allocate.ring_slots, 1), allocate.ring_slots > 0, allocate.is_per_warpgroup,
                     allocate.is_async, barrier_count_};
-    if (channel.slots > most_slots) {
-      user_error("The ring of ", name, " has ", channel.slots, " slots, but with TMA the limit is ", most_slots, '.');
-    }
     bool has_room = is_constant(launch_.threads[0].extent, warpgroup_size) &&
                     is_constant(launch_.threads[2].extent, 1) && warpgroups() > 0 &&
                     warpgroups() < most_threads / warpgroup_size;

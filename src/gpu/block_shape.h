@@ -3,13 +3,11 @@
 
 #include "arith/analyzer.h"
 #include "gpu/host_maximum.h"
+#include "lang/gpu_sizes.h"
 
 namespace sylvite::ir {
 
-inline constexpr int warp_size = 32;
 inline constexpr int widest_access_bytes = 16;
-inline constexpr int warpgroup_size = 128;
-inline constexpr int most_threads = 1024;
 
 struct BlockShape {
   std::array<Launch::Axis, 3> blocks;

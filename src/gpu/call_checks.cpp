@@ -24,7 +24,7 @@ bool CallChecks::is_uniform(const Expr &e) const {
 }
 
 std::pair<Expr, Expr> CallChecks::split(const Expr &value) const {
-  Linear uniform = linear_form(analyzer_.simplify(without(value, Op::Likely)));
+  Linear uniform = linear_form(analyzer_.simplify(without_likely(value)));
   Linear varying{uniform.type, 0, {}};
   std::erase_if(uniform.terms, [&](const Linear::Term &term) {
     if (!is_uniform(term.atom)) {
@@ -85,7 +85,7 @@ bool CallChecks::require_aligned(const Expr &access, int bytes, const std::strin
 
 Expr CallChecks::narrow(const Expr &condition) {
   Expr outer = condition_;
-  for (const Expr &part : conjuncts(without(condition, Op::Likely))) {
+  for (const Expr &part : conjuncts(without_likely(condition))) {
     condition_ = is_uniform(part) ? condition_ && part : condition_;
   }
   return outer;

@@ -47,10 +47,10 @@ Expr match_copy_source(const Expr &value, Analyzer &analyzer) {
   }
   // Where the condition holds, the clamps of a boundary condition do nothing.
   condition = analyzer.simplify(predicate_of(source) && condition);
-  Analyzer::Scope holds = analyzer.assume(without(condition, Op::Likely));
+  Analyzer::Scope holds = analyzer.assume(without_likely(condition));
   std::vector<Expr> indices;
   for (const Expr &index : indices_of(source)) {
-    Expr plain = analyzer.simplify(without(index, Op::Likely));
+    Expr plain = analyzer.simplify(without_likely(index));
     indices.push_back(contains_op(plain, Op::Min) || contains_op(plain, Op::Max) ? analyzer.simplify(index) : plain);
   }
   return load(source.array(), std::move(indices), condition);

@@ -75,7 +75,7 @@ private:
       return {};
     }
     if (const auto *branch = s.as<If>(); branch != nullptr && !branch->condition->reads_memory) {
-      Expr condition = without(branch->condition, Op::Likely);
+      Expr condition = without_likely(branch->condition);
       return If{branch->condition, hoist_asserts(branch->then_case, is_reached && condition),
                 hoist_asserts(branch->else_case, is_reached && !condition)};
     }
@@ -85,14 +85,7 @@ private:
     return result;
   }
 
-  static bool has_gpu_loops(const Stmt &s) {
-    bool found = false;
-    visit(s, [&](const Stmt &inner) {
-      found = found || (inner.as<For>() != nullptr && inner.as<For>()->kind == LoopKind::GPUBlock);
-      return !found;
-    });
-    return found || is_cooperative(s);
-  }
+  static bool has_gpu_loops(const Stmt &s) { return contains(s, LoopKind::GPUBlock) || is_cooperative(s); }
 
   Stmt fuse(const Stmt &s, Threads threads) {
     if (const auto *produce = s.as<Produce>()) {
@@ -151,7 +144,7 @@ private:
   Stmt fuse_loop(For loop, const Threads &threads) {
     if (loop.kind == LoopKind::GPUBlock) {
       Stmt body = fuse(loop.body, threads);
-      return loop.partition == Partition::Never ? map_exprs(body, [](const Expr &e) { return without(e, Op::Likely); })
+      return loop.partition == Partition::Never ? map_exprs(body, [](const Expr &e) { return without_likely(e); })
                                                 : body;
     }
     // The iterations of a pure stage touch distinct points, unless something is computed in them.

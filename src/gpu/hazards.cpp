@@ -20,12 +20,7 @@ bool synchronizes(const Stmt &s) {
 }
 
 bool has_synchronization(const Stmt &s) {
-  bool found = false;
-  visit(s, [&](const Stmt &inner) {
-    found = found || synchronizes(inner);
-    return !found;
-  });
-  return found;
+  return contains(s, [](const Stmt &inner) { return synchronizes(inner); });
 }
 
 } // namespace

@@ -191,7 +191,7 @@ private:
     const std::string &name = wide.match.store->target->entity->name;
     Expr count = wide.lanes;
     Expr is_used = boolean(true);
-    for (const Expr &part : conjuncts(analyzer_.simplify(without(condition, Op::Likely)))) {
+    for (const Expr &part : conjuncts(analyzer_.simplify(without_likely(condition)))) {
       if (!wide.lane.defined() || !uses_variable(part, wide.lane)) {
         is_used = is_used && part;
         continue;

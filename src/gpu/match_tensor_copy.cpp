@@ -114,7 +114,7 @@ private:
     for (Side &side : sides_) {
       side.end = layouts_.of(global_).dimensions[side.global].extent;
     }
-    Expr plain = analyzer_.simplify(without(condition, Op::Likely));
+    Expr plain = analyzer_.simplify(without_likely(condition));
     // The indices were simplified where the condition holds, so they cancel against it only there.
     Analyzer::Scope holds = analyzer_.assume(plain);
     for (const Expr &part : conjuncts(plain)) {

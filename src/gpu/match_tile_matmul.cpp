@@ -58,7 +58,7 @@ private:
       }
     }
     if (const auto *guard = body->as<If>()) {
-      refuse("its tile is cut short where ", without(guard->condition, Op::Likely), " fails. Split x and y by factors ",
+      refuse("its tile is cut short where ", without_likely(guard->condition), " fails. Split x and y by factors ",
              "that divide the block's tile. For the end of k, stage both operands as plain copies at the outer loop ",
              "of k, which fills them with zeros.");
     }

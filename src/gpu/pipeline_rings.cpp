@@ -245,7 +245,7 @@ private:
   static Stmt issue(const Fill &fill, const Expr &step, int distance, bool is_prologue) {
     Stmt stages = block(fill.stages);
     // A prologue runs once, so a second version of it for the interior would only make the kernel longer.
-    stages = is_prologue ? map_exprs(stages, [](const Expr &e) { return without(e, Op::Likely); }) : stages;
+    stages = is_prologue ? map_exprs(stages, [](const Expr &e) { return without_likely(e); }) : stages;
     stages = is_prologue ? fill.steps.at(stages, distance) : fill.steps.ahead(stages, distance);
     for (const ArrayRef &array : fill.arrays) {
       stages = select_copy(stages, array, ring_slot(step, distance, fill.slots));

@@ -88,7 +88,7 @@ bool ThreadPrivacy::are_private(const PlacedAccess &a, const PlacedAccess &b) co
   // only make more elements look alike.
   Analyzer analyzer;
   auto split = [&](const Expr &index) {
-    Linear varying = linear_form(analyzer.simplify(without(index, Op::Likely)));
+    Linear varying = linear_form(analyzer.simplify(without_likely(index)));
     std::vector<Linear::Term> fixed;
     std::erase_if(varying.terms, [&](const Linear::Term &term) {
       bool is_fixed = !term.atom->reads_memory && !uses_any(term.atom, varying_);

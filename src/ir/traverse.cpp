@@ -344,13 +344,21 @@ void visit(const Stmt &s, Callback<bool(const Stmt &)> enter) {
   }
 }
 
-bool contains(const Stmt &s, StmtKind kind) {
+bool contains(const Stmt &s, Callback<bool(const Stmt &)> matches) {
   bool found = false;
   visit(s, [&](const Stmt &inner) {
-    found = found || inner.kind() == kind;
+    found = found || matches(inner);
     return !found;
   });
   return found;
+}
+
+bool contains(const Stmt &s, StmtKind kind) {
+  return contains(s, [&](const Stmt &inner) { return inner.kind() == kind; });
+}
+
+bool contains(const Stmt &s, LoopKind kind) {
+  return contains(s, [&](const Stmt &inner) { return inner.as<For>() != nullptr && inner.as<For>()->kind == kind; });
 }
 
 void for_each_expr(const Stmt &s, Callback<void(const Expr &)> on_expr) {

@@ -25,6 +25,9 @@ Stmt rewrite(const Stmt &s, Op op, Callback<Expr(const Expr &)> leave);
 
 /// `e` with each node of this op replaced by its first operand: for marks such as Likely.
 Expr without(const Expr &e, Op mark);
+inline Expr without_likely(const Expr &e) {
+  return without(e, Op::Likely);
+}
 
 /// Replaces variables, all at once.
 Expr substitute(const Expr &e, const ExprMap<Expr> &values);
@@ -47,8 +50,10 @@ Stmt map_children(const Stmt &s, Callback<Stmt(const Stmt &)> on_stmt);
 /// Calls `enter` on `s` and each statement in it, parents first, skipping the children of those it returns false for.
 void visit(const Stmt &s, Callback<bool(const Stmt &)> enter);
 
-/// Whether `s` or a statement in it is of this kind.
+/// Whether `s` or a statement in it matches, is of this kind, or is such a loop.
+bool contains(const Stmt &s, Callback<bool(const Stmt &)> matches);
 bool contains(const Stmt &s, StmtKind kind);
+bool contains(const Stmt &s, LoopKind kind);
 
 /// Like the `on_expr` callbacks above, but for every statement in `s`.
 void for_each_expr(const Stmt &s, Callback<void(const Expr &)> on_expr);

@@ -2,6 +2,7 @@
 // levels are ordinary Funcs in registers that read a neighbour's element, so the shuffles and barriers are derived.
 #include <algorithm>
 
+#include "lang/gpu_sizes.h"
 #include "lang/loop_editor.h"
 #include "lang/rfactor.h"
 
@@ -10,8 +11,6 @@ namespace sylvite {
 namespace ir {
 namespace {
 
-constexpr int lanes_in_warp = 32;
-constexpr int most_threads_in_block = 1024;
 constexpr const char *directive = "gpu_reduce";
 
 class Tree {
@@ -24,17 +23,17 @@ public:
 
   std::shared_ptr<FuncContents> build(const Partials &partials) const {
     std::shared_ptr<FuncContents> level = share(partials.func);
-    for (int distance = 1; distance < std::min(threads_, lanes_in_warp); distance *= 2) {
+    for (int distance = 1; distance < std::min(threads_, warp_size); distance *= 2) {
       place(*level, MemoryType::Register);
       level = combine_pairs(partials, *level, distance);
     }
-    if (threads_ <= lanes_in_warp) {
+    if (threads_ <= warp_size) {
       place(*level, MemoryType::Register);
       return level;
     }
     place(*level, MemoryType::GPUShared);
     std::shared_ptr<FuncContents> total = make_func(name_ + "_block");
-    define(*total, level->variables, combine_warps(partials, *level, 0, (threads_ - 1) / lanes_in_warp + 1));
+    define(*total, level->variables, combine_warps(partials, *level, 0, (threads_ - 1) / warp_size + 1));
     return total;
   }
 
@@ -65,7 +64,7 @@ private:
 
   static Values combine_warps(const Partials &partials, const FuncContents &level, int first, int count) {
     if (count == 1) {
-      return read(level, first * lanes_in_warp);
+      return read(level, first * warp_size);
     }
     const int half = count / 2;
     const Values earlier = combine_warps(partials, level, first, half);
@@ -128,8 +127,8 @@ int count_threads(const sylvite::Stage &stage, const RVar &r) {
     }
   }
   const std::optional<int64_t> extent = extent_of(func, definition, r.name());
-  if (!extent || *extent < 1 || *extent > most_threads_in_block) {
-    loops.refuse("the loop ", r.name(), " needs a constant extent from 1 to ", most_threads_in_block,
+  if (!extent || *extent < 1 || *extent > most_threads) {
+    loops.refuse("the loop ", r.name(), " needs a constant extent from 1 to ", most_threads,
                  ", a thread for each iteration. Try gpu_reduce(", r.name(), ", 256).");
   }
   return static_cast<int>(*extent);
@@ -153,8 +152,8 @@ Stage &Stage::gpu_reduce(const RVar &r) {
 Stage &Stage::gpu_reduce(const RVar &r, int threads) {
   const ir::StageSchedule before = definition_->schedule;
   ir::LoopEditor loops(*this, ir::directive);
-  if (threads > ir::most_threads_in_block) {
-    loops.refuse("a block has at most ", ir::most_threads_in_block, " threads, not ", threads, ".");
+  if (threads > ir::most_threads) {
+    loops.refuse("a block has at most ", ir::most_threads, " threads, not ", threads, ".");
   }
   const RVar inner(loops.split_off(r, threads, TailStrategy::Auto).name());
   loops.commit();

@@ -77,7 +77,7 @@ private:
 class Limits {
 public:
   explicit Limits(const Expr &predicate) {
-    for (const Expr &condition : conjuncts(without(predicate, Op::Likely))) {
+    for (const Expr &condition : conjuncts(without_likely(predicate))) {
       bool compares = condition.op() == Op::Less || condition.op() == Op::LessEqual || condition.op() == Op::Equal;
       if (!compares || condition[0].type() != Int(32) || condition->reads_memory) {
         continue;

@@ -6,7 +6,7 @@
 
 namespace sylvite::ir {
 
-/// Calls `on_expr` on each expression of the definition, but not on those of its specializations.
+/// Calls `on_expr` on each expression of the definition, in its specializations too.
 void for_each_definition_expr(const Stage &stage, Callback<void(const Expr &)> on_expr);
 
 /// Replaces each expression of the definition, in its specializations too.

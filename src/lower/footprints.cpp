@@ -139,7 +139,7 @@ private:
 
   void walk_under(const Expr &condition, const Stmt &s) {
     Analyzer::Scope holds = analyzer_.assume(condition);
-    Expr outer = std::exchange(condition_, condition_ && without(condition, Op::Likely));
+    Expr outer = std::exchange(condition_, condition_ && without_likely(condition));
     walk(s);
     condition_ = outer;
   }

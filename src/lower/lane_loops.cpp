@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "lang/gpu_sizes.h"
+
 namespace sylvite::ir {
 
 namespace {
-
-constexpr int most_lanes = 32;
 
 bool has_lanes(const Stage &stage) {
   return std::ranges::any_of(stage.schedule.loops, [](const Loop &loop) { return loop.kind == LoopKind::GPULane; }) ||
@@ -21,9 +21,9 @@ bool has_lane_loop(const Function &function) {
 
 void check_lane_loop(const StageLoops::ScheduledLoop &scheduled, const StageSchedule &schedule, Analyzer &analyzer) {
   if (scheduled.loop.kind == LoopKind::GPULane && !schedule.lanes_span_warps &&
-      analyzer.range(scheduled.extent).max.value_or(most_lanes + 1) > most_lanes) {
+      analyzer.range(scheduled.extent).max.value_or(warp_size + 1) > warp_size) {
     user_error("The gpu_lane loop ", scheduled.variable, " has the extent ", scheduled.extent, ", but a warp has ",
-               most_lanes, " lanes. Split it by at most ", most_lanes, ", or use gpu_threads.");
+               warp_size, " lanes. Split it by at most ", warp_size, ", or use gpu_threads.");
   }
 }
 

@@ -16,15 +16,6 @@ namespace sylvite::ir {
 
 namespace {
 
-bool any_statement(const Stmt &s, Callback<bool(const Stmt &)> matches) {
-  bool found = false;
-  visit(s, [&](const Stmt &inner) {
-    found = found || matches(inner);
-    return !found;
-  });
-  return found;
-}
-
 bool has_own_marks(const Stmt &s) {
   bool found = false;
   for_each_child(s, [](const Stmt &) {}, [&](const Expr &e) { found = found || contains_op(e, Op::Likely); });
@@ -32,19 +23,18 @@ bool has_own_marks(const Stmt &s) {
 }
 
 bool has_marks(const Stmt &s) {
-  return any_statement(s, [](const Stmt &inner) { return has_own_marks(inner); });
+  return contains(s, [](const Stmt &inner) { return has_own_marks(inner); });
 }
 
 bool synchronizes(const Stmt &s) {
-  return any_statement(s, [](const Stmt &inner) {
+  return contains(s, [](const Stmt &inner) {
     return inner.kind() == StmtKind::Barrier || inner.kind() == StmtKind::Commit || inner.kind() == StmtKind::Wait ||
            inner.kind() == StmtKind::Instruction;
   });
 }
 
 bool has_long_loop(const Stmt &s) {
-  return any_statement(s,
-                       [](const Stmt &inner) { return inner.as<For>() != nullptr && is_long_loop(*inner.as<For>()); });
+  return contains(s, [](const Stmt &inner) { return inner.as<For>() != nullptr && is_long_loop(*inner.as<For>()); });
 }
 
 /// Whether copying `s` would copy a whole stage that has no marks, and that no marked guard or unrolled loop is around.
@@ -97,9 +87,8 @@ private:
     if (form.type != Int(32) || --steps_left_ < 0) {
       return false;
     }
-    auto is_extremum = [](const Expr &atom) { return atom.op() == Op::Min || atom.op() == Op::Max; };
     auto term = std::find_if(form.terms.begin(), form.terms.end(), [&](const Linear::Term &candidate) {
-      return varies(candidate) && (count == 1 || is_extremum(candidate.atom));
+      return varies(candidate) && (count == 1 || is_extreme(candidate.atom));
     });
     if (term == form.terms.end()) {
       return false;
@@ -109,7 +98,7 @@ private:
     form.terms.erase(term);
     Expr rest = form.to_expr();
 
-    if (is_extremum(atom)) {
+    if (is_extreme(atom)) {
       auto solve_with = [&](const Expr &side) { return solve(side * factor + rest); };
       bool needs_both = (atom.op() == Op::Max) == (factor > 0);
       return needs_both ? solve_with(atom[0]) && solve_with(atom[1])
@@ -195,7 +184,7 @@ private:
         Analyzer::Scope scope = here_.analyzer.assume(holds);
         return child.defined() ? here_.relaxed.narrowed(holds, [&] { return on_child(child); }) : child;
       };
-      Expr condition = without_marks(branch->condition);
+      Expr condition = without_likely(branch->condition);
       return If{branch->condition, side(branch->then_case, condition), side(branch->else_case, !condition)};
     }
     return inside(s, [&] { return map_children(s, on_child); });
@@ -300,7 +289,7 @@ private:
     }
     const auto &[id, extent] = launch.threads[axis];
     auto rest = [&] { return over_threads(launch, axis + 1); };
-    return id.defined() ? here_.relaxed.with({id, {0, without_marks(extent) - 1}, RelaxedVariables::Kind::Other}, rest)
+    return id.defined() ? here_.relaxed.with({id, {0, without_likely(extent) - 1}, RelaxedVariables::Kind::Other}, rest)
                         : rest();
   }
 

@@ -68,15 +68,4 @@ struct Storage {
   std::optional<Box> zero_outside;
 };
 
-/// Gives back the Analyzer's Scopes in the order that it needs.
-struct ScopeStack {
-  std::vector<Analyzer::Scope> scopes;
-
-  ~ScopeStack() {
-    while (!scopes.empty()) {
-      scopes.pop_back();
-    }
-  }
-};
-
 } // namespace sylvite::ir

@@ -11,14 +11,11 @@
 namespace sylvite::ir {
 
 bool is_cooperative(const Stmt &s) {
-  bool found = false;
-  visit(s, [&](const Stmt &inner) {
+  return contains(s, [](const Stmt &inner) {
     const auto *loop = inner.as<For>();
     const auto *produce = inner.as<Produce>();
-    found = found || (loop != nullptr && is_thread_loop(loop->kind)) || (produce != nullptr && produce->copy.requested);
-    return !found;
+    return (loop != nullptr && is_thread_loop(loop->kind)) || (produce != nullptr && produce->copy.requested);
   });
-  return found;
 }
 
 namespace {

@@ -171,7 +171,7 @@ private:
         }
       }
     }
-    return without(e, Op::Likely);
+    return without_likely(e);
   }
 
   Box expanded(Box box) const {

@@ -8,10 +8,6 @@
 
 namespace sylvite::ir {
 
-Expr without_marks(const Expr &e) {
-  return rewrite(e, Op::Likely, [](const Expr &mark) { return mark[0]; });
-}
-
 bool is_long_loop(const For &loop) {
   constexpr int longest_short_loop = 4;
   if ((loop.kind != LoopKind::Serial && loop.kind != LoopKind::Parallel) || loop.partition == Partition::Never) {
@@ -49,7 +45,7 @@ Stmt RelaxedVariables::with(const Variable &variable, Callback<Stmt()> work) {
 }
 
 Stmt RelaxedVariables::with_let(const Let &let, Callback<Stmt()> work) {
-  return with({let.variable, is_pure(let.value) ? Interval::point(without_marks(let.value)) : Interval(), Kind::Let},
+  return with({let.variable, is_pure(let.value) ? Interval::point(without_likely(let.value)) : Interval(), Kind::Let},
               work);
 }
 
@@ -219,7 +215,7 @@ private:
     }
     if (const auto *loop = own.as<For>()) {
       Kind kind = is_long_loop(*loop) ? Kind::LongLoop : Kind::Other;
-      Interval range{0, is_pure(loop->extent) ? without_marks(loop->extent) - 1 : Expr()};
+      Interval range{0, is_pure(loop->extent) ? without_likely(loop->extent) - 1 : Expr()};
       return relaxed_.with({loop->variable, range, loop->kind == LoopKind::Vectorized ? Kind::VectorLanes : kind},
                            children);
     }
@@ -336,7 +332,7 @@ private:
   /// Tries to make `condition == wanted` part of the usual case.
   bool accept(const Expr &condition, bool wanted, bool is_clamp) {
     Demand demand;
-    if (!is_pure(condition) || !Relaxer(surroundings_).demand(without_marks(condition), wanted, demand)) {
+    if (!is_pure(condition) || !Relaxer(surroundings_).demand(without_likely(condition), wanted, demand)) {
       // It may still hold in most of an inner loop. The copies of a loop's body are partitioned again, so there it need
       // not hold back the other marks, as the tail of a constant extent would hold back a tile's clamps.
       result_.belongs_further_in |= may_defer_ && !loop_.defined() && demand.was_relaxed_over(Kind::LongLoop);

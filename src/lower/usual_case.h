@@ -68,6 +68,4 @@ UsualCase usual_case(const Stmt &s, const Expr &loop, bool may_defer, Surroundin
 /// Whether it is worth splitting the loop's own range, or branching in each of its iterations.
 bool is_long_loop(const For &loop);
 
-Expr without_marks(const Expr &e);
-
 } // namespace sylvite::ir

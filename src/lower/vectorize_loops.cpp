@@ -15,15 +15,6 @@ namespace sylvite::ir {
 
 namespace {
 
-bool has_loop(const Stmt &s, LoopKind kind) {
-  bool found = false;
-  visit(s, [&](const Stmt &inner) {
-    found = found || (inner.kind() == StmtKind::For && inner.as<For>()->kind == kind);
-    return !found;
-  });
-  return found;
-}
-
 bool reads_array(const Expr &e, uint64_t id) {
   std::vector<Expr> loads = find_all(e, Op::Load);
   return std::any_of(loads.begin(), loads.end(), [&](const Expr &read) { return read->entity->id == id; });
@@ -266,7 +257,7 @@ private:
 
     budget_.spend_on_loop(loop, lanes, [](const For &inner) { return inner.kind == LoopKind::Vectorized; });
     // Of nested loops the innermost, which runs along memory, gives the lanes. The others give copies of it.
-    if (lanes < 2 || has_loop(loop.body, LoopKind::Vectorized)) {
+    if (lanes < 2 || contains(loop.body, LoopKind::Vectorized)) {
       std::vector<Stmt> copies;
       copies.reserve(lanes);
       for (int i = 0; i < lanes; i++) {

@@ -135,6 +135,7 @@ TEST_P(Soundness, SimplifyingKeepsTheValue) {
   for_random_exprs(4, check, {.non_finite_floats = true});
 }
 
+// Proofs have a budget, so with other seeds about one expression in 30,000 gains from a second round.
 TEST_P(Soundness, SimplifyingTwiceChangesNothing) {
   for_random_exprs(4, [](Situation &here, const Expr &e, const std::vector<Expr> &) {
     Expr simple = here.analyzer.simplify(e);

@@ -65,6 +65,51 @@ TEST_P(LongPrograms, EachInlinedFuncUsesTheLastTwice) {
   EXPECT_TRUE(holds<uint32_t>(run(last), mixed(200)));
 }
 
+TEST_P(LongPrograms, ASumOfThousandsOfTerms) {
+  Expr total = start;
+  for (int term = 0; term < 3000; term++) {
+    total += start ^ term;
+  }
+  out(x) = total;
+  EXPECT_TRUE(holds<uint32_t>(run(out), [](int i, int) { return i + sum_over(3000, [&](int k) { return i ^ k; }); }));
+}
+
+using LongPipelines = PipelineTest;
+
+TEST_F(LongPipelines, AKernelOfOverAThousandGuards) {
+  in.set(samples({37, 1100}));
+  const RDom r(0, 1100);
+  f(x) += in(x, r);
+  out(x) = f(x);
+  out.gpu_tile(x, xi, 32);
+  f.compute_at(out, xi).update().unroll(r);
+  EXPECT_TRUE(
+      holds(out.realize({37}, gpu), [](int i, int) { return sum_over(1100, [&](int k) { return sample(i, k); }); }));
+}
+
+TEST_F(LongPipelines, StagesInFunctionsOfTheirOwnShareStorageAndPassOnFailures) {
+  constexpr int stages = 200;
+  for (const bool is_at_root : {true, false}) {
+    Param<int> least("least", 0);
+    Func last = lambda(x, y, require(x >= least, x + y, "too small"));
+    Func result("result");
+    std::vector<Func> producers;
+    for (int stage = 0; stage < stages; stage++) {
+      producers.push_back(last);
+      last = lambda(x, y, last(x + 1, y) + 2);
+    }
+    result(x, y) = last(x, y);
+    for (int stage = 0; stage < stages; stage++) {
+      producers[stage].compute_at(is_at_root ? LoopLevel::root() : LoopLevel(result, y));
+      producers[stage].store_in(stage % 50 == 0 ? MemoryType::Stack : MemoryType::Heap);
+    }
+    producers[7].parallel(x);
+    EXPECT_TRUE(holds(result.realize({5, 2}, cpu), [](int i, int j) { return i + j + 3 * stages; }));
+    least.set(stages + 1);
+    EXPECT_THAT(call_error(result, {5, 2}, cpu), HasSubstr("too small"));
+  }
+}
+
 /// Builds, compiles, runs and destroys its pipeline on a thread with 256 KB of stack.
 void on_small_stack(std::function<void()> work) {
   pthread_attr_t attributes;
