@@ -114,7 +114,9 @@ if(SYLVITE_BUILD_APPS)
   add_test(NAME pipeline_bench.long_rows COMMAND pipeline_bench --check --app softmax --size 4096x3 --threads 32,256)
   add_test(NAME cpu_matmul_bench.tails COMMAND cpu_matmul_bench --check --size 131)
   add_test(NAME convolution_bench COMMAND convolution_bench --size 40)
-  add_test(NAME scaling_bench COMMAND scaling_bench --check --length 3)
+  add_test(NAME scaling_bench COMMAND scaling_bench --check --length 3 --shape
+    cpu_sum,cpu_remainders,cpu_inlined_funcs,cpu_unrolled_sum,cpu_updates,cpu_root_stages
+    --shape gpu_sum,gpu_remainders,gpu_root_stages)
   add_test(NAME scaling_bench.accumulators COMMAND scaling_bench --check --shape gpu_accumulators --length 300)
   if(TARGET link_cuda)
     add_test(NAME link_cuda COMMAND link_cuda)
