@@ -15,7 +15,7 @@ def values(expr, count=4):
 
 def test_operators_mean_what_they_do_in_python():
     def compute(a):
-        arithmetic = (a + 2, 2 + a, a - 2, 2 - a, a * 3, 3 * a, a // 2, 50 // abs(a), a % 4, 50 % abs(a), a**2, -a)
+        arithmetic = (a + 2, 2 + a, a - 2, 2 - a, a * 3, 3 * a, a // 2, 50 // abs(a), a % 4, 50 % abs(a), a**2, -a, +a)
         bits = (a & 6, 6 & a, a | 8, 8 | a, a ^ 5, 5 ^ a, a << 2, a >> 1, 1 << abs(a), 512 >> abs(a), ~a)
         return (*arithmetic, *bits, a < 1, a <= -7, a > 1, a >= -7, a == -7, a != -7, 1 < a)  # noqa: SIM300
 

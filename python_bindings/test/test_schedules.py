@@ -131,6 +131,11 @@ def test_bounds_inference():
     query = sv.Buffer.make_bounds_query(sv.Float(32), [0])
     out.compile_to_callable(out.infer_arguments())(query, np.empty(2, np.float32))
     assert (query.left(), query.right()) == (3, 5)
+    for use in (np.asarray, sv.Buffer.copy_to_device):
+        with pytest.raises(sv.RuntimeError, match=r"no memory\. Call allocate"):
+            use(query)
+    query.allocate()
+    assert query.fill(2)[5] == 2
 
 
 def lookup(name="out"):
@@ -216,6 +221,8 @@ def test_targets():
     assert scaling("host-cuda").target().get_cuda_capability_lower_bound() >= 75
     with pytest.raises(sv.CompileError, match="cudda"):
         sv.lambda_func(x, x).realize([1], "host-cudda")
+    with pytest.raises(sv.CompileError, match="at least one bit"):
+        target.natural_vector_size(sv.Int(0))
 
 
 def test_the_cache(tmp_path, monkeypatch):

@@ -319,6 +319,9 @@ int Target::natural_vector_size(const Type &type) const {
   if (has_unknowns()) {
     ir::user_error("natural_vector_size needs a known target, not ", to_string(), ". Try get_host_target().");
   }
+  if (type.bits() == 0) {
+    ir::user_error("natural_vector_size needs a type with at least one bit.");
+  }
   const bool full_avx512 =
       features_any_of({AVX512_Skylake, AVX512_Cannonlake, AVX512_SapphireRapids, AVX512_Zen4, AVX512_Zen5});
   int bytes = 16;

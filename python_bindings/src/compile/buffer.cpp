@@ -309,7 +309,13 @@ void bind_memory(nb::handle type) {
   };
   const auto bind_upload = [&](const char *name, const char *doc, Action action) {
     add_method(
-        type, name, doc, [run = running(action)](Buffer<> &self, const Target & /*target*/) { run(self); },
+        type, name, doc,
+        [run = running(action)](Buffer<> &self, const Target & /*target*/) {
+          if (self.is_bounds_query()) {
+            throw RuntimeError("This Buffer has no memory. Call allocate() first, or use make_on_device.");
+          }
+          run(self);
+        },
         "target"_a = nb::none());
   };
   bind_upload("copy_to_device", "Uploads it now, and promises to report later writes to an array with set_host_dirty.",

@@ -149,6 +149,7 @@ void add_operators(nb::handle type) {
     }
   }
   add_method(type, "__neg__", "", +[](const Expr &self) { return -self; });
+  add_method(type, "__pos__", "", +[](const Expr &self) { return self; });
   add_method(type, "__invert__", "", +[](const Expr &self) { return ~self; });
   add_method(type, "__abs__", "", +[](const Expr &self) { return abs(self); });
   add_method(type, "__bool__", "", refuse_truth);

@@ -25,8 +25,9 @@ void bind_runtime(nb::module_ &module) {
     call_runtime(on_host,
                  [](const sylvite_context_t *quiet) { return sylvite_release_unused_device_allocations(quiet); });
   });
-  add_function(module, "set_num_threads", "Sets how many threads run parallel loops, and returns the previous count.",
-               sylvite_set_num_threads, "count"_a, WithoutGil());
+  add_function(
+      module, "set_num_threads", "Sets how many threads run parallel loops, and returns the previous count.",
+      [](uint16_t count) { return sylvite_set_num_threads(count); }, "count"_a, WithoutGil());
   add_function(module, "get_num_threads", "How many threads run parallel loops.", sylvite_get_num_threads);
 }
 
