@@ -183,9 +183,10 @@ private:
     return box;
   }
 
-  /// Bounding a loop at a time may lose sight of a clamp, and then a call would be refused for no reason.
+  /// Bounding a loop at a time may lose sight of a clamp or a remainder, and then a call would be refused for no
+  /// reason.
   Interval within_clamps(Interval interval, const Expr &index) {
-    if (!contains_op(index, Op::Min) && !contains_op(index, Op::Max)) {
+    if (!contains_op(index, Op::Min) && !contains_op(index, Op::Max) && !contains_op(index, Op::Mod)) {
       return interval;
     }
     ExprMap<Interval> anywhere;
@@ -194,7 +195,7 @@ private:
         anywhere[variable] = {};
       }
     }
-    const Interval clamps = analyzer_.bounds(index, anywhere);
+    const Interval clamps = without_loops_.bounds(index, anywhere);
     if (clamps.min.defined() && !analyzer_.can_prove(interval.min >= clamps.min)) {
       interval.min = max(interval.min, clamps.min);
     }
@@ -218,7 +219,7 @@ private:
     footprints[array->id] = {std::move(all), open.is_used_in_kernel};
   }
 
-  Analyzer analyzer_;
+  Analyzer analyzer_, without_loops_;
   ExprSet arguments_;
   std::unordered_map<uint64_t, Open> open_;
   std::vector<Stmt> enclosing_;
