@@ -21,7 +21,7 @@ double magnitude_of_constant(const Expr &e, Type type) {
 /// into divisions.
 bool regroups_operands(const Expr &e) {
   const bool is_arithmetic = e.op() >= Op::Add && e.op() <= Op::LessEqual;
-  return (is_arithmetic || e.op() == Op::ShiftRight || e.op() == Op::BitAnd) && is_index_type(e[0].type());
+  return (is_arithmetic || e.op() == Op::ShiftRight || e.op() == Op::BitAnd) && is_index_type(e[0].type().element_of());
 }
 
 bool has_usual_side(const Expr &e) {
@@ -107,8 +107,8 @@ DataMarker::Measured DataMarker::measure_operation(const Expr &e) {
   } else if (e.op() == Op::Likely || e.op() == Op::PromiseAtLeast || e.op() == Op::PromiseAtMost) {
     magnitude = magnitudes[0];
   } else if (e.op() == Op::Cast && e[0].type().is_int_or_uint()) {
-    const double source = is_index_type(e[0].type()) ? magnitudes[0] : magnitude_of_type(e[0].type());
-    magnitude = is_data(e) && !is_index_type(e[0].type()) ? 0 : source;
+    const double source = is_index_type(e[0].type().element_of()) ? magnitudes[0] : magnitude_of_type(e[0].type());
+    magnitude = is_data(e) && !is_index_type(e[0].type().element_of()) ? 0 : source;
   }
   return {with_operands(e, std::move(operands)), magnitude};
 }
