@@ -209,10 +209,10 @@ public:
     return (*this)(detail::to_exprs(std::forward<Args>(coordinates)...));
   }
 
-  /// The Func over `_0`, `_1`... that every read goes through.
   /// Reports each read of the image, as Func::trace_loads does.
   void trace_loads();
 
+  /// The Func over `_0`, `_1`... that every read goes through.
   operator Func() const;
   /// See Func::in.
   Func in() const;

@@ -51,7 +51,8 @@ public:
 
   Stmt pack() {
     Launch launch = launch_;
-    launch.shared_bytes = Analyzer().simplify(place_variable_sizes(place_constant_sizes()));
+    // An atomic update of a narrow element takes the whole word around it.
+    launch.shared_bytes = Analyzer().simplify(ceil_div(place_variable_sizes(place_constant_sizes()), 4) * 4);
     launch.body = with_offsets(launch.body);
     std::vector<std::string> sizes;
     sizes.reserve(allocations_.size());
@@ -102,8 +103,7 @@ private:
   }
 
   Expr size_of(const Allocate &allocate) {
-    // An atomic update of a narrow element takes the whole word around it.
-    Expr bytes = (element_count(allocate.layout) * allocate.array->type.bytes() + 3) / 4 * 4;
+    Expr bytes = element_count(allocate.layout) * allocate.array->type.bytes();
     bytes = analyzer_.simplify(cast(Int(32), min(bytes, constant(Int(64), largest_size))));
     return as_int(bytes) ? bytes : maximum_.over(bytes, enclosing_);
   }

@@ -29,7 +29,7 @@ TEST_F(StagedPacking, ArraysThatAreLiveTogetherLieApartAndAligned) {
   EXPECT_EQ(offset_of(h), 0);
   EXPECT_EQ(offset_of(g), 256);
   EXPECT_EQ(offset_of(f), 256 + 48);
-  EXPECT_EQ(total(), 256 + 48 + 33);
+  EXPECT_EQ(total(), 256 + 48 + 36);
   EXPECT_TRUE(holds(out.realize({40}, gpu), [](int i, int) { return i * 7 + 5; }));
 }
 
