@@ -49,6 +49,7 @@ struct DraftStage {
   Freedom freedom = Freedom::InOrder;
   /// Whether it stores at its Vars in every dimension.
   bool stores_at_vars = true;
+  bool has_inline_reduction = false;
 };
 
 struct DraftFunc {

@@ -216,8 +216,8 @@ private:
       definition.is_pure.push_back(left[d].kind == Term::Kind::Name && left[d].name == std::string(1, "xyz"[d]));
       require(definition.before || definition.is_pure.back(), left);
     }
-    for (size_t i = 0; i < values.size(); i++) {
-      const Formula &value = definition.values.emplace_back(formula(values[i]));
+    for (const Term &element : values) {
+      const Formula &value = definition.values.emplace_back(formula(element));
       if (!definition.before) {
         func.types.push_back(shared_type(value, {}, right));
       }

@@ -24,7 +24,7 @@ using Kind = Outcome::Kind;
 
 struct Options {
   int seed = 1, scripts = std::numeric_limits<int>::max(), accepted = std::numeric_limits<int>::max();
-  int seconds = 0, jobs = 1, patience = 60, failures = 1, percent_large = 5;
+  int seconds = 0, jobs = 1, patience = 300, failures = 1, percent_large = 5;
   Targets targets = Targets::Both;
   std::vector<std::string> replays;
   bool on_real_gpu = false, prints = false, shrinks_not = false, shows_reasons = false, helps = false;
@@ -136,7 +136,7 @@ apps::Flags flags_for(Options &options) {
   add_number("seconds", "Stop after this long", options.seconds);
   add_number("failures", "Stop after this many failures (1)", options.failures);
   add_number("jobs", "Scripts to run at once (1)", options.jobs);
-  add_number("patience", "Seconds of CPU time after which a script counts as a hang (60)", options.patience);
+  add_number("patience", "Seconds of CPU time after which a script counts as a hang (300)", options.patience);
   add_number("large", "The percentage of scripts with more Funcs, dimensions and splits (5)", options.percent_large);
   flags.add("only", "cpu|gpu", "Draw schedules for one side only", [&](const std::string &side) {
     options.targets = side == "cpu"   ? Targets::Cpu

@@ -1,4 +1,4 @@
-"""Checks the schedule fuzzer itself: plants one bug at a time in a copy of the compiler, which the fuzzer must catch."""
+"""Checks the schedule fuzzer: plants one bug at a time in a copy of the compiler, which the fuzzer must catch."""
 
 import argparse
 import os

@@ -177,6 +177,7 @@ private:
     if (type->bits == 16 || !draft_.chance(8)) {
       return ValueDrawer(draft_, stage, sources()).value(type, draft_.pick({0, 1, 1, draft_.is_large ? 2 : 1}));
     }
+    stage.has_inline_reduction = true;
     DraftStage inner{stage.loops};
     const std::string domain = add_domain(inner, 1, 5);
     const DrawnValue term = ValueDrawer(draft_, inner, sources()).value(type, 1);

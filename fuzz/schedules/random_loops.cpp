@@ -37,7 +37,7 @@ DraftLoop &LoopDrawer::loop_named(const std::string &name) {
   return *std::ranges::find(loops_, name, &DraftLoop::name);
 }
 
-std::string LoopDrawer::split(std::string name, int factor) {
+std::string LoopDrawer::split(const std::string &name, int factor) {
   DraftLoop &outer = loop_named(name);
   const DraftLoop inner{draft_.fresh(outer.is_reduction ? "ri" : "v"), factor, outer.is_reduction, Kind::Serial,
                         outer.is_fused};

@@ -38,7 +38,7 @@ private:
   }
 
   /// Returns the inner loop's name. A factor of 0 is a Param.
-  std::string split(std::string name, int factor);
+  std::string split(const std::string &name, int factor);
   void reshape(int steps);
   void reorder(const std::vector<DraftLoop> &order);
   void mark(DraftLoop &loop, Kind kind);

@@ -158,7 +158,7 @@ private:
       if (kind == LoopKind::Vectorized && !draft_.chance(25)) {
         break;
       }
-      if (!(parts_axes && kind == LoopKind::Block) && repeats_at(demand, depth) * cost <= 250 &&
+      if (!(parts_axes && kind == LoopKind::Block) && repeats_at(demand, depth) * cost <= 150 &&
           copies_made_by(nest) <= 4) {
         const bool is_shared = has_kind(nest, LoopKind::Block) && !has_kind(nest, LoopKind::Thread);
         depths.insert(depths.end(), parts_axes ? 1 : is_shared ? 4 : 2, depth);
@@ -175,7 +175,7 @@ private:
       for (const DraftLoop &loop : stage.loops) {
         iterations *= !loop.is_reduction ? 1 : loop.extent > 0 ? loop.extent : 5;
       }
-      cost += iterations;
+      cost += iterations * (stage.has_inline_reduction ? 5 : 1);
     }
     return cost;
   }
