@@ -75,7 +75,7 @@ public:
   explicit Draft(uint64_t seed) : engine_(seed) {}
 
   int between(int least, int greatest) { return least + static_cast<int>(engine_() % (greatest - least + 1)); }
-  bool chance(int percent) { return between(0, 99) < percent; }
+  bool chance(int percent) { return between(0, 99) < (is_bold && percent <= 15 ? 3 * percent : percent); }
   template <class Item>
   Item pick(std::initializer_list<Item> items) {
     return items.begin()[engine_() % items.size()];
@@ -100,6 +100,8 @@ public:
   bool uses_gpu = false;
   /// Most scripts are small. They find most faults, and LLVM takes a fraction of the time over them.
   bool is_large = false;
+  /// Makes rare choices commoner, so that they meet in one script.
+  bool is_bold = false;
   /// Whether every buffer is laid out for wide copies.
   bool is_aligned = false;
 

@@ -54,19 +54,34 @@ BUGS = {
 }
 
 
+def build(tree: Path) -> None:
+    subprocess.run([tree / "dev", "build", "fuzz_schedules"], check=True, stdout=subprocess.DEVNULL)
+
+
+def first_failure(tree: Path, *options: str) -> str:
+    command = [str(tree / "build/bin/fuzz_schedules"), *options]
+    report = subprocess.run(command, check=False, capture_output=True, text=True).stdout
+    failure = re.search(r"^# FAILED: .*?\n\n", report, re.DOTALL | re.MULTILINE)
+    return failure[0] if failure else ""
+
+
 def is_caught(bug: Bug, tree: Path, scripts: int) -> bool:
     source = tree / bug.file
     original = source.read_text()
     if original.count(bug.right) != 1:
         sys.exit(f"{bug.file} no longer has `{bug.right}` once. Update {Path(__file__).name}.")
     source.write_text(original.replace(bug.right, bug.wrong))
-    subprocess.run([tree / "dev", "build", "fuzz_schedules"], check=True, stdout=subprocess.DEVNULL)
+    build(tree)
+    failure = first_failure(tree, "--only", "gpu", "--scripts", str(scripts))
+    print(failure or f"Not caught in {scripts} scripts.", flush=True)
+
     source.write_text(original)
-    command = [str(tree / "build/bin/fuzz_schedules"), "--only", "gpu", "--scripts", str(scripts)]
-    report = subprocess.run(command, check=False, capture_output=True, text=True).stdout
-    failure = re.search(r"^# FAILED: .*?\n\n", report, re.DOTALL | re.MULTILINE)
-    print(failure[0] if failure else f"NOT CAUGHT in {scripts} scripts\n", end="", flush=True)
-    return failure is not None
+    build(tree)
+    script = tree / "failure.txt"
+    script.write_text(failure)
+    if failure and first_failure(tree, "--no-shrink", "--replay", str(script)):
+        sys.exit("That script fails without the planted bug too. Mend its cause first.")
+    return bool(failure)
 
 
 def main() -> int:

@@ -49,7 +49,9 @@ void draw_pipeline(Draft &draft) {
   }
   draw_algorithm(draft);
   draw_layouts(draft);
+  draft.is_bold = draft.chance(40);
   draw_schedule(draft);
+  draft.is_bold = false;
   if (draft.uses_gpu && draft.chance(50)) {
     draft.say("placement(", draft.pick({"FirstCome", "LargestFirst", "SmallestFirst", "ProfileGuided", "Custom"}), ")");
   }

@@ -15,6 +15,7 @@
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include "codegen/lone_lane_stores.h"
 #include "codegen/long_functions.h"
 #include "ir/support.h"
 
@@ -199,6 +200,7 @@ std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
   } else {
     spare_long_glue(module);
     optimize(module, *machine_, host_passes);
+    scalarize_lone_lane_stores(module);
     const size_t longest = longest_block(module);
     // The usual register allocator is quadratic too, and straight-line code this long waits on the decoder anyway.
     if (constexpr size_t longest_optimized = 16384; longest > longest_optimized) {

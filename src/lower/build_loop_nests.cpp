@@ -193,13 +193,13 @@ private:
     }
   }
 
-  /// A ring or a task runs a stage as one piece, with all of its specializations.
+  /// A kernel, a ring or a task runs a stage as one piece, with all of its specializations.
   Stmt build_whole_stage(StageId id, const Window &window, const Site &site) {
     const Function &function = program_.functions[id.function];
     const FunctionSchedule &schedule = function.schedule;
     Stmt body = build_stage(id, with_guarded_tails(function, function.stages[id.stage], window), window, site);
     bool on_host = site.kernel_entry == nullptr, has_ring = schedule.ring_slots > 1;
-    if (!(has_ring || (schedule.async && on_host)) || (!on_host && body.kind() == StmtKind::Produce)) {
+    if (on_host ? !has_ring && !schedule.async : body.kind() == StmtKind::Produce) {
       return body;
     }
     return Produce{.name = stage_name(function, id.stage),
