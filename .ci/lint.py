@@ -107,7 +107,7 @@ class Tidy:
         """A source that another includes, as in a unity build, is checked as part of that one."""
         unit_of = {source: unit for unit in self.commands if unit.exists() for source in with_includes(unit)}
         sources = [source.resolve() for source in sources]
-        # Such as the outside project of test/package, whose headers exist only in its own build.
+        # Such as the image codecs, where libpng is missing.
         if unbuilt := [source.relative_to(ROOT) for source in sources if source not in unit_of]:
             print(f"{CLANG_TIDY}: skipping what this build does not compile:", *unbuilt, flush=True)
         units = {unit_of[source]: source for source in sources if source in unit_of}

@@ -123,6 +123,11 @@ if(SYLVITE_BUILD_APPS)
   endif()
 endif()
 
+# The tests below build it as an outside project. Here it is only for clang-tidy, which needs its generated headers.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_subdirectory(package/consumer EXCLUDE_FROM_ALL)
+add_custom_target(sylvite_lint_headers DEPENDS scale differences scale_static differences_static brighten brighten_gpu)
+
 set(package_modes fetched)
 if(SYLVITE_INSTALL)
   list(APPEND package_modes installed)

@@ -6,7 +6,7 @@ if(SYLVITE_GIT_URL)
   include(FetchContent)
   FetchContent_Declare(sylvite GIT_REPOSITORY ${SYLVITE_GIT_URL} GIT_TAG main)
   FetchContent_MakeAvailable(sylvite)
-else()
+elseif(NOT TARGET sylvite::sylvite)
   find_package(sylvite 0.1 REQUIRED)
 endif()
 
