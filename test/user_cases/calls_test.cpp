@@ -155,7 +155,8 @@ TEST_F(Calls, KeepTheirOrderOnANonBlockingStream) {
 
 TEST_F(Calls, FromEightThreadsOfAFreshProcessGetTheirOwnAnswers) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(std::exit(eight_threads_agree() ? 0 : 1), testing::ExitedWithCode(0), "");
+  // The fixture is still alive. At std::exit, LeakSanitizer would miss what only its compiled code points to.
+  EXPECT_EXIT(std::_Exit(eight_threads_agree() ? 0 : 1), testing::ExitedWithCode(0), "");
 }
 
 } // namespace
