@@ -37,8 +37,7 @@ std::string shrunk(const std::string &script, const Outcome &failure, Worker &wo
   }
   return to_text(shrink(parse_script(script), [&](const Script &candidate) {
     const Outcome outcome = worker.run(to_text(candidate));
-    return outcome.kind == Kind::Failed &&
-           gist_of(outcome.message).substr(0, 24) == gist_of(failure.message).substr(0, 24);
+    return outcome.kind == Kind::Failed && gist_of(outcome.message) == gist_of(failure.message);
   }));
 }
 

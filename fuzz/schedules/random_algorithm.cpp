@@ -274,6 +274,10 @@ private:
     if (op == " * 3 + " && stage.freedom != Freedom::Independent) {
       stage.freedom = Freedom::InOrder;
     }
+    if (draft_.chance(10)) {
+      return text("select(", ValueDrawer(draft_, stage, sources()).condition(), ", ", old, op, term.text, ", ", old,
+                  ")");
+    }
     return old + op + term.text;
   }
 

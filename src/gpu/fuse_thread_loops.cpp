@@ -123,6 +123,14 @@ private:
     if (produce.arrays[0]->memory == MemoryType::Register) {
       user_error(produce.name, " is stored in Register, which gpu_copy cannot fill. Store it in GPUShared.");
     }
+    if (is_cooperative(produce.body)) {
+      user_error(produce.name,
+                 " has gpu_copy, so each thread computes the Funcs that it reads for itself, but one of them ",
+                 "has thread loops or gpu_copy. Compute that one outside ", produce.name, ", or remove those.");
+    }
+    threads.replicates = true;
+    produce.body = place_private_storage(produce.body, threads);
+    threads.replicates = false;
     Numbering team;
     size_t axis = 0;
     for (; axis < 3 && !threads.is_bound[axis]; axis++) {

@@ -171,6 +171,8 @@ private:
       } else if (reader < stmts.size() && !is_updated && !lets_stores_trail && can_run_ahead(*produce, steps)) {
         add_to_fill(fills[is_read_late ? stmts.size() : reader], steps, slots, *produce);
         stmts[i] = {};
+      } else if (contains(stmts[i], StmtKind::AsyncCopy)) {
+        stmts[i] = block({stmts[i], Commit{}});
       }
     }
     if (advance.arrays.empty()) {

@@ -409,7 +409,9 @@ private:
         const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
         return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer_);
       };
-      if (source->kernel_entry != nullptr && has_fixed_bounds(program_.functions[element.function])) {
+      // A stage covers its own reads, and those of an atomic update must stay the same as its target.
+      if (source->kernel_entry != nullptr && element.function != nest.function &&
+          has_fixed_bounds(program_.functions[element.function])) {
         placed = within(*site.kernel_entry, placed);
       }
       bool covers_tile = source->kernel_entry != nullptr && source->depth >= own.computed_at->depth;
