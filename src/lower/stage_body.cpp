@@ -59,12 +59,12 @@ Stmt make_stores(const std::vector<ArrayRef> &arrays, const std::vector<Expr> &c
       return std::ranges::find(arrays, read.array()) != arrays.end();
     });
   };
+  auto bound = [&](const Expr &e) {
+    return lets.emplace_back(symbols.variable(arrays[0]->name + ".next", e.type()), e).first;
+  };
   // One element's store must not change what the next one computes. Atomic elements are independent of each other.
   auto pinned = [&](const Expr &e) {
-    if (values.size() == 1 || atomic || !(e->has_effects || reads_own(e))) {
-      return e;
-    }
-    return lets.emplace_back(symbols.variable(arrays[0]->name + ".next", e.type()), e).first;
+    return values.size() == 1 || atomic || !(e->has_effects || reads_own(e)) ? e : bound(e);
   };
 
   ExprMap<PartialValue> done;
@@ -84,13 +84,21 @@ Stmt make_stores(const std::vector<ArrayRef> &arrays, const std::vector<Expr> &c
     std::vector<Expr> targets;
     targets.reserve(point.size());
     for (const Expr &coordinate : point) {
-      targets.push_back(reads_own(coordinate) ? pinned(coordinate) : coordinate);
+      // An atomic's old value is known by being equal to its target, so no pass may get two copies of a read in it.
+      const bool is_shared = atomic && coordinate->reads_memory;
+      targets.push_back(is_shared ? bound(coordinate) : reads_own(coordinate) ? pinned(coordinate) : coordinate);
     }
+    auto at_target = [&](const Expr &read) {
+      const bool is_old_value =
+          std::ranges::count(arrays, read.array()) > 0 && std::ranges::equal(indices_of(read), point);
+      return is_old_value ? with_indices(read, targets) : read;
+    };
     for (size_t i = 0; i < arrays.size(); i++) {
       PartialValue part = split_undefined(values[first_value + i], done);
       if (part.value.defined()) {
         Expr condition = pinned(point_is_defined && part.is_defined);
-        stores.push_back(guarded(condition, Store{load(arrays[i], targets), pinned(part.value), atomic}));
+        Expr value = atomic ? rewrite(part.value, Op::Load, at_target) : pinned(part.value);
+        stores.push_back(guarded(condition, Store{load(arrays[i], targets), value, atomic}));
       } else {
         stores.emplace_back(Evaluate{address(arrays[i], point)});
       }
