@@ -47,8 +47,8 @@ BUGS = {
     ),
     "constants": Bug(
         "src/gpu/pack_constants.cpp",
-        "group.slot = static_cast<int>(bank_.slots.size());",
-        "group.slot = static_cast<int>(bank_.slots.size() / 2 * 2);",
+        "place.slot = group.slot;",
+        "place.slot = group.slot > 0 ? group.slot / 2 * 2 : group.slot;",
         "Every second table gets the slot of the one before it.",
     ),
 }
