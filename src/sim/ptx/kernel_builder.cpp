@@ -106,6 +106,8 @@ void KernelBuilder::build_body(const Unit &unit, const Function &function, Scope
         unit.reject(statement.line, text("label ", quote(statement.name), " is defined more than once"));
       }
       break;
+    case Statement::BranchTargets:
+      break;
     case Statement::Instruction:
       build_instruction(statement);
       break;
@@ -265,6 +267,8 @@ void KernelBuilder::build_instruction(const Statement &statement) {
   name.remove_suffix(name.ends_with(".uni") ? 4 : 0);
   if (name == "bra") {
     build_branch(statement);
+  } else if (name == "brx.idx") {
+    build_indexed_branch(statement);
   } else if (name == "call") {
     build_call(statement);
   } else if (name == "ret" || name == "exit") {
@@ -282,6 +286,32 @@ void KernelBuilder::build_branch(const Statement &statement) {
   }
   const uint32_t branch = emit_jump(start_instruction(statement));
   frames_.back().scopes.back().unresolved_branches.emplace_back(branch, statement.operands[0].name);
+}
+
+/// As a comparison and a branch for each target, and a trap for an index past them.
+void KernelBuilder::build_indexed_branch(const Statement &statement) {
+  const std::vector<Statement> &body = frames_.back().function->body;
+  const auto targets = std::find_if(body.begin(), body.end(), [&](const Statement &list) {
+    return list.kind == Statement::BranchTargets && statement.operands.size() == 2 &&
+           list.name == statement.operands[1].name;
+  });
+  if (targets == body.end() || !statement.guard.empty()) {
+    unit().reject(statement.line, "the simulator runs brx.idx unguarded, with an index and a .branchtargets list");
+  }
+  // No PTX name has a space.
+  constexpr std::string_view is_chosen = "% is chosen";
+  frames_.back().scopes.back().names[is_chosen] = new_register(predicate_type);
+  auto build = [&](std::string_view opcode, std::string_view guard, std::vector<Operand> operands) {
+    build_instruction({Statement::Instruction, false, statement.line, opcode, guard, std::move(operands), nullptr});
+  };
+  for (uint64_t index = 0; index < targets->operands.size(); index++) {
+    build("setp.eq.u32", {},
+          {{Operand::Name, false, false, is_chosen, 0, {}},
+           statement.operands[0],
+           {Operand::Integer, false, false, {}, index, {}}});
+    build("bra", is_chosen, {targets->operands[index]});
+  }
+  build("trap", {}, {});
 }
 
 void KernelBuilder::bind_arguments(const std::vector<Variable> &formals, const Operand *actuals, int line,

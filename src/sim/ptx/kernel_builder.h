@@ -57,6 +57,7 @@ private:
   void build_instruction(const Statement &statement);
   void build_branch(const Statement &statement);
   void build_vprintf(const Statement &statement);
+  void build_indexed_branch(const Statement &statement);
   void build_call(const Statement &statement);
   void bind_arguments(const std::vector<Variable> &formals, const Operand *actuals, int line, Scope &into);
 

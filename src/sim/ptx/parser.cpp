@@ -349,8 +349,9 @@ private:
     }
     statement.name = parse_name();
     if (statement.guard.empty() && accept(":")) {
-      statement.kind = Statement::Label;
-    } else {
+      statement.kind = accept(".branchtargets") ? Statement::BranchTargets : Statement::Label;
+    }
+    if (statement.kind != Statement::Label) {
       statement.operands = parse_operands(";", 0);
     }
   }

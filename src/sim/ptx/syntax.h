@@ -46,7 +46,7 @@ struct Variable {
 };
 
 struct Statement {
-  enum Kind : uint8_t { Instruction, Label, OpenScope, CloseScope, Declaration };
+  enum Kind : uint8_t { Instruction, Label, BranchTargets, OpenScope, CloseScope, Declaration };
 
   Kind kind = Instruction;
   bool guard_negated = false;
