@@ -80,7 +80,7 @@ Value fit(const ValueType &type, Value exact) {
     return type.wrapped(exact);
   }
   if (exact < type.least() || exact > type.greatest()) {
-    throw Invalid(text("A value does not fit in ", type.name));
+    throw Invalid(concat("A value does not fit in ", type.name));
   }
   return exact;
 }
@@ -94,7 +94,7 @@ Value convert(const ValueType &from, const ValueType &to, Value value) {
     return value != 0;
   }
   if ((from.is_float() || to.is_float()) && (value < to.least() || value > to.greatest())) {
-    throw Invalid(text("A value cannot be converted to ", to.name));
+    throw Invalid(concat("A value cannot be converted to ", to.name));
   }
   return to.is_float() ? value : to.wrapped(value);
 }

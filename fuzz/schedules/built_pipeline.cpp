@@ -47,7 +47,7 @@ Box box_of(const Term &term, size_t first) {
   for (size_t i = first; i < term.parts.size(); i += 2) {
     box.push_back({term[i].as_number(), term[i + 1].as_number()});
     if (box.back().extent < 0 || box.size() > most_dimensions) {
-      throw Invalid(text(term, " is not a region"));
+      throw Invalid(concat(term, " is not a region"));
     }
   }
   return box;
@@ -137,7 +137,7 @@ void BuiltPipeline::configure(const Term &setting) {
       };
     }
   } else {
-    throw Invalid(text("Unknown statement ", setting));
+    throw Invalid(concat("Unknown statement ", setting));
   }
 }
 

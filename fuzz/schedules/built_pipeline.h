@@ -67,7 +67,7 @@ template <class Enum>
 Enum enumerator(const Term &term, const std::vector<std::string> &names) {
   auto found = std::ranges::find(names, term.name);
   if (found == names.end()) {
-    throw Invalid(text(term, " is not one of ", with_commas(names)));
+    throw Invalid(concat(term, " is not one of ", join(names)));
   }
   return static_cast<Enum>(found - names.begin());
 }

@@ -49,7 +49,7 @@ void BuiltPipeline::schedule(const Term &statement) {
                schedule_stage(stage_of(subject), statement);
   }
   if (!is_known) {
-    throw Invalid(text("Unknown directive ", statement));
+    throw Invalid(concat("Unknown directive ", statement));
   }
 }
 
@@ -156,7 +156,7 @@ Stage BuiltPipeline::stage_of(const Term &term) {
 VarOrRVar BuiltPipeline::loop_of(const Term &owner, const Term &loop) {
   const std::string &name = loop.name;
   if (loop.kind != Term::Kind::Name) {
-    throw Invalid(text(loop, " is not a loop"));
+    throw Invalid(concat(loop, " is not a loop"));
   }
   if (name.starts_with('r')) {
     return rvars_.contains(name) ? rvars_[name] : RVar(name);

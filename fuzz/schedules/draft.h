@@ -87,10 +87,10 @@ public:
 
   template <class... Parts>
   void say(const Parts &...parts) {
-    script += text(parts..., '\n');
+    script += concat(parts..., '\n');
   }
   /// A name that nothing has yet.
-  std::string fresh(const std::string &prefix) { return text(prefix, names_++); }
+  std::string fresh(const std::string &prefix) { return concat(prefix, names_++); }
 
   DraftFunc &func(const std::string &name) { return *std::ranges::find(funcs, name, &DraftFunc::name); }
 

@@ -118,7 +118,7 @@ bool contains(const Box &box, const Point &point) {
 
 void require(bool holds, const Term &term) {
   if (!holds) {
-    throw Invalid(text("The evaluator cannot read ", term));
+    throw Invalid(concat("The evaluator cannot read ", term));
   }
 }
 

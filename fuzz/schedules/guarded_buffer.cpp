@@ -145,7 +145,7 @@ std::string GuardedBuffer::difference_from(const std::function<Value(const Point
   for_each_element([&](const Point &point, uint8_t *address) {
     const long double got = read_value(type_, address), expected = static_cast<long double>(expected_at(point));
     if (got != expected && difference.empty()) {
-      difference = text("is ", got, " at (", point[0], ", ", point[1], ", ", point[2], "), and should be ", expected);
+      difference = concat("is ", got, " at (", point[0], ", ", point[1], ", ", point[2], "), and should be ", expected);
     }
     std::memset(address, garbage, type_->bits / 8);
   });

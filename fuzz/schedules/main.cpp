@@ -56,7 +56,7 @@ std::string failure_report(const std::string &source, const std::string &script,
 /// A script must be right, or refused with the text that follows `# refused: ` in it.
 bool replay(const std::filesystem::path &path, Worker &worker, const Options &options) {
   std::ifstream file(path);
-  const std::string script = file ? text(file.rdbuf()) : throw apps::UsageError("Cannot read " + path.string());
+  const std::string script = file ? concat(file.rdbuf()) : throw apps::UsageError("Cannot read " + path.string());
   const std::string mark = "# refused: ";
   const size_t start = script.find(mark);
   const std::string refusal = start == std::string::npos
@@ -105,10 +105,11 @@ bool search(const Options &options) {
       const Outcome outcome = worker.run(script);
       const int64_t milliseconds = (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1);
       const std::string report =
-          outcome.kind == Kind::Failed ? failure_report(text("seed ", seed), script, outcome, worker, options)
-          : options.prints ? text("# seed ", seed, ", ", milliseconds,
-                                  " ms: ", outcome.kind == Kind::Right ? "right" : outcome.message, "\n", script, "\n")
-                           : "";
+          outcome.kind == Kind::Failed ? failure_report(concat("seed ", seed), script, outcome, worker, options)
+          : options.prints
+              ? concat("# seed ", seed, ", ", milliseconds,
+                       " ms: ", outcome.kind == Kind::Right ? "right" : outcome.message, "\n", script, "\n")
+              : "";
       lock.lock();
       std::cout << report << std::flush;
       tally.add(script, outcome);

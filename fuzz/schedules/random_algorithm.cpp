@@ -45,7 +45,7 @@ private:
       draft_.say(image.name, " = image(", image.types[0]->name, ", ", image.dimensions, ")");
       draft_.funcs.push_back(image);
       if (draft_.chance(draft_.uses_gpu ? 50 : 10)) {
-        add_copy(image, text(image.name, "(", with_commas(vars(image.dimensions)), ")"));
+        add_copy(image, concat(image.name, "(", join(vars(image.dimensions)), ")"));
       } else {
         unread_.push_back(image.name);
       }
@@ -64,7 +64,7 @@ private:
   void declare_fixed(const DraftFunc &input) {
     std::string bounds;
     for (const Span &span : input.bounds) {
-      bounds += text(", ", span.min, ", ", span.extent);
+      bounds += concat(", ", span.min, ", ", span.extent);
     }
     draft_.say(input.name, input.is_compiled_in ? " = buffer(" : " = image(", input.types[0]->name, bounds, ")");
     draft_.funcs.push_back(input);
@@ -92,7 +92,7 @@ private:
   void add_copy(const DraftFunc &source, const std::string &value) {
     DraftFunc &copy = add_view(source, draft_.fresh("f"));
     copy.is_copy = true;
-    draft_.say(copy.name, "(", with_commas(vars(copy.dimensions)), ") = ", value);
+    draft_.say(copy.name, "(", join(vars(copy.dimensions)), ") = ", value);
   }
 
   void add_boundary(const DraftFunc &source, const std::string &bounds) {
@@ -129,9 +129,9 @@ private:
 
   void add_stage(DraftFunc &func, const DraftStage &stage, const std::vector<std::string> &coordinates,
                  const std::vector<std::string> &values) {
-    draft_.say(func.name, "(", with_commas(coordinates),
-               ") = ", values.size() > 1 ? text("tuple(", with_commas(values), ")") : values[0]);
-    const std::string definition = with_commas(coordinates) + with_commas(values);
+    draft_.say(func.name, "(", join(coordinates),
+               ") = ", values.size() > 1 ? concat("tuple(", join(values), ")") : values[0]);
+    const std::string definition = join(coordinates) + join(values);
     const bool has_domain =
         !stage.loops.empty() &&
         definition.find(stage.loops[0].name.substr(0, stage.loops[0].name.size() - 1)) != std::string::npos;
@@ -156,7 +156,7 @@ private:
     std::vector<std::string> values;
     for (TypeRef type : func.types) {
       const DrawnValue value = updates > 0 && draft_.chance(60)
-                                   ? DrawnValue{text(type->name, "(", draft_.between(0, 2), ")"), 2}
+                                   ? DrawnValue{concat(type->name, "(", draft_.between(0, 2), ")"), 2}
                                    : pure_value(stage, type);
       values.push_back(value.text);
       func.magnitudes.push_back(value.magnitude);
@@ -168,7 +168,7 @@ private:
     draft_.funcs.push_back(func);
     unread_.push_back(func.name);
     if (!is_last && func.types.size() == 1 && func.dimensions > 0 && draft_.chance(6)) {
-      add_boundary(func, text(", ", draft_.between(-2, 2), ", ", draft_.between(2, 14)));
+      add_boundary(func, concat(", ", draft_.between(-2, 2), ", ", draft_.between(2, 14)));
     }
     readable_.push_back(draft_.funcs.back().name);
   }
@@ -182,7 +182,7 @@ private:
     const std::string domain = add_domain(inner, 1, 5);
     const DrawnValue term = ValueDrawer(draft_, inner, sources()).value(type, 1);
     stage.reads.insert(stage.reads.end(), inner.reads.begin(), inner.reads.end());
-    return {text(type->wraps() && draft_.chance(30) ? "maximum(" : "sum(", domain, ", ", term.text, ")"),
+    return {concat(type->wraps() && draft_.chance(30) ? "maximum(" : "sum(", domain, ", ", term.text, ")"),
             term.magnitude * 8};
   }
 
@@ -192,11 +192,11 @@ private:
     std::vector<std::string> bounds;
     for (int d = 0; d < dimensions; d++) {
       const int extent = draft_.chance(15) ? 0 : draft_.between(1, longest);
-      bounds.push_back(text(draft_.pick({"0", "0", "0", "-1", "1", "-3", "p0"}), ", ",
-                            extent > 0 ? text(extent) : draft_.pick({"p0", "p0 + 2"})));
+      bounds.push_back(concat(draft_.pick({"0", "0", "0", "-1", "1", "-3", "p0"}), ", ",
+                              extent > 0 ? concat(extent) : draft_.pick({"p0", "p0 + 2"})));
       stage.loops.insert(stage.loops.begin() + d, {name + var_name(d), extent, true});
     }
-    draft_.say(name, " = rdom(", with_commas(bounds), ")");
+    draft_.say(name, " = rdom(", join(bounds), ")");
     return name;
   }
 
@@ -207,7 +207,7 @@ private:
   }
 
   static std::string own_value(const DraftFunc &func, const std::vector<std::string> &coordinates, size_t element) {
-    return text(func.name, "(", with_commas(coordinates), ")", func.types.size() > 1 ? text("[", element, "]") : "");
+    return concat(func.name, "(", join(coordinates), ")", func.types.size() > 1 ? concat("[", element, "]") : "");
   }
 
   /// An argmax.
@@ -217,10 +217,10 @@ private:
     maybe_restrict(stage, domain);
     const std::vector<std::string> at = vars(func.dimensions);
     const DrawnValue value = ValueDrawer(draft_, stage, sources()).value(func.types[0], 1);
-    const std::string is_better = text("select(", value.text, " > ", own_value(func, at, 0), ", ");
+    const std::string is_better = concat("select(", value.text, " > ", own_value(func, at, 0), ", ");
     add_stage(func, stage, at,
-              {text(is_better, value.text, ", ", own_value(func, at, 0), ")"),
-               text(is_better, domain, "x, ", own_value(func, at, 1), ")")});
+              {concat(is_better, value.text, ", ", own_value(func, at, 0), ")"),
+               concat(is_better, domain, "x, ", own_value(func, at, 1), ")")});
     func.magnitudes = {std::max(func.magnitudes[0], value.magnitude), func.magnitudes[1] + 20};
   }
 
@@ -243,10 +243,10 @@ private:
     }
     if (shape == Scatter) {
       at[moved] = draft_.chance(75) ? ValueDrawer(draft_, stage, sources()).bin(draft_.between(1, 12))
-                                    : text(domain, draft_.pick({"x / 2", "x % 3"}));
+                                    : concat(domain, draft_.pick({"x / 2", "x % 3"}));
     } else if (moved >= 0) {
-      at[moved] = shape == Slice ? text(draft_.between(0, 3))
-                                 : text(domain, shape == Overwrite && draft_.chance(30) ? "x * 2" : "x");
+      at[moved] = shape == Slice ? concat(draft_.between(0, 3))
+                                 : concat(domain, shape == Overwrite && draft_.chance(30) ? "x * 2" : "x");
     }
     std::vector<std::string> from = at;
     if (shape == Scan || shape == Slice) {
@@ -266,7 +266,7 @@ private:
     const DrawnValue term = ValueDrawer(draft_, stage, sources()).value(type, draft_.pick({0, 0, 0, 1}));
     if ((type->is_float() && type->bits == 16) || draft_.chance(12)) {
       func.magnitudes[element] = std::max(func.magnitudes[element], term.magnitude);
-      return text(draft_.pick({"min(", "max("}), old, ", ", term.text, ")");
+      return concat(draft_.pick({"min(", "max("}), old, ", ", term.text, ")");
     }
     func.magnitudes[element] += term.magnitude * 64;
     const std::string op = type->wraps() ? draft_.pick({" + ", " + ", " + ", " - ", " ^ ", " * 3 + "})
@@ -275,8 +275,8 @@ private:
       stage.freedom = Freedom::InOrder;
     }
     if (draft_.chance(10)) {
-      return text("select(", ValueDrawer(draft_, stage, sources()).condition(), ", ", old, op, term.text, ", ", old,
-                  ")");
+      return concat("select(", ValueDrawer(draft_, stage, sources()).condition(), ", ", old, op, term.text, ", ", old,
+                    ")");
     }
     return old + op + term.text;
   }

@@ -10,7 +10,7 @@ namespace {
 std::string names_of(const std::vector<DraftLoop> &loops) {
   std::vector<std::string> names(loops.size());
   std::ranges::transform(loops, names.begin(), &DraftLoop::name);
-  return with_commas(names);
+  return join(names);
 }
 
 } // namespace
@@ -18,7 +18,7 @@ std::string names_of(const std::vector<DraftLoop> &loops) {
 LoopDrawer::LoopDrawer(Draft &draft, const DraftFunc &func, size_t stage, const Site &site)
     : draft_(draft), stage_(func.stages[stage]), site_(site), is_update_(stage > 0),
       allows_atomic_(stage_.freedom == DraftStage::Freedom::Commutative && site.side != Site::Side::Thread),
-      owner_(is_update_ ? text(func.name, ".update(", stage - 1, ")") : func.name + ".pure()"),
+      owner_(is_update_ ? concat(func.name, ".update(", stage - 1, ")") : func.name + ".pure()"),
       subject_(is_update_ ? owner_ : func.name), loops_(stage_.loops) {}
 
 std::vector<DraftLoop> LoopDrawer::nest() const {
@@ -48,7 +48,7 @@ std::string LoopDrawer::split(const std::string &name, int factor) {
       : is_update_
           ? draft_.pick({"", "", guard, guard, guard, ", RoundUp", ", RoundUpAndBlend", ", ShiftInwardsAndBlend"})
           : draft_.pick({"", "", "", guard, guard, guard, ", RoundUp", ", ShiftInwards"});
-  say("split(", name, ", ", name, ", ", inner.name, ", ", factor > 0 ? text(factor) : "p0 + 1", tail, ")");
+  say("split(", name, ", ", name, ", ", inner.name, ", ", factor > 0 ? concat(factor) : "p0 + 1", tail, ")");
   outer.extent = factor > 0 ? (outer.extent + factor - 1) / factor : 0;
   loops_.insert(loops_.begin() + (&outer - loops_.data()), inner);
   return inner.name;
@@ -229,7 +229,7 @@ void LoopDrawer::specialize() {
     return;
   }
   const std::vector<DraftLoop> general = loops_;
-  subject_ += text(".specialize(p0", draft_.pick({" > 2", " == 3", " < 4", " % 2 == 1"}), ")");
+  subject_ += concat(".specialize(p0", draft_.pick({" > 2", " == 3", " < 4", " % 2 == 1"}), ")");
   mark(loop_named(split(loops_[0].name, draft_.pick({2, 3, 4}))), draft_.pick({Kind::Unrolled, Kind::Vectorized}));
   loops_ = general;
 }

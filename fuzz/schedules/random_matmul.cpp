@@ -35,7 +35,7 @@ private:
   std::string define_operand(Operand &operand, const std::string &var) {
     const std::string image = draft_.fresh("in");
     operand = {draft_.fresh("w"), (uses_tensor_cores_ && type_->bits != 16) ? draft_.chance(90) : draft_.chance(50)};
-    const std::string at = text("(x, y", batch_, ")");
+    const std::string at = concat("(x, y", batch_, ")");
     if (draft_.chance(25)) {
       draft_.say(image, " = image(", type_->name, ", 0, ", draft_.between(1, 70), ", 0, ", draft_.between(1, 70),
                  batch_.empty() ? ")" : ", 0, 2)");
@@ -46,8 +46,8 @@ private:
       draft_.say("slack(", image, ", ", draft_.pick({0, 0, 5}), ")");
     }
     draft_.say("layout(", image, draft_.chance(50) ? ", aligned)" : ", aligned, promised)");
-    return text(sum_type_, "(", operand.staged, "(", operand.is_dense_in_k ? "r0x, " + var : var + ", r0x", batch_,
-                "))");
+    return concat(sum_type_, "(", operand.staged, "(", operand.is_dense_in_k ? "r0x, " + var : var + ", r0x", batch_,
+                  "))");
   }
 
   void define() {
@@ -55,33 +55,33 @@ private:
     batch_ = draft_.chance(12) ? ", z" : "";
     const int depth = draft_.chance(4) ? 0 : draft_.between(1, uses_tensor_cores_ ? 90 : 45);
     draft_.say("p0 = param(i32, ", depth, ")");
-    draft_.say("r0 = rdom(", draft_.pick({0, 0, 0, 16, -32}), ", ", draft_.chance(70) ? "p0" : text(depth), ")");
+    draft_.say("r0 = rdom(", draft_.pick({0, 0, 0, 16, -32}), ", ", draft_.chance(70) ? "p0" : concat(depth), ")");
     std::string a = define_operand(operands_[0], "y"), b = define_operand(operands_[1], "x");
     if (!uses_tensor_cores_ && draft_.chance(25)) {
       a = "(" + a + " + 1)";
       b = "(" + b + " + 1)";
     }
-    const std::string at = text("(x, y", batch_, ")");
+    const std::string at = concat("(x, y", batch_, ")");
     draft_.say("sums", at, " = ", sum_type_, draft_.pick({"(0)", "(0)", "(3)", "((x + y) % 5)"}));
     draft_.say("sums", at, " = sums", at, " + ", draft_.chance(80) ? a + " * " + b : b + " * " + a);
     std::string value = "sums" + at;
     if (draft_.chance(40)) {
-      draft_.say("bias = image(", sum_type_, draft_.chance(50) ? ", 1)" : ", 2)");
-      const bool is_row = draft_.script.ends_with("1)\n");
-      value = text("max(", value, " + bias(", is_row ? draft_.pick({"x", "y"}) : "x, y", "), 0)");
+      const bool is_row = draft_.chance(50);
+      draft_.say("bias = image(", sum_type_, is_row ? ", 1)" : ", 2)");
+      value = concat("max(", value, " + bias(", is_row ? draft_.pick({"x", "y"}) : "x, y", "), 0)");
     }
-    result_type_ = type_named(sum_type_ == "f32" ? draft_.pick({"f32", "bf16", "f16"})
-                                                 : draft_.pick({sum_type_.c_str(), sum_type_.c_str(), "i32"}));
-    draft_.say("result", at, " = ", result_type_->name, "(", value, ")");
+    TypeRef result_type = type_named(sum_type_ == "f32" ? draft_.pick({"f32", "bf16", "f16"})
+                                                        : draft_.pick({sum_type_.c_str(), sum_type_.c_str(), "i32"}));
+    draft_.say("result", at, " = ", result_type->name, "(", value, ")");
     draft_.say("out", at, " = result", at);
     draft_.say("output(out)");
   }
 
   /// Tiles the output into xi and yi, and returns the loop whose iterations are the tiles.
   std::string tile_output() {
-    const char *tail = draft_.pick({"", "", "", ", GuardWithIf", ", RoundUp", ", ShiftInwards"});
-    draft_.say("out.split(x, x, xi, ", tile_width_, std::string(tail) == ", ShiftInwards" ? "" : tail, ")");
-    draft_.say("out.split(y, y, yi, ", tile_height_, std::string(tail) == ", ShiftInwards" ? "" : tail, ")");
+    const char *tail = draft_.pick({"", "", "", ", GuardWithIf", ", RoundUp", ""});
+    draft_.say("out.split(x, x, xi, ", tile_width_, tail, ")");
+    draft_.say("out.split(y, y, yi, ", tile_height_, tail, ")");
     draft_.say("out.reorder(xi, yi, x, y)");
     if (draft_.chance(70)) {
       draft_.say("out.gpu_blocks(x, y", batch_, ")");
@@ -196,7 +196,7 @@ private:
   }
 
   Draft &draft_;
-  TypeRef type_ = nullptr, result_type_ = nullptr;
+  TypeRef type_ = nullptr;
   std::string sum_type_, batch_;
   Operand operands_[2];
   bool uses_tensor_cores_ = false, uses_tma_ = false, stores_by_tma_ = false, is_interleaved_ = false;

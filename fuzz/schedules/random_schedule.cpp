@@ -49,7 +49,7 @@ public:
     for (size_t i = draft_.funcs.size(); i-- > 0;) {
       const DraftFunc &func = draft_.funcs[i];
       if (func.is_output) {
-        arrange(func, {}, {}, {{}, 1}, false);
+        arrange(func, {}, {}, 1, false);
       } else if (demands_.contains(func.name)) {
         func.is_input() ? place_input(func) : place(func, demands_[func.name]);
       }
@@ -59,7 +59,8 @@ public:
 private:
   /// Without its stage, a level stands for that loop in every stage.
   std::string level_text(const DraftLoop &loop) {
-    return text("(", draft_.chance(15) ? loop.owner.substr(0, loop.owner.find('.')) : loop.owner, ", ", loop.name, ")");
+    return concat("(", draft_.chance(15) ? loop.owner.substr(0, loop.owner.find('.')) : loop.owner, ", ", loop.name,
+                  ")");
   }
 
   /// Puts `in()` or `clone_in()` between a Func and one that it reads.
@@ -101,7 +102,7 @@ private:
     if (!is_associative || update.loops.empty() || !update.loops[0].is_reduction) {
       return;
     }
-    const std::string stage = text(func.name, ".update(", func.stages.size() - 2, ")");
+    const std::string stage = concat(func.name, ".update(", func.stages.size() - 2, ")");
     const int factor = draft_.between(2, 4);
     DraftLoop inner{draft_.fresh("ri"), factor, true}, outer = update.loops[0];
     draft_.say(stage, ".split(", outer.name, ", ", outer.name, ", ", inner.name, ", ", factor, ")");
@@ -196,7 +197,7 @@ private:
         draft_.say(func.name, ".store_in(Constant)");
       }
       shape_storage(func);
-      arrange(func, {}, {}, {{}, 1}, false);
+      arrange(func, {}, {}, 1, false);
       return;
     }
     const bool joins_previous = std::ranges::count(depths, previous_depth_) > 0 && draft_.chance(40);
@@ -237,7 +238,7 @@ private:
       shape_storage(func);
     }
     site.is_small = site.is_small && has_own_storage;
-    arrange(func, nest, site, {{}, repeats_at(demand, depth)}, memory == "Register");
+    arrange(func, nest, site, repeats_at(demand, depth), memory == "Register");
   }
 
   /// For a Func that is computed between the thread loops.
@@ -245,7 +246,7 @@ private:
     const bool shuffles = draft_.chance(50);
     draft_.say(func.name, ".store_in(", shuffles ? "Register" : draft_.pick({"Auto", "GPUShared", "Global"}), ")");
     for (size_t i = 0; i < func.stages.size(); i++) {
-      const std::string stage = i == 0 ? func.name : text(func.name, ".update(", i - 1, ")");
+      const std::string stage = i == 0 ? func.name : concat(func.name, ".update(", i - 1, ")");
       draft_.say(stage, shuffles ? ".gpu_lanes(x)" : ".gpu_threads(x)");
       for (int d = 1; d < func.dimensions && shuffles; d++) {
         draft_.say(stage, ".unroll(", var_name(d), ")");
@@ -368,14 +369,14 @@ private:
     }
   }
 
-  void arrange(const DraftFunc &func, const Nest &outside, const Site &site, const Demand &demand, bool in_registers) {
+  void arrange(const DraftFunc &func, const Nest &outside, const Site &site, int64_t repeats, bool in_registers) {
     for (size_t i = 0; i < func.stages.size(); i++) {
       LoopDrawer loops(draft_, func, i, site);
       in_registers ? loops.arrange_for_registers() : loops.arrange();
       const Nest own = loops.nest();
       Nest nest = outside;
       nest.insert(nest.end(), own.begin(), own.end());
-      note_reads(func.stages[i], nest, {}, demand.repeats);
+      note_reads(func.stages[i], nest, {}, repeats);
       if (draft_.uses_gpu || own.empty()) {
         continue;
       }

@@ -33,9 +33,9 @@ void draw_calls(Draft &draft) {
       const int min = draft.is_aligned && d == 0 ? draft.pick({0, 0, 16, -16})
                       : draft.chance(50)         ? 0
                                                  : draft.between(-9, 6);
-      spans[d] = text(min, ", ", extent);
+      spans[d] = concat(min, ", ", extent);
     }
-    draft.say("call(", with_commas(spans), ")");
+    draft.say("call(", join(spans), ")");
   }
 }
 

@@ -22,7 +22,7 @@ public:
     if (pipeline.options.placement.strategy != PlacementStrategy::ProfileGuided) {
       return;
     }
-    path_ = std::filesystem::temp_directory_path() / text("sylvite-fuzz-", getpid(), ".profile");
+    path_ = std::filesystem::temp_directory_path() / concat("sylvite-fuzz-", getpid(), ".profile");
     pipeline.options.placement.profile = path_;
     std::ofstream file(path_);
     file << "sylvite-profile 1\n";
@@ -61,7 +61,7 @@ Callable compile(BuiltPipeline &built) {
 }
 
 TypeRef value_type_of(Type type) {
-  return type_named(text(type.is_bfloat() ? "bf" : type.is_float() ? "f" : type.is_int() ? "i" : "u", type.bits()));
+  return type_named(concat(type.is_bfloat() ? "bf" : type.is_float() ? "f" : type.is_int() ? "i" : "u", type.bits()));
 }
 
 /// Whether the schedule or the GPU may refuse a call with this error, although the bounds query has been followed.
@@ -132,7 +132,7 @@ public:
         auto expected = [&](const Point &point) { return evaluator.value(port.name, port.element, point); };
         if (const std::string difference = port.input ? "" : memory[i].difference_from(expected); !difference.empty()) {
           return {Outcome::Kind::Failed,
-                  text("Wrong answer in call ", number_, ": ", port.name, '[', port.element, "] ", difference)};
+                  concat("Wrong answer in call ", number_, ": ", port.name, '[', port.element, "] ", difference)};
         }
       }
       return {};
@@ -238,7 +238,7 @@ Outcome run_calls(const Script &script) {
       outcome = OneCall(built, callable, number).check(evaluator);
     } catch (const RuntimeError &error) {
       outcome = {is_fair_refusal(error) ? Outcome::Kind::RefusedAtCall : Outcome::Kind::Failed,
-                 text("RuntimeError ", error.code(), ": ", error.what())};
+                 concat("RuntimeError ", error.code(), ": ", error.what())};
     }
     if (outcome.kind == Outcome::Kind::Failed) {
       return outcome;
@@ -263,9 +263,9 @@ Outcome run_script(const std::string &source) {
   } catch (const CompileError &error) {
     return {Outcome::Kind::Refused, error.what()};
   } catch (const InternalError &error) {
-    return {Outcome::Kind::Failed, text("InternalError: ", error.what())};
+    return {Outcome::Kind::Failed, concat("InternalError: ", error.what())};
   } catch (const std::exception &error) {
-    return {Outcome::Kind::Failed, text("Exception: ", error.what())};
+    return {Outcome::Kind::Failed, concat("Exception: ", error.what())};
   }
 }
 

@@ -42,7 +42,7 @@ public:
 private:
   void require(bool holds) const {
     if (!holds) {
-      throw Invalid(text("Cannot read column ", line_.size() - rest_.size() + 1, " of: ", line_));
+      throw Invalid(concat("Cannot read column ", line_.size() - rest_.size() + 1, " of: ", line_));
     }
   }
 
@@ -132,7 +132,7 @@ void print_term(std::ostream &stream, const Term &term, int least_precedence) {
     break;
   case Term::Kind::Call:
   case Term::Kind::Method:
-    stream << (is_method ? text(term[0], ".") : "") << term.name << '(';
+    stream << (is_method ? concat(term[0], ".") : "") << term.name << '(';
     for (size_t first = is_method, i = first; i < term.parts.size(); i++) {
       stream << (i > first ? ", " : "") << term[i];
     }
@@ -162,7 +162,7 @@ const Term &Term::operator[](size_t index) const {
 
 int Term::as_number() const {
   if (kind != Kind::Number) {
-    throw Invalid(text(*this, " is not a number"));
+    throw Invalid(concat(*this, " is not a number"));
   }
   return number;
 }
@@ -187,15 +187,7 @@ std::ostream &operator<<(std::ostream &stream, const Term &term) {
 std::string to_text(const Script &script) {
   std::string result;
   for (const Term &statement : script) {
-    result += text(statement, '\n');
-  }
-  return result;
-}
-
-std::string with_commas(const std::vector<std::string> &items) {
-  std::string result;
-  for (const std::string &item : items) {
-    result += (result.empty() ? "" : ", ") + item;
+    result += concat(statement, '\n');
   }
   return result;
 }

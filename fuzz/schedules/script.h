@@ -7,7 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "ir/support.h"
+
 namespace sylvite::fuzz {
+
+using ir::concat;
+using ir::join;
 
 /// The script is malformed, or computes something that the language leaves open. No fault of the compiler's.
 struct Invalid : std::runtime_error {
@@ -47,15 +52,6 @@ Script parse_script(const std::string &source);
 
 std::ostream &operator<<(std::ostream &stream, const Term &term);
 std::string to_text(const Script &script);
-
-template <class... Parts>
-std::string text(const Parts &...parts) {
-  std::ostringstream stream;
-  (stream << ... << parts);
-  return stream.str();
-}
-
-std::string with_commas(const std::vector<std::string> &items);
 
 /// Throws Invalid if the key is missing.
 template <class Map>

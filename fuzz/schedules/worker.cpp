@@ -83,14 +83,14 @@ Outcome Worker::run(const std::string &script) {
   for (int waited = 1; poll(&reply, 1, 1000) == 0; waited++) {
     if (cpu_seconds(process_) - start > patience_seconds_ || waited > 10 * patience_seconds_) {
       stop();
-      return {Outcome::Kind::Failed, text("Hang: no result after ", waited, " seconds")};
+      return {Outcome::Kind::Failed, concat("Hang: no result after ", waited, " seconds")};
     }
   }
   const std::string message = receive_message(socket_);
   if (message.empty()) {
     const int status = stop();
-    return {Outcome::Kind::Failed, WIFSIGNALED(status) ? text("Crash: ", strsignal(WTERMSIG(status)))
-                                                       : text("Crash: exit status ", WEXITSTATUS(status))};
+    return {Outcome::Kind::Failed, WIFSIGNALED(status) ? concat("Crash: ", strsignal(WTERMSIG(status)))
+                                                       : concat("Crash: exit status ", WEXITSTATUS(status))};
   }
   Outcome outcome{static_cast<Outcome::Kind>(message[0]), message.substr(1)};
   // A fault may have spoiled the heap or the CUDA context.
