@@ -20,9 +20,9 @@ add_test(NAME sylvite_parser_test COMMAND sylvite_parser_test --gtest_brief=1
 # The fuzzer has instrumented copies of the parsers, and takes the rest of the compiler from the ordinary library.
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   sylvite_glob(fuzzed ${source}/sim)
-  file(GLOB generators CONFIGURE_DEPENDS ${source}/compile/generator*.cpp)
-  list(APPEND fuzzed ${generators} ${source}/lang/target.cpp)
-  foreach(name IN ITEMS device_code linked_symbols module_flags placement_files cache/entry cache/folder)
+  file(GLOB generators CONFIGURE_DEPENDS ${source}/compile/aot/generator*.cpp)
+  list(APPEND fuzzed ${generators} ${source}/lang/program/target.cpp)
+  foreach(name IN ITEMS device_code linked_symbols aot/module_flags placement_files cache/entry cache/folder)
     list(APPEND fuzzed ${source}/compile/${name}.cpp)
   endforeach()
   sylvite_unite(fuzzed src)

@@ -2,7 +2,7 @@
 #include <charconv>
 #include <sstream>
 
-#include "compile/generator.h"
+#include "compile/aot/generator.h"
 #include "compile/targets.h"
 #include "parsers/parsers.h"
 

@@ -22,31 +22,31 @@ class Bug(NamedTuple):
 
 BUGS = {
     "bounds": Bug(
-        "src/lower/regions.cpp",
+        "src/lower/nest/regions.cpp",
         "Interval{r.min, r.min + r.extent - 1}",
         "Interval{r.min, max(r.min + r.extent - 2, r.min)}",
         "A producer's region leaves out the last step of a reduction.",
     ),
     "shared": Bug(
-        "src/gpu/pack_shared.cpp",
+        "src/gpu/layout/pack_shared.cpp",
         "first <= other.last && other.first <= last",
         "first < other.last && other.first < last",
         "Allocations share bytes although one is read while the other is first written.",
     ),
     "waits": Bug(
-        "src/gpu/hazards.cpp",
+        "src/gpu/sync/hazards.cpp",
         "stmts.emplace_back(Wait{queue, pending});",
         "stmts.emplace_back(Wait{queue, pending > 0 ? pending + 1 : 0});",
         "A ring's wait leaves one group too many in flight.",
     ),
     "barriers": Bug(
-        "src/gpu/elide_barriers.cpp",
+        "src/gpu/sync/elide_barriers.cpp",
         "found = known->second;",
         "found = known->second && timeline_.effect(collision.earlier.effect).writes;",
         "A barrier between a read and a later write is removed.",
     ),
     "constants": Bug(
-        "src/gpu/pack_constants.cpp",
+        "src/gpu/constants/pack_constants.cpp",
         "place.slot = group.slot;",
         "place.slot = group.slot > 0 ? group.slot / 2 * 2 : group.slot;",
         "Every second table gets the slot of the one before it.",

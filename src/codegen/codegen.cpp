@@ -2,8 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
-#include "codegen/host_emitter.h"
-#include "codegen/stopwatch.h"
+#include "codegen/common/stopwatch.h"
+#include "codegen/host/host_emitter.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "gpu/pack_constants.h"
+#include "gpu/constants/pack_constants.h"
 #include "lower/module.h"
 #include "sylvite/device_code.h"
 

@@ -8,12 +8,12 @@
 
 #include <unistd.h>
 
-#include "codegen/names.h"
+#include "codegen/common/names.h"
 #include "compile/cache/cache.h"
 #include "compile/link_modules.h"
-#include "compile/measure_kernels.h"
 #include "compile/passes.h"
 #include "compile/placement_files.h"
+#include "compile/report/measure_kernels.h"
 #include "compile/targets.h"
 #include "ir/c_string.h"
 #include "ir/support.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "codegen/names.h"
-#include "codegen/stopwatch.h"
+#include "codegen/common/names.h"
+#include "codegen/common/stopwatch.h"
 #include "compile/linked_symbols.h"
 #include "compile/placement_files.h"
 #include "compile/quiet_call.h"

@@ -5,7 +5,7 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Object/ObjectFile.h>
 
-#include "codegen/link_bitcode.h"
+#include "codegen/kernel/link_bitcode.h"
 #include "compile/quiet_call.h"
 #include "ir/support.h"
 #include "runtime/linkage.h"

@@ -6,7 +6,7 @@
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/MemoryBuffer.h>
 
-#include "compile/output_files.h"
+#include "compile/aot/output_files.h"
 #include "ir/support.h"
 #include "runtime/linkage.h"
 

@@ -1,7 +1,7 @@
 // Reads the two text files that steer constant placement: rules, and profiles.
 #pragma once
 
-#include "gpu/pack_constants.h"
+#include "gpu/constants/pack_constants.h"
 
 namespace sylvite::ir {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arith/analyzer.h"
-#include "lang/program.h"
+#include "lang/program/program.h"
 #include "sylvite/target.h"
 
 namespace sylvite::ir {

@@ -4,7 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
-#include "lang/limits.h"
+#include "lang/program/limits.h"
 
 namespace sylvite::ir {
 namespace {

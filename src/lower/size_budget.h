@@ -4,6 +4,7 @@
 #include <string>
 
 #include "ir/stmt.h"
+#include "ir/support.h"
 
 namespace sylvite::ir {
 

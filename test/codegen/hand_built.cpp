@@ -1,6 +1,6 @@
 #include "codegen/hand_built.h"
 
-#include "compile/jit.h"
+#include "compile/jit/jit.h"
 #include "compile/targets.h"
 
 namespace sylvite::ir {

@@ -1,5 +1,5 @@
 // Names stay text: none can break or add to PTX, a header, JSON, a profile or a path.
-#include "compile/module_flags.h"
+#include "compile/aot/module_flags.h"
 #include "compile/tables.h"
 #include "support/environment.h"
 #include "support/ptxas.h"

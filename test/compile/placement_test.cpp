@@ -3,7 +3,7 @@
 
 #include "compile/placement_files.h"
 #include "compile/tables.h"
-#include "gpu/choose_tables.h"
+#include "gpu/constants/choose_tables.h"
 
 namespace sylvite::test::tables {
 namespace {

@@ -144,7 +144,7 @@ TEST(Scenarios, ReachEveryDriverFunction) {
     play(scenario, Fault::None, 0, true);
   }
   std::set<std::string> uncalled = uncalled_functions();
-  uncalled.erase("cuInit"); // It ran before the injector could; test/runtime/process_test.cpp makes it fail.
+  uncalled.erase("cuInit"); // It ran before the injector could; test/runtime/call/process_test.cpp makes it fail.
   uncalled.erase("cuGetErrorName");
   sylvite_device_info_t device{};
   ASSERT_EQ(sylvite_get_device_info(nullptr, &device), 0);

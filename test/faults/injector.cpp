@@ -1,6 +1,6 @@
 #include "faults/injector.h"
 
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 #include "sylvite/runtime/abi.h"
 
 #include <atomic>

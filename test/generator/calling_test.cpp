@@ -7,7 +7,7 @@
 #include "scalars.h"
 #include "tensor_product.h"
 
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 #include "sylvite/runtime/buffer.h"
 
 #include <gmock/gmock.h>

@@ -4,7 +4,7 @@
 #include "compile/passes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
-#include "lang/snapshot.h"
+#include "lang/program/snapshot.h"
 #include "support/pipelines.h"
 
 namespace sylvite::test {

@@ -1,5 +1,5 @@
 // Programs and generated objects that are already built rely on all of this, so none of it may change.
-#include "runtime/ahead_of_time.h"
+#include "runtime/call/ahead_of_time.h"
 #include "runtime/harness.h"
 #include "runtime/linkage.h"
 #include "sylvite/runtime/generated.h"

@@ -1,7 +1,7 @@
 // For tests that call the driver, or the runtime's C functions, themselves.
 #pragma once
 
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 
 #include <dlfcn.h>
 

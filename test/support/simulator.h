@@ -3,7 +3,7 @@
 
 #include <dlfcn.h>
 
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 #include "support/device.h"
 #include "sylvite/sim.h"
 

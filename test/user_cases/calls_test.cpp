@@ -7,7 +7,7 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/driver.h"
+#include "runtime/device/driver.h"
 #include "support/pipelines.h"
 
 namespace sylvite::test {

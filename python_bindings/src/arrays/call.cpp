@@ -5,8 +5,8 @@
 #include "arrays/dlpack.h"
 #include "arrays/launch.h"
 #include "arrays/scalars.h"
-#include "lang/access.h"
-#include "lang/parameter.h"
+#include "lang/algorithm/access.h"
+#include "lang/program/parameter.h"
 
 namespace sylvite::python {
 namespace {

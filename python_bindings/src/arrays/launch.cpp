@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "arrays/dlpack.h"
-#include "runtime/driver.h"
-#include "runtime/failure.h"
+#include "runtime/call/failure.h"
+#include "runtime/device/driver.h"
 
 namespace sylvite::python {
 namespace {

@@ -1,7 +1,7 @@
 #include "arrays/origin.h"
 
-#include "lang/access.h"
-#include "lang/snapshot.h"
+#include "lang/algorithm/access.h"
+#include "lang/program/snapshot.h"
 
 namespace sylvite::python {
 namespace {

@@ -5,7 +5,7 @@
 #include "arrays/launch.h"
 #include "arrays/scalars.h"
 #include "bindings.h"
-#include "lang/parameter.h"
+#include "lang/program/parameter.h"
 #include "language/wrappers.h"
 
 namespace sylvite::python {

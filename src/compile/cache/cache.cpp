@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "codegen/names.h"
-#include "codegen/stopwatch.h"
+#include "codegen/common/names.h"
+#include "codegen/common/stopwatch.h"
 #include "compile/cache/entry.h"
 #include "compile/cache/key.h"
 #include "compile/cache/settings.h"

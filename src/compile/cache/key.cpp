@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "codegen/names.h"
+#include "codegen/common/names.h"
 #include "compile/cache/encoder.h"
 #include "compile/quiet_call.h"
-#include "gpu/known_buffers.h"
+#include "gpu/constants/known_buffers.h"
 #include "sylvite/compile_options.h"
 
 namespace sylvite::ir {

@@ -1,0 +1,251 @@
+// The Emitter's expressions: which are emitted once, and all but arithmetic and loads.
+#include "codegen/common/emitter.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+
+#include "codegen/common/expansions.h"
+#include "ir/build.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+bool is_pure(const Expr &e) {
+  // An Array that moves between the host and the device has no one address.
+  return !e->reads_memory && !e->has_effects && !contains_op(e, Op::Address);
+}
+
+} // namespace
+
+llvm::Type *Emitter::type_of(Type type) {
+  llvm::Type *element = builder_.getIntNTy(type.bits());
+  if (type.is_handle()) {
+    element = builder_.getPtrTy();
+  } else if (type.is_float() && !is_half_float(type)) {
+    element = type.bits() == 32 ? builder_.getFloatTy() : builder_.getDoubleTy();
+  }
+  return type.is_scalar() ? element : llvm::FixedVectorType::get(element, type.lanes());
+}
+
+void Emitter::bind(const Expr &e, Value *value) {
+  bool pure = is_pure(e);
+  if ((pure ? pure_values_ : impure_values_).insert_or_assign(e, value).second) {
+    (pure ? pure_order_ : impure_order_).push_back(e);
+  }
+}
+
+llvm::Value *Emitter::value_of(const Expr &e) {
+  if (e.op() == Op::Constant) {
+    return compute_constant(e);
+  }
+  const ExprMap<Value *> &known = is_pure(e) ? pure_values_ : impure_values_;
+  if (auto found = known.find(e); found != known.end()) {
+    return found->second;
+  }
+  Value *value = compute(e);
+  bind(e, value);
+  return value;
+}
+
+llvm::Value *Emitter::compute(const Expr &e) {
+  switch (e.op()) {
+  case Op::Load:
+    return compute_load(e);
+  case Op::Address:
+    return builder_.CreateAddrSpaceCast(address_of(e), builder_.getPtrTy());
+  case Op::Cast:
+    return compute_cast(e);
+  case Op::Reinterpret:
+    return compute_reinterpret(e);
+  case Op::Select: {
+    Value *condition = value_of(e[0]), *if_true = value_of(e[1]);
+    return builder_.CreateSelect(condition, if_true, value_of(e[2]));
+  }
+  case Op::Branch:
+    return emit_choice(value_of(e[0]), [&] { return value_of(e[1]); }, [&] { return value_of(e[2]); });
+  case Op::Not:
+    return builder_.CreateNot(value_of(e[0]));
+  case Op::Ramp:
+  case Op::Broadcast:
+  case Op::Concat:
+  case Op::Slice:
+    return compute_shuffle(e);
+  case Op::String:
+  case Op::Call:
+  case Op::Print:
+  case Op::Require:
+  case Op::Builtin:
+    return compute_special(e);
+  case Op::Variable:
+    internal_error("the variable ", e, " is not bound where code is generated for it");
+  case Op::Constant:
+  case Op::Reference:
+  case Op::Likely:
+  case Op::PromiseAtLeast:
+  case Op::PromiseAtMost:
+  case Op::Undefined:
+    internal_error(e, " should not reach code generation");
+  default:
+    break;
+  }
+  if (is_half_float(e[0].type())) {
+    return value_of(with_wider_floats(e));
+  }
+  if (e.op() == Op::Math) {
+    return compute_math(e);
+  }
+  return e[0].type().is_float() ? compute_float(e) : compute_integer(e);
+}
+
+llvm::Value *Emitter::compute_constant(const Expr &e) {
+  Type type = e.type();
+  if (type.is_handle()) {
+    return builder_.CreateIntToPtr(builder_.getInt64(e->payload), builder_.getPtrTy());
+  }
+  if (!type.is_float()) {
+    return llvm::ConstantInt::get(type_of(type), e->payload, type.is_int());
+  }
+  double value = *as_float(e);
+  if (is_half_float(type)) {
+    return builder_.getInt16(type.is_bfloat() ? bfloat16_t(value).to_bits() : float16_t(value).to_bits());
+  }
+  return llvm::ConstantFP::get(type_of(type), value);
+}
+
+llvm::Value *Emitter::compute_cast(const Expr &e) {
+  Type from = e[0].type(), to = e.type();
+  if (from == to) {
+    return value_of(e[0]);
+  }
+  if (to.is_bool()) {
+    return value_of(not_equal(e[0], constant(from, 0)));
+  }
+  if (is_half_float(from) || is_half_float(to)) {
+    return compute_half_cast(e);
+  }
+  if (from.is_handle() || to.is_handle()) {
+    return builder_.CreateBitOrPointerCast(value_of(e[0]), type_of(to));
+  }
+  Value *value = value_of(e[0]);
+  llvm::Type *type = type_of(to);
+  if (to.is_float()) {
+    if (from.is_float()) {
+      return builder_.CreateFPCast(value, type);
+    }
+    return from.is_int() ? builder_.CreateSIToFP(value, type) : builder_.CreateUIToFP(value, type);
+  }
+  if (!from.is_float()) {
+    return builder_.CreateIntCast(value, type, from.is_int());
+  }
+  // Out of range the result is any value, but freezing makes it one value, which a clamp can then make a safe index.
+  bool fits_signed = to.is_int() || to.bits() < 32;
+  llvm::Type *wide = type_of(Int(std::max(to.bits(), 32), to.lanes()));
+  value = fits_signed ? builder_.CreateFPToSI(value, wide) : builder_.CreateFPToUI(value, wide);
+  return builder_.CreateTrunc(builder_.CreateFreeze(value), type);
+}
+
+llvm::Value *Emitter::compute_half_cast(const Expr &e) {
+  bool narrows = is_half_float(e.type());
+  Type half = narrows ? e.type() : e[0].type(), other = narrows ? e[0].type() : e.type();
+  if (other.element_of() != Float(32)) {
+    return value_of(cast_through_float32(e));
+  }
+  if (!(half.is_bfloat() ? narrows && capabilities_.rounds_to_bfloat16 : capabilities_.converts_float16)) {
+    return value_of(cast_in_software(e));
+  }
+  llvm::Type *native = type_of(half)->getWithNewType(half.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());
+  Value *value = value_of(e[0]);
+  return narrows ? builder_.CreateBitCast(builder_.CreateFPTrunc(value, native), type_of(half))
+                 : builder_.CreateFPExt(builder_.CreateBitCast(value, native), type_of(other));
+}
+
+llvm::Value *Emitter::compute_reinterpret(const Expr &e) {
+  Type from = e[0].type(), to = e.type();
+  Value *value = value_of(e[0]);
+  if (from.is_handle()) {
+    value = builder_.CreatePtrToInt(value, type_of(from.with_code(Type::UInt)));
+  }
+  value = builder_.CreateBitCast(value, type_of(to.is_handle() ? to.with_code(Type::UInt) : to));
+  return to.is_handle() ? builder_.CreateIntToPtr(value, type_of(to)) : value;
+}
+
+llvm::Value *Emitter::lane_of(Value *value, int lane) {
+  return value->getType()->isVectorTy() ? builder_.CreateExtractElement(value, lane) : value;
+}
+
+llvm::Value *Emitter::from_lanes(Type type, Callback<Value *(int)> lane_value) {
+  if (type.is_scalar()) {
+    return lane_value(0);
+  }
+  // The constant lanes go in at once, since inserting one into a constant copies all the others.
+  std::vector<llvm::Constant *> constants(type.lanes(), llvm::PoisonValue::get(type_of(type.element_of())));
+  std::vector<std::pair<int, Value *>> others;
+  for (int lane = 0; lane < type.lanes(); lane++) {
+    Value *value = lane_value(lane);
+    if (auto *known = llvm::dyn_cast<llvm::Constant>(value)) {
+      constants[lane] = known;
+    } else {
+      others.emplace_back(lane, value);
+    }
+  }
+  Value *vector = llvm::ConstantVector::get(constants);
+  for (const auto &[lane, value] : others) {
+    vector = builder_.CreateInsertElement(vector, value, lane);
+  }
+  return vector;
+}
+
+llvm::Value *Emitter::repeat(Value *value, int times) {
+  auto *type = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+  if (!type) {
+    return builder_.CreateVectorSplat(times, value);
+  }
+  std::vector<int> mask(type->getNumElements() * times);
+  for (size_t i = 0; i < mask.size(); i++) {
+    mask[i] = static_cast<int>(i % type->getNumElements());
+  }
+  return builder_.CreateShuffleVector(value, mask);
+}
+
+llvm::Value *Emitter::compute_shuffle(const Expr &e) {
+  int lanes = e.type().lanes(), part_lanes = e[0].type().lanes();
+  if (e.op() == Op::Broadcast) {
+    return lanes == part_lanes ? value_of(e[0]) : repeat(value_of(e[0]), lanes / part_lanes);
+  }
+  if (e.op() == Op::Slice) {
+    Value *vector = value_of(e[0]);
+    auto first = static_cast<int>(e->payload);
+    return lanes == 1 ? lane_of(vector, first)
+                      : builder_.CreateShuffleVector(vector, llvm::createSequentialMask(first, lanes, 0));
+  }
+  if (e.op() == Op::Ramp) {
+    if (lanes == part_lanes) {
+      return value_of(e[0]);
+    }
+    std::vector<Expr> steps;
+    steps.reserve(lanes);
+    for (int lane = 0; lane < lanes; lane++) {
+      steps.push_back(constant(e.type().element_of(), lane / part_lanes));
+    }
+    int times = lanes / part_lanes;
+    return value_of(broadcast(e[0], times) + broadcast(e[1], times) * concat_lanes(std::move(steps)));
+  }
+  std::vector<Value *> parts;
+  bool equal_parts = true;
+  for (const Expr &part : e->operands) {
+    parts.push_back(value_of(part));
+    equal_parts = equal_parts && part.type().lanes() == part_lanes;
+  }
+  if (equal_parts && part_lanes > 1 && parts.size() > 1) {
+    return llvm::concatenateVectors(builder_, parts);
+  }
+  std::vector<Value *> scalars;
+  for (size_t part = 0; part < parts.size(); part++) {
+    for (int lane = 0; lane < e[part].type().lanes(); lane++) {
+      scalars.push_back(lane_of(parts[part], lane));
+    }
+  }
+  return from_lanes(e.type(), [&](int lane) { return scalars[lane]; });
+}
+
+} // namespace sylvite::ir

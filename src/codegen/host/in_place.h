@@ -1,0 +1,24 @@
+// Which outputs may be the very elements of an input: those where each point reads just itself, once.
+#pragma once
+
+#include "lang/program/program.h"
+
+namespace sylvite::ir {
+
+class InPlace {
+public:
+  explicit InPlace(const Program &program);
+
+  bool allows(const Array &output, const Array &input) const;
+  /// Arrays in different groups never share an element that is written.
+  uint64_t alias_group(const Array &array) const;
+
+private:
+  /// For an input's id, that of the one output that may overwrite it.
+  std::unordered_map<uint64_t, uint64_t> outputs_;
+};
+
+/// Whether the pipeline sets every element of an output before it reads any.
+bool overwrites(const Program &program, const Array &output);
+
+} // namespace sylvite::ir

@@ -1,0 +1,62 @@
+// Turns one Launch into an NVPTX kernel.
+#pragma once
+
+#include <set>
+
+#include "codegen/kernel/kernel_module.h"
+
+namespace sylvite::ir {
+
+class KernelEmitter final : private Emitter {
+public:
+  /// Declares the newest of the module's kernels.
+  KernelEmitter(KernelModule &kernels, const KernelParameters &parameters, EmitContext &context);
+
+  void emit_kernel(const Stmt &s);
+
+private:
+  static constexpr unsigned global_space = 1, shared_space = 3;
+
+  // kernel_emitter.cpp: parameters, ids and memory.
+  static llvm::Function &declare(KernelModule &kernels, const KernelParameters &parameters);
+  void emit(const Stmt &s) override;
+  void bind_parameters();
+  void bind_tensor_maps(const Launch &launch);
+  void bind_ids(const Launch &launch);
+  Value *read_id(llvm::Intrinsic::ID id, const Expr &extent, int64_t limit);
+  void set_launch_bounds(const Launch &launch);
+  void emit_allocate(const Allocate &allocate);
+  Value *shared_memory();
+  bool must_stay_rolled(const For &loop) override;
+  const char *atomic_scope(const Array &array) override;
+
+  // kernel_tables.cpp: the constant bank and linked code.
+  void bind_tables();
+  void add_read_counts();
+  Value *call_device_function(const Expr &e);
+
+  // kernel_instructions.cpp: what only a GPU has.
+  void emit_special(const Stmt &s) override;
+  void emit_barrier(const Barrier &barrier);
+  void emit_async_copy(const AsyncCopy &copy);
+  void emit_commit(const Commit &commit);
+  void emit_wait(const Wait &wait);
+  void emit_instruction(const Instruction &instruction);
+  Value *compute_special(const Expr &e) override;
+  Value *compute_float_function(const Expr &e) override;
+  void emit_print(const Expr &print);
+  Value *text(const std::string &contents);
+  /// Refuses `what` on an older GPU, where LLVM would abort.
+  void require_capability(int capability, const char *what) const;
+  /// Compiles the module for sm_90a.
+  void require_hopper(const char *what);
+  const std::string &stage() const { return kernels_.kernels_.back().stage; }
+
+  KernelModule &kernels_;
+  const KernelParameters &parameters_;
+  int64_t local_bytes_ = 0;
+  /// The ids of the Register Arrays that wgmma updates in the background.
+  std::set<uint64_t> background_sums_;
+};
+
+} // namespace sylvite::ir

@@ -1,0 +1,254 @@
+// The statements and expressions for which a GPU has instructions of its own.
+#include "codegen/kernel/kernel_emitter.h"
+
+#include <cmath>
+#include <numbers>
+
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+
+#include "ir/build.h"
+#include "ir/c_string.h"
+
+namespace sylvite::ir {
+
+namespace id = llvm::Intrinsic;
+
+void KernelEmitter::require_capability(int capability, const char *what) const {
+  if (kernels_.capability_ < capability) {
+    user_error("The kernel of ", stage(), " uses ", what, ", which needs sm_", capability,
+               " or later, but the target is sm_", kernels_.capability_, ". Add cuda_capability_", capability,
+               " to the target.");
+  }
+}
+
+void KernelEmitter::require_hopper(const char *what) {
+  if (kernels_.capability_ != 90) {
+    user_error("The kernel of ", stage(), " uses ", what, ", which only sm_90 has, but the target is sm_",
+               kernels_.capability_, ". Make cuda_capability_90 the target's capability.");
+  }
+  kernels_.is_exact_ = true;
+}
+
+void KernelEmitter::emit_special(const Stmt &s) {
+  if (const auto *allocate = s.as<Allocate>()) {
+    emit_allocate(*allocate);
+  } else if (const auto *barrier = s.as<Barrier>()) {
+    emit_barrier(*barrier);
+  } else if (const auto *copy = s.as<AsyncCopy>()) {
+    emit_async_copy(*copy);
+  } else if (const auto *commit = s.as<Commit>()) {
+    emit_commit(*commit);
+  } else if (const auto *wait = s.as<Wait>()) {
+    emit_wait(*wait);
+  } else if (const auto *instruction = s.as<Instruction>()) {
+    emit_instruction(*instruction);
+  } else if (!s.as<RingStep>()) {
+    internal_error("the kernel of ", stage(), " holds a statement that a GPU cannot run:\n", s);
+  }
+}
+
+void KernelEmitter::emit_commit(const Commit &commit) {
+  if (commit.queue == AsyncQueue::Copy) {
+    require_capability(80, "asynchronous copies");
+    builder_.CreateIntrinsic(id::nvvm_cp_async_commit_group, {});
+  } else {
+    emit_instruction(
+        {commit.queue == AsyncQueue::Matrix ? "wgmma.commit_group.sync.aligned;" : "cp.async.bulk.commit_group;", {}});
+  }
+}
+
+void KernelEmitter::emit_wait(const Wait &wait) {
+  if (wait.queue == AsyncQueue::Copy) {
+    require_capability(80, "asynchronous copies");
+    builder_.CreateIntrinsic(id::nvvm_cp_async_wait_group, {builder_.getInt32(wait.pending)});
+    return;
+  }
+  bool is_matrix = wait.queue == AsyncQueue::Matrix;
+  emit_instruction(
+      {concat(is_matrix ? "wgmma.wait_group.sync.aligned " : "cp.async.bulk.wait_group.read ", wait.pending, ';'), {}});
+  if (!is_matrix || wait.pending > 0) {
+    return;
+  }
+  // LLVM takes the sums to be ready as soon as wgmma is issued, and would move their readers above the wait.
+  for (uint64_t array : background_sums_) {
+    auto storage = storage_.find(array);
+    for (size_t i = 0; storage != storage_.end() && i < storage->second.elements.size(); i++) {
+      llvm::AllocaInst *sum = storage->second.elements[i];
+      llvm::Type *type = sum->getAllocatedType();
+      auto *pin = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "",
+                                       type->isFloatTy() ? "=f,0" : "=r,0", true);
+      builder_.CreateStore(builder_.CreateCall(pin, {builder_.CreateLoad(type, sum)}), sum);
+    }
+  }
+}
+
+void KernelEmitter::emit_instruction(const Instruction &instruction) {
+  using Role = Instruction::Role;
+  if (instruction.needs_hopper) {
+    require_hopper("wgmma or TMA");
+  }
+  auto register_class = [&](llvm::Type *type) {
+    return type->isFloatTy() ? "f" : module_.getDataLayout().getTypeSizeInBits(type) == 64 ? "l" : "r";
+  };
+  std::vector<std::string> constraints;
+  std::vector<llvm::AllocaInst *> results;
+  std::vector<llvm::Type *> result_types;
+  std::vector<Value *> arguments;
+  for (const auto &[value, role] : instruction.operands) {
+    if (value.op() == Op::Load && (role == Role::Written || role == Role::Updated)) {
+      results.push_back(storage_.at(value->entity->id).elements.at(*as_int(value[0])));
+      result_types.push_back(results.back()->getAllocatedType());
+      constraints.push_back(concat('=', register_class(result_types.back())));
+    } else {
+      arguments.push_back(value.op() == Op::Address ? address_of(value) : value_of(value));
+      constraints.emplace_back(register_class(arguments.back()->getType()));
+    }
+  }
+  for (size_t i = 0; i < results.size(); i++) {
+    if (instruction.operands[i].role == Role::Updated) {
+      arguments.push_back(builder_.CreateLoad(result_types[i], results[i]));
+      constraints.push_back(std::to_string(i));
+    }
+  }
+  constraints.emplace_back("~{memory}");
+  std::vector<llvm::Type *> argument_types(arguments.size());
+  llvm::transform(arguments, argument_types.begin(), [](Value *argument) { return argument->getType(); });
+  llvm::Type *result = results.empty()       ? builder_.getVoidTy()
+                       : results.size() == 1 ? result_types[0]
+                                             : llvm::StructType::get(builder_.getContext(), result_types);
+  llvm::CallInst *call =
+      builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, argument_types, false), instruction.text,
+                                               join(constraints, ","), true),
+                          arguments);
+  call->setConvergent();
+  for (unsigned i = 0; i < results.size(); i++) {
+    builder_.CreateStore(results.size() == 1 ? call : builder_.CreateExtractValue(call, i), results[i]);
+  }
+}
+
+void KernelEmitter::emit_barrier(const Barrier &barrier) {
+  Value *number = value_of(barrier.number);
+  if (barrier.threads == 0) {
+    builder_.CreateIntrinsic(id::nvvm_barrier_cta_sync_aligned_all, {number});
+  } else {
+    builder_.CreateIntrinsic(id::nvvm_barrier_cta_sync_aligned_count, {number, builder_.getInt32(barrier.threads)});
+  }
+}
+
+void KernelEmitter::emit_async_copy(const AsyncCopy &copy) {
+  struct Instruction {
+    int bytes;
+    id::ID whole, zero_filling;
+  };
+  // Only 16-byte copies can bypass L1, which staged data would only crowd.
+  static constexpr Instruction instructions[] = {
+      {4, id::nvvm_cp_async_ca_shared_global_4, id::nvvm_cp_async_ca_shared_global_4_s},
+      {8, id::nvvm_cp_async_ca_shared_global_8, id::nvvm_cp_async_ca_shared_global_8_s},
+      {16, id::nvvm_cp_async_cg_shared_global_16, id::nvvm_cp_async_cg_shared_global_16_s}};
+  require_capability(80, "asynchronous copies");
+  const Instruction *instruction =
+      llvm::find_if(instructions, [&](const Instruction &row) { return row.bytes == copy.bytes; });
+  internal_check(instruction != std::end(instructions), "an asynchronous copy moves ", copy.bytes, " bytes");
+  Value *destination = address_of(copy.destination), *source = address_of(copy.source);
+  internal_check(destination->getType() == builder_.getPtrTy(shared_space) &&
+                     source->getType() == builder_.getPtrTy(global_space),
+                 "an asynchronous copy is not from global to shared memory");
+  if (!copy.source_bytes.defined() || is_constant(copy.source_bytes, copy.bytes)) {
+    builder_.CreateIntrinsic(instruction->whole, {destination, source});
+  } else {
+    builder_.CreateIntrinsic(instruction->zero_filling,
+                             {destination, source, value_of(cast(Int(32), copy.source_bytes))});
+  }
+}
+
+llvm::Value *KernelEmitter::compute_float_function(const Expr &e) {
+  if (e.type() != Float(32) || is_strict(e)) {
+    return nullptr;
+  }
+  if (e.op() == Op::Div) {
+    // A constant's reciprocal, and the product with it, are each within half an ulp.
+    if (std::optional<double> divisor = as_float(e[1]); divisor && std::isnormal(static_cast<float>(1 / *divisor))) {
+      return builder_.CreateFMul(value_of(e[0]), llvm::ConstantFP::get(builder_.getFloatTy(), 1 / *divisor));
+    }
+    Value *dividend = value_of(e[0]);
+    return builder_.CreateIntrinsic(id::nvvm_div_full, {dividend, value_of(e[1])});
+  }
+  auto apply = [&](id::ID instruction, Value *value) {
+    return builder_.CreateIntrinsic(builder_.getFloatTy(), instruction, {value});
+  };
+  auto times = [&](Value *value, double factor) {
+    return builder_.CreateFMul(value, llvm::ConstantFP::get(value->getType(), factor));
+  };
+  switch (static_cast<MathFunction>(e->payload)) {
+  case MathFunction::Sqrt:
+    return apply(id::nvvm_sqrt_approx_f, value_of(e[0]));
+  case MathFunction::FastSin:
+    return apply(id::nvvm_sin_approx_f, value_of(e[0]));
+  case MathFunction::FastCos:
+    return apply(id::nvvm_cos_approx_f, value_of(e[0]));
+  case MathFunction::FastExp:
+    return apply(id::nvvm_ex2_approx_ftz, times(value_of(e[0]), std::numbers::log2e));
+  case MathFunction::FastLog:
+    return times(apply(id::nvvm_lg2_approx_f, value_of(e[0])), std::numbers::ln2);
+  case MathFunction::FastInverse:
+    return apply(id::nvvm_rcp_approx_ftz_f, value_of(e[0]));
+  case MathFunction::FastInverseSqrt:
+    return apply(id::nvvm_rsqrt_approx_f, value_of(e[0]));
+  case MathFunction::FastTanh: {
+    // With this flag it is tanh.approx, which came with PTX 7.0. Only sm_75 is compiled for an older version.
+    if (kernels_.capability_ < 80) {
+      return nullptr;
+    }
+    llvm::CallInst *call = apply(id::tanh, value_of(e[0]));
+    call->setHasApproxFunc(true);
+    return call;
+  }
+  default:
+    return nullptr;
+  }
+}
+
+llvm::Value *KernelEmitter::compute_special(const Expr &e) {
+  switch (e.op()) {
+  case Op::String:
+    return text(e->entity->name);
+  case Op::Print: {
+    Value *value = value_of(e[0]);
+    emit_print(e);
+    return value;
+  }
+  case Op::Require:
+    // A trap would spoil the CUDA context for the whole process.
+    user_error(stage(), " runs on the GPU, where require() cannot fail the call. Check conditions on Params with "
+                        "Pipeline::add_requirement(), or compute the Func that calls require() on the CPU.");
+  case Op::Call:
+    return call_device_function(e);
+  default:
+    internal_error(e, " is not a parameter of the kernel of ", stage());
+  }
+}
+
+llvm::Value *KernelEmitter::text(const std::string &contents) {
+  std::string name = concat("text", module_.global_size());
+  return builder_.CreateAddrSpaceCast(builder_.CreateGlobalString(as_c_string(contents), name, global_space),
+                                      builder_.getPtrTy());
+}
+
+void KernelEmitter::emit_print(const Expr &print) {
+  Message message = message_of(print->operands, 1);
+  if (constexpr size_t limit = 32; message.arguments.size() > limit) {
+    user_error("A print() in the kernel of ", stage(), " has ", message.arguments.size(),
+               " values, but a GPU prints at most ", limit, " at a time. Use several calls.");
+  }
+  llvm::Type *slot = builder_.getInt64Ty(), *pointer = builder_.getPtrTy();
+  llvm::AllocaInst *slots = entry_alloca(llvm::ArrayType::get(slot, std::max<size_t>(message.arguments.size(), 1)));
+  for (size_t i = 0; i < message.arguments.size(); i++) {
+    builder_.CreateStore(message.arguments[i], builder_.CreateConstGEP1_64(slot, slots, i));
+  }
+  builder_.CreateCall(module_.getOrInsertFunction("vprintf", builder_.getInt32Ty(), pointer, pointer),
+                      {text(message.format), slots});
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,277 @@
+#include "gpu/layout/scalarize_registers.h"
+
+#include <algorithm>
+#include <map>
+
+#include "gpu/layout/register_file.h"
+#include "gpu/threads/shuffles.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+class Scalarizer {
+public:
+  Scalarizer(const Launch &launch, Program &program)
+      : launch_(launch), program_(program), symbols_(program.symbols), stage_(launch.name) {
+    for (const Launch::Axis &axis : launch.threads) {
+      thread_ids_.insert(axis.variable);
+    }
+    varying_ = thread_ids_;
+  }
+
+  /// Shuffles go before the outermost statement in which lanes may part ways.
+  Stmt rewrite_stmt(const Stmt &s) {
+    if (has_diverged_) {
+      const size_t first = shuffles_.size();
+      Stmt result = rewrite_parts(s);
+      check_hoisting(s, first);
+      return result;
+    }
+    if (const auto *branch = s.as<If>(); branch != nullptr && should_sink(s, *branch)) {
+      return rewrite_stmt(
+          map_children(branch->then_case, [&](const Stmt &child) { return If{branch->condition, child}; }));
+    }
+    std::vector<Shuffle> outer = std::exchange(shuffles_, {});
+    has_diverged_ = diverges(s);
+    written_.clear();
+    Stmt result = rewrite_parts(s);
+    if (std::exchange(has_diverged_, false)) {
+      check_hoisting(s, 0);
+    }
+    return after_shuffles(std::exchange(shuffles_, std::move(outer)), result);
+  }
+
+private:
+  struct File {
+    RegisterFile registers;
+    bool is_private;
+    bool is_shared_by_lanes;
+    Layout layout;
+  };
+
+  /// In the schedule's words: a block's Stack storage is kept in registers too.
+  std::string stored(const Entity &array) const {
+    const auto asked_for_stack = [&](const Function &function) {
+      return function.schedule.memory == MemoryType::Stack &&
+             std::ranges::any_of(function.arrays, [&](const ArrayRef &own) { return own->name == array.name; });
+    };
+    return array.name + (std::ranges::any_of(program_.functions, asked_for_stack)
+                             ? " is stored in Stack outside its thread loops, which means registers"
+                             : " is stored in Register");
+  }
+
+  bool diverges(const Stmt &s) {
+    auto varies = [&](const Expr &e) { return e->reads_memory || e->has_effects || uses_any(e, varying_); };
+    if (const auto *let = s.as<Let>(); let != nullptr && varies(let->value)) {
+      varying_.insert(let->variable);
+    }
+    const auto *branch = s.as<If>();
+    const auto *loop = s.as<For>();
+    // All the lanes of a warp reach a barrier or none does.
+    return ((branch != nullptr && varies(branch->condition)) || (loop != nullptr && varies(loop->extent))) &&
+           !contains(s, StmtKind::Barrier);
+  }
+
+  bool is_read_by_key(const Expr &read) const {
+    const auto file = files_.find(read->entity->id);
+    return file != files_.end() && file->second.is_shared_by_lanes &&
+           std::ranges::any_of(indices_of(read),
+                               [&](const Expr &index) { return file->second.registers.is_dynamic(index); });
+  }
+
+  /// A shuffle whose lane a loop decides must stay in that loop, so a guard around the loop moves into it.
+  bool should_sink(const Stmt &s, const If &branch) {
+    const auto is_pure = [](const Expr &e) { return !e->reads_memory && !e->has_effects; };
+    const auto is_shared = [](const auto &file) { return file.second.is_shared_by_lanes; };
+    const Stmt &body = branch.then_case;
+    if (std::ranges::none_of(files_, is_shared) || branch.else_case.defined() || !body.defined() ||
+        !is_pure(branch.condition) || !diverges(s)) {
+      return false;
+    }
+    bool has_keys = false;
+    for_each_expr(body, [&](const Expr &e) {
+      has_keys = has_keys ||
+                 std::ranges::any_of(find_all(e, Op::Load), [&](const Expr &read) { return is_read_by_key(read); });
+    });
+    const auto *inner = body.as<If>();
+    bool can_enter = contains(body, StmtKind::For) || contains(body, StmtKind::Let);
+    for_each_child(body, [](const Stmt &) {}, [&](const Expr &e) { can_enter = can_enter && is_pure(e); });
+    return has_keys && can_enter && (inner == nullptr || !diverges(body));
+  }
+
+  /// Checks that the shuffles from `first_shuffle` on can run before `s`.
+  void check_hoisting(const Stmt &s, size_t first_shuffle) const {
+    const auto *loop = s.as<For>();
+    const auto *let = s.as<Let>();
+    // In a loop, a write that follows a read also comes before it.
+    if (loop != nullptr) {
+      check_unwritten(first_shuffle);
+    }
+    const Expr bound = loop != nullptr ? loop->variable : let != nullptr ? let->variable : Expr();
+    for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
+      const auto &[source, lane, words] = shuffles_[i];
+      if (bound.defined() ? uses_variable(lane, bound) : s.kind() == StmtKind::If && lane->reads_memory) {
+        user_error(stored(*source->entity), ", but ", stage_, " picks the lane to read from in a ",
+                   "branch or loop that not all lanes run. Unroll the loops in that index, or store ",
+                   source->entity->name, " in GPUShared.");
+      }
+    }
+  }
+
+  void check_unwritten(size_t first_shuffle) const {
+    for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
+      if (const Expr &source = shuffles_[i].source; written_.contains(source)) {
+        user_error(stored(*source->entity), ", but ", stage_, " reads another lane's element in a ",
+                   "branch or loop that writes it too, and that not all lanes run. Unroll that loop, or store ",
+                   source->entity->name, " in GPUShared.");
+      }
+    }
+  }
+
+  Expr read_across(const Expr &read, const File &file) {
+    const Expr guard = guard_ && predicate_of(read);
+    Expr key;
+    const std::vector<RegisterSource> sources = is_read_by_key(read)
+                                                    ? file.registers.find_by_key(read, guard, file.layout, stage_, key)
+                                                    : file.registers.find_in_warp(read, guard, stage_);
+    if (sources.empty()) {
+      return {};
+    }
+    const size_t first = shuffles_.size();
+    const Expr thread = file.registers.thread_number();
+    const Expr value = key.defined() ? read_by_key(read.array(), sources, key, thread - launch_.threads[0].variable,
+                                                   symbols_, shuffles_)
+                                     : read_across_lanes(read.array(), sources, thread, symbols_, shuffles_);
+    check_unwritten(first);
+    return is_true(predicate_of(read)) ? value : select(predicate_of(read), value, constant(read.type(), 0));
+  }
+
+  Stmt rewrite_parts(const Stmt &s) {
+    if (const auto *allocate = s.as<Allocate>();
+        allocate != nullptr && allocate->array->memory == MemoryType::Register) {
+      return rewrite_allocate(*allocate);
+    }
+    if (const auto *branch = s.as<If>()) {
+      Expr condition = rewrite_expr(branch->condition);
+      Stmt then_case = rewrite_under(branch->condition, branch->then_case);
+      return If{condition, then_case, rewrite_under(!branch->condition, branch->else_case)};
+    }
+    if (const auto *store = s.as<Store>(); store != nullptr && files_.contains(store->target->entity->id)) {
+      if (store->atomic && !files_.at(store->target->entity->id).is_private) {
+        const std::string &name = store->target->entity->name;
+        user_error(stored(*store->target->entity), ", but ", stage_,
+                   " is atomic, and threads cannot update each other's ", "registers. Store ", name,
+                   " in GPUShared, or use rfactor.");
+      }
+      Expr value = rewrite_expr(store->value);
+      return Store{place(store->target, true, rewrite_expr(predicate_of(store->target))), value};
+    }
+    if (const auto *instruction = s.as<Instruction>()) {
+      return rewrite_instruction(*instruction);
+    }
+    const auto *produce = s.as<Produce>();
+    std::string outer = produce != nullptr ? std::exchange(stage_, produce->name) : std::string();
+    Stmt result = map_children(
+        s, [&](const Stmt &child) { return rewrite_stmt(child); }, [&](const Expr &e) { return rewrite_expr(e); });
+    if (produce != nullptr) {
+      for (const ArrayRef &array : produce->arrays) {
+        if (auto file = files_.find(array->id); file != files_.end()) {
+          file->second.registers.finish_stage(stage_);
+        }
+      }
+      stage_ = outer;
+    }
+    return result;
+  }
+
+  Stmt rewrite_under(const Expr &condition, const Stmt &s) {
+    Expr outer = std::exchange(guard_, uses_any(condition, thread_ids_) ? guard_ && condition : guard_);
+    Stmt result = rewrite_stmt(s);
+    guard_ = outer;
+    return result;
+  }
+
+  Stmt rewrite_instruction(Instruction instruction) {
+    for (auto &[value, role] : instruction.operands) {
+      bool is_result =
+          value.op() == Op::Load && (role == Instruction::Role::Written || role == Instruction::Role::Updated);
+      Expr read = is_result && role == Instruction::Role::Written ? Expr() : rewrite_expr(value);
+      value = is_result ? place(value, true, {}) : read;
+    }
+    return instruction;
+  }
+
+  Stmt rewrite_allocate(Allocate allocate) {
+    std::array<Expr, 3> ids;
+    std::array<int64_t, 3> extents = {1, 1, 1};
+    for (size_t axis = 0; axis < 3; axis++) {
+      ids[axis] = launch_.threads[axis].variable;
+      std::optional<int64_t> extent = as_int(launch_.threads[axis].extent);
+      if (!allocate.is_thread_private && !extent) {
+        user_error(stored(*allocate.array), ". For a whole block that needs a block of constant ",
+                   "size. Give the thread loops constant extents, or store it in GPUShared.");
+      }
+      // No index of a thread's own storage may use its number.
+      ids[axis] = allocate.is_thread_private ? Expr(0) : ids[axis];
+      extents[axis] = allocate.is_thread_private ? 1 : std::max<int64_t>(*extent, 1);
+    }
+    files_.emplace(allocate.array->id, File{{allocate.array, stored(*allocate.array), ids, extents},
+                                            allocate.is_thread_private,
+                                            allocate.is_shared_by_lanes && !allocate.is_thread_private,
+                                            allocate.layout});
+    allocate.body = rewrite_stmt(allocate.body);
+    allocate.layout.dimensions = {{std::max(files_.extract(allocate.array->id).mapped().registers.size(), 1), 1}};
+    return allocate;
+  }
+
+  Expr place(const Expr &access, bool writes, const Expr &predicate) {
+    File &file = files_.at(access->entity->id);
+    Expr guard = file.is_private ? boolean(true) : guard_ && predicate_of(access);
+    if (Expr value = file.is_shared_by_lanes && !writes ? read_across(access, file) : Expr(); value.defined()) {
+      return value;
+    }
+    const int number = file.registers.find(access, guard, writes, stage_);
+    if (writes && file.is_shared_by_lanes) {
+      written_.insert(load(access.array(), {number}));
+    }
+    return load(access.array(), {number}, predicate);
+  }
+
+  Expr rewrite_expr(const Expr &e) {
+    if (files_.empty()) {
+      return e;
+    }
+    return rewrite(e, Op::Load, [&](const Expr &read) {
+      return files_.contains(read->entity->id) ? place(read, false, predicate_of(read)) : read;
+    });
+  }
+
+  const Launch &launch_;
+  const Program &program_;
+  Symbols &symbols_;
+  ExprSet thread_ids_;
+  /// The variables that may differ between the lanes of a warp.
+  ExprSet varying_;
+  bool has_diverged_ = false;
+  /// What must run before the last statement that all lanes reach, and the registers written since that.
+  std::vector<Shuffle> shuffles_;
+  ExprSet written_;
+  std::map<uint64_t, File> files_;
+  Expr guard_ = boolean(true);
+  std::string stage_;
+};
+
+} // namespace
+
+void scalarize_registers(Module &module) {
+  module.body = map_launches(module.body, [&](const Launch &launch) {
+    Launch result = launch;
+    result.body = Scalarizer(launch, module.program).rewrite_stmt(launch.body);
+    return result;
+  });
+}
+
+} // namespace sylvite::ir

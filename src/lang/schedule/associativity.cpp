@@ -1,0 +1,277 @@
+#include "lang/schedule/associativity.h"
+
+#include <algorithm>
+
+#include "ir/traverse.h"
+#include "lang/algorithm/scatter.h"
+#include "lang/schedule/races.h"
+#include "sylvite/fixed_point.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+using Values = std::vector<Expr>;
+/// Gives one element of the combined tuple.
+using Combiner = std::function<Expr(const Values &total, const Values &partial)>;
+
+Expr identity_of(Op op, Type type) {
+  switch (op) {
+  case Op::Mul:
+    return constant(type, 1);
+  case Op::Min:
+  case Op::And:
+    return type_max(type);
+  case Op::Max:
+    return type_min(type);
+  case Op::BitAnd:
+    return constant(type, -1);
+  default:
+    return constant(type, 0);
+  }
+}
+
+bool is_commutative(Op op) {
+  return op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max || op == Op::And || op == Op::Or ||
+         op == Op::BitAnd || op == Op::BitOr || op == Op::BitXor;
+}
+
+class Prover {
+public:
+  Prover(const FuncContents &func, const Definition &definition) : definition_(definition) {
+    for (size_t i = 0; i < definition.values.size(); i++) {
+      olds_.push_back(call_func(&func, func, definition.args, i));
+      values_.push_back(definition.values[i].op() == Op::Undefined ? olds_[i] : definition.values[i]);
+    }
+    for (const Expr &value : values_) {
+      rewrite(
+          value, [](const Expr &node) { return node->reads_memory; },
+          [&](const Expr &node) {
+            if (callee_of(node) == &func || std::any_of(node->operands.begin(), node->operands.end(),
+                                                        [&](const Expr &operand) { return !is_new(operand); })) {
+              uses_old_.insert(node);
+            }
+            return node;
+          });
+    }
+    fold_.identities.resize(values_.size());
+    combiners_.resize(values_.size());
+  }
+
+  std::optional<Fold> prove() {
+    for (size_t i = 0; i < values_.size(); i++) {
+      if (contains_op(values_[i], Op::Undefined) ||
+          !(combiners_[i] || match_operator(i) || match_overwrite(i) || match_saturating_sum(i) || match_contest(i) ||
+            match_complex_product(i))) {
+        return std::nullopt;
+      }
+    }
+    fold_.contest = sole_contest();
+    fold_.combine = [combiners = combiners_](const Values &total, const Values &partial) {
+      Values combined;
+      for (const Combiner &combiner : combiners) {
+        combined.push_back(combiner(total, partial));
+      }
+      return combined;
+    };
+    return fold_;
+  }
+
+private:
+  bool is_new(const Expr &e) const { return !uses_old_.contains(e); }
+
+  bool accept(size_t i, Expr identity, Combiner combiner) {
+    fold_.identities[i] = std::move(identity);
+    combiners_[i] = std::move(combiner);
+    return true;
+  }
+
+  /// The old value, under any chain of one operator and of selects that choose how much to fold in.
+  bool match_operator(size_t i) {
+    std::optional<Op> found;
+    bool has_casts = false;
+    bool matches = !is_new(values_[i]);
+    visit(values_[i], [&](const Expr &node) {
+      if (is_new(node) || node == olds_[i]) {
+        return false;
+      }
+      if (node.op() == Op::Select) {
+        matches = matches && is_new(node[0]) && !is_new(node[1]) && !is_new(node[2]);
+      } else if (node.op() == Op::Cast) {
+        matches = matches && keeps(node.type(), olds_[i].type()) && keeps(node[0].type(), olds_[i].type());
+        has_casts = true;
+      } else {
+        const Op op = node.op() == Op::Sub && is_new(node[1]) ? Op::Add : node.op();
+        matches = matches && is_commutative(op) && found.value_or(op) == op && (is_new(node[0]) || is_new(node[1]));
+        found = op;
+      }
+      return matches;
+    });
+    const Op op = found.value_or(Op::Add);
+    if (has_casts && (op == Op::Min || op == Op::Max)) {
+      return false;
+    }
+    return matches && accept(i, identity_of(op, olds_[i].type()), [i, op](const Values &total, const Values &partial) {
+             return binary(op, total[i], partial[i]);
+           });
+  }
+
+  /// Whether a sum or a product of a `type` may be computed in `wide`: integers wrap alike, and floats only round.
+  static bool keeps(Type wide, Type type) {
+    return wide.is_float() == type.is_float() && !type.is_bool() && wide.bits() >= type.bits();
+  }
+
+  /// The last iteration wins, which is any of them if they all store the same.
+  bool match_overwrite(size_t i) {
+    if (!is_new(values_[i])) {
+      return false;
+    }
+    const auto &reduction = definition_.reduction;
+    const bool varies = values_[i]->has_effects ||
+                        std::any_of(reduction.begin(), reduction.end(),
+                                    [&](const auto &rvar) { return uses_variable(values_[i], rvar.variable); });
+    fold_.is_commutative = fold_.is_commutative && !varies;
+    fold_.identities_are_neutral = false;
+    return accept(i, constant(olds_[i].type(), 0), [i](const Values &, const Values &partial) { return partial[i]; });
+  }
+
+  /// Only unsigned: a signed sum that saturates depends on its grouping.
+  bool match_saturating_sum(size_t i) {
+    const auto add = [](const Expr &a, const Expr &b) { return unwrap(saturating_add(wrap(a), wrap(b))); };
+    bool matches = false;
+    visit(values_[i], [&](const Expr &node) {
+      if (is_new(node) && node.type() == olds_[i].type() && node.type().is_uint()) {
+        matches = matches || values_[i] == add(olds_[i], node) || values_[i] == add(node, olds_[i]);
+      }
+      return !is_new(node) && node != olds_[i] && node->depth + 3 > values_[i]->depth;
+    });
+    return matches && accept(i, constant(olds_[i].type(), 0), [i, add](const Values &total, const Values &partial) {
+             return add(total[i], partial[i]);
+           });
+  }
+
+  /// What a select holds, if it chooses between element i's old value and a new one by comparing a key.
+  std::optional<std::pair<Contest, Expr>> as_contest(size_t i) const {
+    const Expr &value = values_[i];
+    if (value.op() != Op::Select || (value[1] != olds_[i] && value[2] != olds_[i])) {
+      return std::nullopt;
+    }
+    bool takes_if_true = value[2] == olds_[i];
+    const Expr &taken = value[takes_if_true ? 1 : 2];
+    Expr test = value[0];
+    for (; test.op() == Op::Not; test = Expr(test[0])) {
+      takes_if_true = !takes_if_true;
+    }
+    if (!is_new(taken) || (test.op() != Op::Less && test.op() != Op::LessEqual) || is_new(test[0]) == is_new(test[1])) {
+      return std::nullopt;
+    }
+    const bool challenger_is_left = is_new(test[0]);
+    const auto key = std::find(olds_.begin(), olds_.end(), test[challenger_is_left ? 1 : 0]);
+    if (key == olds_.end()) {
+      return std::nullopt;
+    }
+    return std::pair(Contest{static_cast<size_t>(key - olds_.begin()), test[challenger_is_left ? 0 : 1],
+                             challenger_is_left == takes_if_true, (test.op() == Op::LessEqual) == takes_if_true},
+                     taken);
+  }
+
+  /// Whether the key's own element keeps the winning key.
+  bool key_follows(const Contest &contest) const {
+    const Expr &value = values_[contest.key];
+    const Expr &old = olds_[contest.key];
+    const Op extreme = contest.least_wins ? Op::Min : Op::Max;
+    if (value == binary(extreme, old, contest.challenger) || value == binary(extreme, contest.challenger, old)) {
+      return true;
+    }
+    const auto own = as_contest(contest.key);
+    return own && own->first.key == contest.key && own->first.challenger == contest.challenger &&
+           own->first.least_wins == contest.least_wins && own->second == contest.challenger;
+  }
+
+  bool match_contest(size_t i) {
+    const auto found = as_contest(i);
+    if (!found || !key_follows(found->first)) {
+      return false;
+    }
+    const Contest contest = found->first;
+    const Type type = olds_[i].type();
+    if (i != contest.key) {
+      // Which of two equal keys wins shows in the values that go with them.
+      fold_.is_commutative = false;
+      fold_.identities_are_neutral = fold_.identities_are_neutral && !contest.challenger_wins_ties;
+    }
+    return accept(i, i == contest.key ? identity_of(contest.least_wins ? Op::Min : Op::Max, type) : constant(type, 0),
+                  [i, contest](const Values &total, const Values &partial) {
+                    return select(contest.is_won_by(partial[contest.key], total[contest.key]), partial[i], total[i]);
+                  });
+  }
+
+  std::optional<Contest> sole_contest() const {
+    std::optional<Contest> sole;
+    for (size_t i = 0; i < values_.size() && !sole; i++) {
+      if (const auto found = as_contest(i); found && found->first.key != i && key_follows(found->first)) {
+        sole = found->first;
+      }
+    }
+    for (size_t i = 0; i < values_.size() && sole; i++) {
+      if (const auto found = as_contest(i); i != sole->key && !(found && found->first == *sole)) {
+        sole.reset();
+      }
+    }
+    return sole;
+  }
+
+  /// The new factor of a product with `old`; undefined if there is none.
+  Expr factor_beside(const Expr &product, const Expr &old) const {
+    for (size_t side = 0; product.op() == Op::Mul && side < 2; side++) {
+      if (product[side] == old && is_new(product[1 - side])) {
+        return product[1 - side];
+      }
+    }
+    return {};
+  }
+
+  /// Elements i and i + 1 as the real and imaginary parts.
+  bool match_complex_product(size_t i) {
+    const size_t j = i + 1;
+    if (j == values_.size() || values_[i].op() != Op::Sub || values_[j].op() != Op::Add) {
+      return false;
+    }
+    const Expr real = factor_beside(values_[i][0], olds_[i]);
+    const Expr imaginary = factor_beside(values_[i][1], olds_[j]);
+    const auto is_cross_sum = [&](const Expr &a, const Expr &b) {
+      return factor_beside(a, olds_[i]) == imaginary && factor_beside(b, olds_[j]) == real;
+    };
+    if (!real.defined() || !imaginary.defined() ||
+        !(is_cross_sum(values_[j][0], values_[j][1]) || is_cross_sum(values_[j][1], values_[j][0]))) {
+      return false;
+    }
+    accept(i, constant(real.type(), 1), [i, j](const Values &a, const Values &b) { return a[i] * b[i] - a[j] * b[j]; });
+    return accept(j, constant(real.type(), 0),
+                  [i, j](const Values &a, const Values &b) { return a[i] * b[j] + a[j] * b[i]; });
+  }
+
+  const Definition &definition_;
+  /// For each element, its read at the point that is stored, and its new value.
+  Values olds_, values_;
+  ExprSet uses_old_;
+  Fold fold_;
+  std::vector<Combiner> combiners_;
+};
+
+} // namespace
+
+std::optional<Fold> find_fold(const FuncContents &func, const Definition &definition) {
+  // The Func may be read only in the values, and there only at the point that is stored.
+  Definition addressing;
+  addressing.args = definition.args;
+  addressing.predicate = definition.predicate;
+  const std::vector<Expr> reads = self_reads(func, definition);
+  if (is_scatter(func, definition) || !self_reads(func, addressing).empty() ||
+      std::any_of(reads.begin(), reads.end(), [&](const Expr &read) { return read->operands != definition.args; })) {
+    return std::nullopt;
+  }
+  return Prover(func, definition).prove();
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,26 @@
+#include "lower/loops/constant_extent.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "ir/support.h"
+
+namespace sylvite::ir {
+
+int64_t constant_extent_bound(const For &loop, const Expr &extent, Analyzer &analyzer) {
+  // A bound this large comes from the type, not from the schedule.
+  constexpr int64_t meaningful_limit = std::numeric_limits<int32_t>::max() / 256;
+  std::optional<int64_t> bound = analyzer.range(extent).max;
+  if (bound && (*bound < meaningful_limit || extent.op() == Op::Constant)) {
+    return std::max<int64_t>(*bound, 0);
+  }
+  const std::string &name = loop.variable->entity->name;
+  size_t dot = name.rfind('.');
+  std::string stage = dot == std::string::npos ? "f" : name.substr(0, dot);
+  std::string var = name.substr(dot + 1);
+  const char *directive = loop.kind == LoopKind::Unrolled ? "unroll" : "vectorize";
+  user_error("Cannot ", directive, " the loop ", name, ": its extent, ", extent, ", has no constant bound. Try ", stage,
+             ".", directive, "(", var, ", 4) to ", directive, " pieces of it, or fix its extent with bound().");
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,159 @@
+#include "lower/nest/bound_indices.h"
+
+#include <algorithm>
+
+#include "arith/linear.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/nest/call_graph.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+class ValueRanges {
+public:
+  explicit ValueRanges(const Program &program) : program_(program), graph_(program) {}
+
+  /// A real clamp, not a promise: a point past a tile's end may read a value that was never computed.
+  Expr clamp_loads(const Expr &index) {
+    return rewrite(index, Op::Load, [&](const Expr &load) {
+      Interval range = range_of(load);
+      Expr value = range.max.defined() ? min(load, range.max) : load;
+      return range.min.defined() ? max(value, range.min) : value;
+    });
+  }
+
+private:
+  /// Only the ends that say more than the type does.
+  Interval range_of(const Expr &load) {
+    if (auto known = ranges_.find(load->entity->id); known != ranges_.end()) {
+      return known->second;
+    }
+    Element element = graph_.element_of(load);
+    Interval range;
+    if (element.function >= 0 && !load.type().is_bool() && !load.type().is_handle()) {
+      range = range_of(program_.functions[element.function], element);
+      range.min = range.min == type_min(load.type()) ? Expr() : range.min;
+      range.max = range.max == type_max(load.type()) ? Expr() : range.max;
+    }
+    return ranges_[load->entity->id] = range;
+  }
+
+  Interval range_of(const Function &function, Element element) {
+    // Its own value, as an update reads it, may be anything.
+    for (const ArrayRef &array : function.arrays) {
+      ranges_.try_emplace(array->id);
+    }
+    std::optional<Interval> all;
+    for (const Stage &stage : function.stages) {
+      ExprMap<Interval> ranges;
+      for (const Expr &variable : function.variables) {
+        ranges[variable] = {};
+      }
+      for (const ReductionVariable &r : stage.reduction) {
+        ranges[r.variable] = {r.min, r.min + r.extent - 1};
+      }
+      // A scatter has a value for each of its points.
+      for (size_t i = element.index; i < stage.values.size(); i += function.arrays.size() + 1) {
+        const Expr &value = stage.values[i];
+        Interval range = contains_op(value, Op::Undefined) ? Interval{} : analyzer_.bounds(clamp_loads(value), ranges);
+        all = all ? analyzer_.hull(*all, range) : range;
+      }
+    }
+    for (const ArrayRef &array : function.arrays) {
+      ranges_.erase(array->id);
+    }
+    return *all;
+  }
+
+  const Program &program_;
+  CallGraph graph_;
+  Analyzer analyzer_;
+  std::unordered_map<uint64_t, Interval> ranges_;
+};
+
+/// What a stage's predicate says, as sums that are at most 0.
+class Limits {
+public:
+  explicit Limits(const Expr &predicate) {
+    for (const Expr &condition : conjuncts(without_likely(predicate))) {
+      bool compares = condition.op() == Op::Less || condition.op() == Op::LessEqual || condition.op() == Op::Equal;
+      if (!compares || condition[0].type() != Int(32) || condition->reads_memory) {
+        continue;
+      }
+      sums_.push_back(analyzer_.simplify(condition[0] - condition[1] + (condition.op() == Op::Less ? 1 : 0)));
+      if (condition.op() == Op::Equal) {
+        sums_.push_back(analyzer_.simplify(condition[1] - condition[0]));
+      }
+    }
+  }
+
+  /// From sum <= 0 follow index <= index - sum and index >= index + sum. Each is of use if a term cancels.
+  Expr promise(const Expr &index) {
+    Expr promised = index;
+    Linear form = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(index));
+    for (const Expr &sum : sums_) {
+      for (const Linear::Term &term : linear_form(sum).terms) {
+        int64_t coefficient = form.coefficient_of(term.atom);
+        if (coefficient != 0 && coefficient % term.coefficient == 0) {
+          int64_t scale = coefficient / term.coefficient;
+          Expr limit = analyzer_.simplify(index - sum * constant(Int(32), scale));
+          promised = make_node(scale > 0 ? Op::PromiseAtMost : Op::PromiseAtLeast, Int(32), {promised, limit});
+        }
+      }
+    }
+    return promised;
+  }
+
+private:
+  Analyzer analyzer_;
+  std::vector<Expr> sums_;
+};
+
+void bound_stage(const Function &function, Stage &stage, ValueRanges &ranges) {
+  Limits limits(stage.predicate);
+  auto bound_coordinates = [&](std::span<const Expr> coordinates, bool is_own, bool predicate_holds) {
+    std::vector<Expr> bounded(coordinates.begin(), coordinates.end());
+    for (size_t d = 0; d < bounded.size(); d++) {
+      if (!is_own || bounded[d] != function.variables[d]) {
+        bounded[d] = ranges.clamp_loads(bounded[d]);
+        bounded[d] = predicate_holds ? limits.promise(bounded[d]) : bounded[d];
+      }
+    }
+    return bounded;
+  };
+  auto bound_loads = [&](const Expr &e, bool predicate_holds) {
+    return rewrite(e, Op::Load, [&](const Expr &load) {
+      bool is_own = std::ranges::find(function.arrays, load.array()) != function.arrays.end();
+      return with_indices(load, bound_coordinates(indices_of(load), is_own, predicate_holds));
+    });
+  };
+  for (std::vector<Expr> *exprs : {&stage.args, &stage.values}) {
+    for (Expr &e : *exprs) {
+      e = bound_loads(e, true);
+    }
+  }
+  stage.args = bound_coordinates(stage.args, true, true);
+  stage.predicate = bound_loads(stage.predicate, false);
+  for (Specialization &specialization : stage.specializations) {
+    if (!specialization.failure) {
+      bound_stage(function, specialization.stage, ranges);
+    }
+  }
+}
+
+} // namespace
+
+void bound_indices(Module &module) {
+  ValueRanges ranges(module.program);
+  for (Function &function : module.program.functions) {
+    if (!is_inlined(function)) {
+      for (Stage &stage : function.stages) {
+        bound_stage(function, stage, ranges);
+      }
+    }
+  }
+}
+
+} // namespace sylvite::ir

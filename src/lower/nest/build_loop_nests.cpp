@@ -1,0 +1,499 @@
+#include "lower/nest/build_loop_nests.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lang/program/limits.h"
+#include "lower/host/extern_stages.h"
+#include "lower/host/needed_stages.h"
+#include "lower/host/prefetches.h"
+#include "lower/nest/lane_loops.h"
+#include "lower/nest/level_errors.h"
+#include "lower/nest/schedule_checks.h"
+#include "lower/nest/shared_loops.h"
+#include "lower/nest/site.h"
+#include "lower/nest/slide_window.h"
+#include "lower/nest/stage_body.h"
+#include "lower/nest/stage_loops.h"
+#include "lower/nest/stage_order.h"
+#include "lower/nest/whole_tiles.h"
+#include "lower/size_budget.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// Asks for what these stages read in one iteration of their outermost `fixed` loops.
+auto ask_within(const std::vector<Nest *> &nests, size_t fixed, bool whole_tiles) {
+  return [nests, fixed, whole_tiles](RegionFinder &finder) {
+    for (const Nest *nest : nests) {
+      finder.require_reads(nest->function, nest->stage_index, nest->loops.ranges(fixed, whole_tiles));
+    }
+  };
+}
+
+class NestBuilder {
+public:
+  explicit NestBuilder(Module &module)
+      : module_(module), program_(module.program), graph_(program_), needs_(find_needs(program_, graph_)),
+        storage_(program_.functions.size()) {
+    for (int index = 0; index < std::ssize(program_.functions); index++) {
+      const FunctionSchedule &schedule = program_.functions[index].schedule;
+      for (const Level *level : {&schedule.compute, &schedule.store, &schedule.hoist}) {
+        if (level->kind == Level::Kind::Loop) {
+          used_loops_.emplace(level->function, level->loop);
+        }
+      }
+    }
+  }
+
+  Stmt build_root() {
+    Site root;
+    return build_site(
+        root,
+        [&](RegionFinder &finder) {
+          for (int index = 0; index < std::ssize(program_.functions); index++) {
+            if (program_.functions[index].is_output) {
+              finder.require(index, output_region(program_.functions[index]));
+            }
+          }
+        },
+        nullptr, [] { return Stmt(); });
+  }
+
+private:
+  Box output_region(const Function &output) const {
+    Box region;
+    for (const auto &dimension : std::ranges::find(program_.buffers, output.arrays[0], &BufferArgument::array)->shape) {
+      region.push_back({dimension.min, dimension.min + dimension.extent - 1});
+    }
+    return region;
+  }
+
+  /// An unscheduled Func with updates is computed for each point of each stage that reads it.
+  bool is_computed_for_each_point(int function, const Nest *innermost_of) const {
+    auto is_use = [&](const CallGraph::Read &read) { return read.function == function; };
+    return innermost_of != nullptr && function != innermost_of->function &&
+           program_.functions[function].schedule.compute.kind == Level::Kind::Inlined &&
+           std::ranges::any_of(graph_.reads(innermost_of->function, innermost_of->stage_index), is_use);
+  }
+
+  /// Stores and computes the Funcs that belong at `site`, then runs `inner`.
+  Stmt build_site(Site &site, Callback<void(RegionFinder &)> ask, const Nest *innermost_of, Callback<Stmt()> inner) {
+    auto is_at = [&](int function, Level FunctionSchedule::*which) {
+      const Level &level = program_.functions[function].schedule.*which;
+      return level.kind == Level::Kind::Inlined ? is_computed_for_each_point(function, innermost_of)
+                                                : site.is_at(level);
+    };
+    auto is_available = [&](int function) {
+      return storage_[function].computed_at != nullptr &&
+             program_.functions[function].schedule.compute.kind != Level::Kind::Inlined;
+    };
+    auto is_computed_here = [&](int function) { return is_at(function, &FunctionSchedule::compute); };
+    bool in_kernel = site.kernel_entry != nullptr;
+    auto outer_region = [&](int function) { return site.outer_region(function); };
+    RegionFinder finder(program_, graph_, analyzer_,
+                        {is_available, is_computed_here, outer_region, site.depth == 0, in_kernel});
+    ask(finder);
+    ScopeStack names;
+    site.regions = finder.finish(names.scopes);
+
+    std::vector<std::pair<int, Storage>> outer_storage;
+    std::vector<Allocate> allocates;
+    std::vector<Realize> realizes;
+    for (const auto &[function, boxes] : site.regions.stages) {
+      bool hoists = is_at(function, &FunctionSchedule::hoist);
+      bool stores = is_at(function, &FunctionSchedule::store);
+      if (hoists || stores || is_computed_here(function)) {
+        outer_storage.emplace_back(function, storage_[function]);
+      }
+      if (hoists) {
+        const FunctionSchedule &schedule = program_.functions[function].schedule;
+        bool needs_lifting = schedule.ring_slots > 1 && schedule.hoist == schedule.compute;
+        allocate(function, site, needs_lifting ? site.rings : allocates);
+        check_ring(program_, function, site);
+      }
+      if (stores) {
+        check_outer_level(program_, function, storage_[function].hoisted_at, site, &FunctionSchedule::hoist);
+        // Hoisted storage may enclose several such places, each with a shape of its own.
+        if (const Storage hoisted = storage_[function]; !realized_.insert(hoisted.arrays[0]->id).second) {
+          allocate(function, *hoisted.hoisted_at, *hoisted.allocates);
+        }
+        storage_[function].stored_at = &site;
+        if (!program_.functions[function].is_output) {
+          realizes.push_back({storage_[function].arrays, function, {}});
+        }
+      }
+    }
+    std::vector<Stmt> steps = site.regions.checks;
+    compute(order_of_computing(program_, graph_, site.regions, is_computed_here), site, steps);
+    steps.push_back(inner());
+    for (auto &[function, storage] : outer_storage) {
+      storage_[function] = std::move(storage);
+    }
+    return enclose(block(std::move(steps)), realizes, allocates, site.regions);
+  }
+
+  Stmt enclose(Stmt body, std::vector<Realize> &realizes, std::vector<Allocate> &allocates, const Regions &regions) {
+    for (size_t i = realizes.size(); i-- > 0;) {
+      realizes[i].body = body;
+      if (auto folds = folds_.extract(realizes[i].arrays[0]->id)) {
+        realizes[i].folds = std::move(folds.mapped());
+      }
+      body = std::move(realizes[i]);
+    }
+    for (size_t i = allocates.size(); i-- > 0;) {
+      allocates[i].body = body;
+      body = std::move(allocates[i]);
+    }
+    for (size_t i = regions.lets.size(); i-- > 0;) {
+      body = Let{regions.lets[i].first, regions.lets[i].second, body};
+    }
+    return body;
+  }
+
+  /// Each place that stores a Func gets Arrays of its own.
+  void allocate(int index, const Site &site, std::vector<Allocate> &allocates) {
+    const Function &function = program_.functions[index];
+    Storage &storage = storage_[index] = {};
+    storage.hoisted_at = &site;
+    storage.allocates = &allocates;
+    if (function.is_output) {
+      storage.arrays = function.arrays;
+      return;
+    }
+    for (const ArrayRef &array : function.arrays) {
+      storage.arrays.push_back(program_.symbols.array(array->name, array->type, array->role, array->memory));
+      owners_[storage.arrays.back()->id] = index;
+      allocates.push_back({.array = storage.arrays.back(), .layout = {}, .body = {}});
+      allocates.back().is_async = function.schedule.async && site.kernel_entry != nullptr;
+      allocates.back().is_shared_by_lanes = has_lane_loop(function);
+      allocates.back().ring_slots = function.schedule.ring_slots > 1 ? function.schedule.ring_slots : 0;
+    }
+  }
+
+  /// Appends the stages of the Functions that are computed at `site`.
+  void compute(const std::vector<int> &functions, const Site &site, std::vector<Stmt> &steps) {
+    std::map<int, Window> windows;
+    for (int function : functions) {
+      Storage &storage = storage_[function];
+      check_outer_level(program_, function, storage.stored_at, site, &FunctionSchedule::store);
+      storage.computed_at = &site;
+      Window &window = windows[function] =
+          slide_window(program_, graph_, function, site, *storage.stored_at, analyzer_);
+      steps.insert(steps.end(), window.checks.begin(), window.checks.end());
+      std::vector<Expr> &folds = folds_.try_emplace(storage.arrays[0]->id, window.folds).first->second;
+      folds = common_folds(folds, window.folds);
+    }
+    for (const std::vector<StageId> &group : group_stages(program_, graph_, functions)) {
+      steps.push_back(group.size() > 1 ? build_group(group, windows, site)
+                                       : build_whole_stage(group[0], windows.at(group[0].function), site));
+    }
+  }
+
+  /// A kernel, a ring or a task runs a stage as one piece, with all of its specializations.
+  Stmt build_whole_stage(StageId id, const Window &window, const Site &site) {
+    const Function &function = program_.functions[id.function];
+    const FunctionSchedule &schedule = function.schedule;
+    Stmt body = build_stage(id, with_guarded_tails(function, function.stages[id.stage], window), window, site);
+    bool on_host = site.kernel_entry == nullptr, has_ring = schedule.ring_slots > 1;
+    if (on_host ? !has_ring && !schedule.async : body.kind() == StmtKind::Produce) {
+      return body;
+    }
+    return Produce{.name = stage_name(function, id.stage),
+                   .arrays = storage_[id.function].arrays,
+                   .body = body,
+                   .is_update = id.stage > 0,
+                   .is_task = on_host && schedule.async,
+                   .leads_loop = on_host && (has_ring || window.may_lead) ? site.variable : Expr()};
+  }
+
+  Stmt build_stage(StageId id, const Stage &stage, const Window &window, const Site &site, size_t first_special = 0) {
+    if (first_special == stage.specializations.size()) {
+      Nest nest = make_nest(id, stage, window, site);
+      if (program_.functions[id.function].is_extern) {
+        check_extern_level(program_, id.function, site);
+        return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
+      }
+      return produce(nest, block({site.depth == 0 ? nest.loops.check_extents() : Stmt(), build_loop(nest, 0, site)}));
+    }
+    const Specialization &special = stage.specializations[first_special];
+    If branch{special.condition, {}};
+    if (special.failure) {
+      branch.then_case =
+          Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}};
+    } else {
+      Analyzer::Scope holds = analyzer_.assume(special.condition);
+      branch.then_case = build_stage(id, special.stage, window, site);
+    }
+    Analyzer::Scope fails = analyzer_.assume(!special.condition);
+    branch.else_case = build_stage(id, stage, window, site, first_special + 1);
+    return branch;
+  }
+
+  Stmt build_group(const std::vector<StageId> &group, const std::map<int, Window> &windows, const Site &site) {
+    std::deque<Stage> stages;
+    std::deque<Nest> nests;
+    std::vector<Nest *> members;
+    for (StageId id : group) {
+      const Function &function = program_.functions[id.function];
+      const Window &window = windows.at(id.function);
+      stages.push_back(with_guarded_tails(function, function.stages[id.stage], window));
+      members.push_back(&nests.emplace_back(make_nest(id, stages.back(), window, site)));
+      if (members.back()->placement != Placement::Host) {
+        user_error(stage_name(function, id.stage), " shares loops by compute_with on the GPU, which is unsupported. ",
+                   "Make the two Funcs one Tuple, or compute both at a loop of their consumer.");
+      }
+    }
+    auto build_alone = [&](Nest &nest, size_t position, const Site &outer) {
+      auto inner = [&] { return build_loop(nest, position, outer); };
+      if (position < nest.loops.loops().size()) {
+        return produce(nest, inner());
+      }
+      Site point{&outer, {Level::Kind::Loop, nest.function, nest.stage_index, ""}, LoopKind::Serial, outer.depth + 1};
+      point.runs = nest.runs;
+      return produce(nest, build_site(point, ask_within({&nest}, position, false), &nest, inner));
+    };
+    auto build_body = [&](const std::vector<Nest *> &sharing, size_t position, Site &at, Callback<Stmt()> inner) {
+      Stmt body = build_site(at, ask_within(sharing, position + 1, false), nullptr, inner);
+      for (const Nest *nest : sharing) {
+        body = with_prefetches(program_, graph_, *nest, position, body, storage_, analyzer_);
+      }
+      return body;
+    };
+    return build_shared_loops(program_, members, 0, site, analyzer_, {build_alone, build_body});
+  }
+
+  Nest make_nest(StageId id, const Stage &stage, const Window &window, const Site &site) {
+    const Function &function = program_.functions[id.function];
+    std::string name = stage_name(function, id.stage);
+    count_nest(name, stage);
+    Placement placement = placement_of(module_.target, name, stage, site);
+    check_host_directives(function, name, stage, placement);
+    Nest nest{id.function,
+              id.stage,
+              stage,
+              placement,
+              {function, id.stage, stage, window.boxes[id.stage], placement, program_.symbols, analyzer_},
+              first_requested_loop(used_loops_, id.function, name, stage.schedule),
+              window.runs};
+    nest.runs = nest.runs && nest.loops.has_points();
+    place_guards(nest);
+    return nest;
+  }
+
+  /// A Func is built anew in each stage and specialization of the consumer that it is computed at, which compounds.
+  void count_nest(const std::string &name, const Stage &stage) {
+    constexpr const char *advice = "A Func is compiled anew for each stage and specialization that it is computed in. "
+                                   "Give it, or some of the Funcs that read it, compute_root().";
+    if (++nest_count_ > limits::loop_nests) {
+      user_error("Computing ", name, " takes the pipeline past the limit of ", limits::loop_nests, " loop nests. ",
+                 advice);
+    }
+    if (!std::ranges::all_of(stage.values, [&](const Expr &e) { return budget_.spend(count_operations(e)); })) {
+      SizeBudget::refuse("Computing " + name, advice);
+    }
+  }
+
+  Stmt produce(const Nest &nest, const Stmt &body) const {
+    // What a kernel's threads read, they must have written, even if they throw it away.
+    Expr is_needed = nest.placement == Placement::InKernel ? boolean(true) : needs_[nest.function];
+    Produce result{stage_name(program_.functions[nest.function], nest.stage_index), storage_[nest.function].arrays,
+                   guarded(is_needed, guarded(nest.runs, body))};
+    result.blocks_per_sm = nest.stage.schedule.blocks_per_sm;
+    result.max_registers = nest.stage.schedule.max_registers;
+    result.is_update = nest.stage_index > 0;
+    return result;
+  }
+
+  bool has_funcs_at(const Nest &nest, size_t loop) const {
+    if (used_loops_.contains({nest.function, nest.loops.loops()[loop].loop.name})) {
+      return true;
+    }
+    auto for_each_point = [&](const CallGraph::Read &read) { return is_computed_for_each_point(read.function, &nest); };
+    return loop + 1 == nest.loops.loops().size() &&
+           std::ranges::any_of(graph_.reads(nest.function, nest.stage_index), for_each_point);
+  }
+
+  /// A guard goes as far out as its variables allow. In a kernel it encloses the store alone, and so never a barrier.
+  void place_guards(Nest &nest) const {
+    const auto &loops = nest.loops.loops();
+    nest.guards.resize(loops.size() + 2);
+    for (const Expr &guard : nest.loops.guards()) {
+      size_t outside = loops.size();
+      while (outside > 0 && !uses_variable(guard, loops[outside - 1].variable)) {
+        outside--;
+      }
+      nest.guards[nest.placement == Placement::Host ? outside : loops.size() + 1].push_back(guard);
+    }
+  }
+
+  /// Builds the loops from `position` inwards.
+  Stmt build_loop(Nest &nest, size_t position, const Site &outer) {
+    const auto &loops = nest.loops.loops();
+    Stmt body = position == loops.size() ? build_stores(nest, outer) : build_loop_itself(nest, position, outer);
+    const StageSchedule &schedule = nest.stage.schedule;
+    if (position != nest.first_requested || (!schedule.copy.requested && schedule.matmul_loops.empty())) {
+      return body;
+    }
+    Produce request{stage_name(program_.functions[nest.function], nest.stage_index), storage_[nest.function].arrays,
+                    body, schedule.copy};
+    request.matmul.allows_tf32 = schedule.allow_tf32;
+    for (const std::string &name : schedule.matmul_loops) {
+      request.matmul.loops.push_back(
+          std::ranges::find(loops, name, [](const auto &each) { return each.loop.name; })->variable);
+    }
+    return request;
+  }
+
+  Stmt build_loop_itself(Nest &nest, size_t position, const Site &outer) {
+    const auto &loops = nest.loops.loops();
+    const auto &[loop, variable, extent] = loops[position];
+    check_lane_loop(loops[position], nest.stage.schedule, analyzer_);
+    ScopeStack known;
+    known.scopes.push_back(analyzer_.bind(variable, {0, extent - 1}));
+    Expr guard = boolean(true);
+    // Guards are not assumed: that would drop the clamps from the regions inside, and footprints do not see guards.
+    for (const Expr &condition : nest.guards[position + 1]) {
+      guard = guard && likely(condition);
+    }
+    Site site{&outer, {Level::Kind::Loop, nest.function, nest.stage_index, loop.name}, loop.kind, outer.depth + 1};
+    site.kernel_entry = outer.kernel_entry;
+    site.variable = variable;
+    site.extent = extent;
+    site.runs = nest.runs && guard;
+    // The Site at which a kernel starts tells its stages which of their points are really needed.
+    Site entry{&outer, site.level, LoopKind::Serial, outer.depth + 1};
+    entry.level.loop.clear();
+    auto build = [&]() -> Stmt {
+      auto inner = [&] { return build_loop(nest, position + 1, site); };
+      const Nest *innermost_of = position + 1 == loops.size() ? &nest : nullptr;
+      Stmt body =
+          has_funcs_at(nest, position)
+              ? build_site(site, ask_within({&nest}, position + 1, site.kernel_entry != nullptr), innermost_of, inner)
+              : inner();
+      body = with_prefetches(program_, graph_, nest, position, body, storage_, analyzer_);
+      return with_rings(For{variable, extent, loop.kind, guarded(guard, body), loop.partition}, site);
+    };
+    if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
+      return build();
+    }
+    site.kernel_entry = &entry;
+    return build_site(entry, ask_within({&nest}, position, false), nullptr, build);
+  }
+
+  Stmt build_stores(const Nest &nest, const Site &site) {
+    const Function &function = program_.functions[nest.function];
+    Storage &own = storage_[nest.function];
+    bool reads_only_outside_kernel = true;
+    ExprMap<Expr> done;
+    auto place_read = [&](const Expr &read) {
+      Element element = graph_.element_of(read);
+      const Site *source = element.function < 0 ? nullptr : storage_[element.function].computed_at;
+      if (element.function >= 0 && source == nullptr) {
+        refuse_compute_level(program_, graph_, element.function, stage_name(function, nest.stage_index));
+      }
+      ArrayRef array = element.function < 0 ? read.array() : storage_[element.function].arrays[element.index];
+      Expr placed = load(array, {indices_of(read).begin(), indices_of(read).end()});
+      if (nest.placement != Placement::InKernel) {
+        return placed;
+      }
+      if (source == nullptr || source->kernel_entry == nullptr) {
+        source = site.kernel_entry;
+      } else {
+        reads_only_outside_kernel = false;
+      }
+      auto within = [&](const Site &outer, const Expr &access) {
+        const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
+        return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer_);
+      };
+      // A stage covers its own reads, and those of an atomic update must stay the same as its target.
+      if (source->kernel_entry != nullptr && element.function != nest.function &&
+          has_fixed_bounds(program_.functions[element.function])) {
+        placed = within(*site.kernel_entry, placed);
+      }
+      bool covers_tile = source->kernel_entry != nullptr && source->depth >= own.computed_at->depth;
+      return covers_tile ? placed : within(*source, placed);
+    };
+    auto place = [&](const Expr &e) {
+      auto on_node = [&](const Expr &node) { return node.op() == Op::Load ? place_read(node) : node; };
+      Expr placed = rewrite(e, [](const Expr &node) { return node->reads_memory; }, on_node, &done);
+      return substitute(placed, nest.loops.values());
+    };
+    std::vector<Expr> point(nest.stage.args.size());
+    std::vector<Expr> values(nest.stage.values.size());
+    std::ranges::transform(nest.stage.args, point.begin(), place);
+    std::ranges::transform(nest.stage.values, values.begin(), place);
+    Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program_.symbols);
+    std::vector<Expr> conditions = conjuncts(place(nest.stage.predicate));
+    for (size_t i = conditions.size(); i-- > 0;) {
+      body = If{conditions[i], body};
+    }
+
+    bool is_single = values.size() == 1;
+    if (nest.placement == Placement::InKernel && is_single && function.stages.size() == 1 &&
+        reads_only_outside_kernel && is_zero_filled(values[0], analyzer_)) {
+      own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
+    }
+    Expr guard = boolean(true);
+    for (const Expr &condition : nest.guards.back()) {
+      bool is_harmless = is_single && conditions.empty() && only_ends_reduction(nest, condition) &&
+                         adds_only_zero_past(condition, load(own.arrays[0], point), values[0]);
+      guard = is_harmless ? guard : guard && likely(condition);
+    }
+    return guarded(guard, body);
+  }
+
+  /// Whether the guard limits only loops that do not move the point that is stored to.
+  static bool only_ends_reduction(const Nest &nest, const Expr &guard) {
+    for (const auto &scheduled : nest.loops.loops()) {
+      auto moves = [&](const Expr &arg) {
+        return uses_variable(substitute(arg, nest.loops.values()), scheduled.variable);
+      };
+      if (uses_variable(guard, scheduled.variable) && std::ranges::any_of(nest.stage.args, moves)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  bool adds_only_zero_past(const Expr &guard, const Expr &target, const Expr &value) {
+    auto storage_of = [&](const Expr &read) -> const Storage * {
+      auto owner = owners_.find(read->entity->id);
+      return owner == owners_.end() ? nullptr : &storage_[owner->second];
+    };
+    auto region_of = [&](const Expr &read) -> const Box & {
+      return storage_of(read)->computed_at->regions.stages.at(owners_.at(read->entity->id))[0];
+    };
+    return adds_only_zero(target, value, guard, storage_of, region_of, analyzer_);
+  }
+
+  Module &module_;
+  Program &program_;
+  CallGraph graph_;
+  Analyzer analyzer_;
+  /// For each Function, when it is needed at all.
+  std::vector<Expr> needs_;
+  std::vector<Storage> storage_;
+  /// What each place that computes into a storage agrees to fold it by, by the id of its first Array.
+  std::unordered_map<uint64_t, std::vector<Expr>> folds_;
+  /// The first Array of each storage whose store level has been reached, by id.
+  std::unordered_set<uint64_t> realized_;
+  /// The Function behind each Array that was made here, by id.
+  std::unordered_map<uint64_t, int> owners_;
+  /// The loops that some Func is computed, stored or hoisted at, by Function and name.
+  LoopSet used_loops_;
+  SizeBudget budget_;
+  int nest_count_ = 0;
+};
+
+} // namespace
+
+void build_loop_nests(Module &module) {
+  check_shared_loops(module.program);
+  module.body = NestBuilder(module).build_root();
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,46 @@
+// Who reads whom among a Program's Functions.
+#pragma once
+
+#include "ir/support.h"
+#include "lang/program/program.h"
+
+namespace sylvite::ir {
+
+/// Calls `on_expr` on each expression of the definition, in its specializations too.
+void for_each_definition_expr(const Stage &stage, Callback<void(const Expr &)> on_expr);
+
+/// Replaces each expression of the definition, in its specializations too.
+void map_definition(Stage &stage, Callback<Expr(const Expr &)> on_expr);
+
+/// As the schedule would say it: `f` or `f.update(0)`.
+std::string stage_name(const Function &function, int stage);
+
+/// Whether the Function's definition is substituted where it is used, so that it has no loops and no storage.
+bool is_inlined(const Function &function);
+
+/// One tuple element of a Function.
+struct Element {
+  int function = -1;
+  int index = 0;
+};
+
+class CallGraph {
+public:
+  struct Read {
+    Expr load;
+    int function;
+  };
+
+  explicit CallGraph(const Program &program);
+
+  /// The Function behind a Load; -1 for an input.
+  Element element_of(const Expr &load) const;
+  /// The distinct Loads of Functions, its own included, in one stage.
+  const std::vector<Read> &reads(int function, int stage) const { return reads_[function][stage]; }
+
+private:
+  std::unordered_map<uint64_t, Element> elements_;
+  std::vector<std::vector<std::vector<Read>>> reads_;
+};
+
+} // namespace sylvite::ir

@@ -1,0 +1,153 @@
+#include "lower/nest/regions.h"
+
+#include "ir/build.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// Lets each RVar that has no range yet cover its domain. After rfactor, a specialization has RVars of its own.
+void add_reduction_ranges(const Stage &stage, ExprMap<Interval> &ranges) {
+  for (const ReductionVariable &r : stage.reduction) {
+    ranges.try_emplace(r.variable, Interval{r.min, r.min + r.extent - 1});
+  }
+  for (const Specialization &specialization : stage.specializations) {
+    add_reduction_ranges(specialization.stage, ranges);
+  }
+}
+
+} // namespace
+
+ExprMap<Interval> stage_ranges(const Function &function, const Stage &stage, const Box &region) {
+  ExprMap<Interval> ranges;
+  for (size_t d = 0; d < region.size(); d++) {
+    ranges[function.variables[d]] = region[d];
+  }
+  add_reduction_ranges(stage, ranges);
+  return ranges;
+}
+
+void refuse_unbounded(const std::string &reader, const std::string &array, size_t dimension, const Expr &index) {
+  user_error(reader, " accesses ", array, " at an unbounded coordinate in dimension ", dimension, ": ", index,
+             ". Bound it with clamp(), or cast it to a narrow type first.");
+}
+
+void RegionFinder::require(int function, const Box &region) {
+  if (auto [entry, is_new] = waiting_.try_emplace(function, region); !is_new) {
+    merge(entry->second, region);
+  }
+}
+
+void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> ranges) {
+  add_reduction_ranges(program_.functions[function].stages[stage], ranges);
+  for (const CallGraph::Read &read : graph_.reads(function, stage)) {
+    if (read.function != function && !place_.is_available(read.function)) {
+      require(read.function, box_of(read.load, function, stage, ranges));
+    }
+  }
+}
+
+Regions RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
+  while (!waiting_.empty()) {
+    auto last = waiting_.extract(std::prev(waiting_.end()));
+    int index = last.key();
+    Box region = std::move(last.mapped());
+    const Function &function = program_.functions[index];
+    apply_explicit_bounds(index, region);
+    std::vector<Box> &boxes = regions_.stages[index];
+    boxes.resize(function.stages.size());
+    if (function.is_extern) {
+      ask_extern_stage(index, region, scopes);
+      boxes[0] = std::move(region);
+      continue;
+    }
+    for (int stage = static_cast<int>(boxes.size()) - 1; stage >= 0; stage--) {
+      name_large_bounds(function, region, scopes);
+      boxes[stage] = region;
+      ExprMap<Interval> ranges = stage_ranges(function, function.stages[stage], region);
+      require_reads(index, stage, ranges);
+      for (const CallGraph::Read &read : graph_.reads(index, stage)) {
+        if (read.function == index) {
+          merge(region, box_of(read.load, index, stage, ranges));
+        }
+      }
+    }
+  }
+  return std::move(regions_);
+}
+
+Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges) {
+  Box box;
+  for (const Expr &index : indices_of(load)) {
+    Interval interval = analyzer_.bounds(index, ranges);
+    if (!interval.is_bounded()) {
+      refuse_unbounded(stage_name(program_.functions[function], stage), load->entity->name, box.size(), index);
+    }
+    box.push_back(std::move(interval));
+  }
+  return box;
+}
+
+void RegionFinder::merge(Box &into, const Box &other) {
+  for (size_t d = 0; d < into.size(); d++) {
+    into[d] = analyzer_.hull(into[d], other[d]);
+  }
+}
+
+void RegionFinder::apply_explicit_bounds(int index, Box &region) {
+  const Function &function = program_.functions[index];
+  bool is_here = place_.is_computed_here(index);
+  for (size_t d = 0; d < function.schedule.dimensions.size(); d++) {
+    const DimensionSchedule &bound = function.schedule.dimensions[d];
+    const Interval needed = region[d];
+    Interval given{bound.min.defined() ? bound.min : needed.min, needed.max};
+    // An extent alone speaks of one realization, not of all those that a place further out sees.
+    bool has_extent = bound.extent.defined() && (bound.min.defined() || is_here);
+    if (has_extent) {
+      given.max = given.min + bound.extent - 1;
+    }
+    if (bound.min.defined() ? place_.is_root : has_extent) {
+      std::vector<Expr> message{string_constant(concat("The bounds given for ", function.name, " in ",
+                                                       function.variables[d], " do not cover what is needed"))};
+      if (!place_.in_kernel) {
+        message.insert(message.end(),
+                       {string_constant(": they are "), given.min, string_constant(" to "), given.max,
+                        string_constant(", but it is used from "), needed.min, string_constant(" to "), needed.max});
+      }
+      Expr shortfall = analyzer_.simplify(max(given.min - needed.min, needed.max - given.max));
+      regions_.checks.emplace_back(Assert{shortfall <= 0, sylvite_error_code_explicit_bounds_too_small, message});
+    }
+    if (bound.modulus.defined() && is_here) {
+      if (bound.remainder.defined()) {
+        given.min = (given.min - bound.remainder) / bound.modulus * bound.modulus + bound.remainder;
+      }
+      given.max = given.min + ceil_div(given.max - given.min + 1, bound.modulus) * bound.modulus - 1;
+    }
+    region[d] = {analyzer_.simplify(given.min), analyzer_.simplify(given.max)};
+  }
+}
+
+/// Keeps the bounds of a long chain of stages from growing with it. The min and the extent are named, not the max, so
+/// that a constant extent stays in sight. A kernel's bounds stay inline, since the GPU passes move its code about.
+void RegionFinder::name_large_bounds(const Function &function, Box &region, std::vector<Analyzer::Scope> &scopes) {
+  constexpr uint32_t deepest_unnamed = 14;
+  for (size_t d = 0; d < region.size() && !place_.in_kernel; d++) {
+    if (std::max(region[d].min->depth, region[d].max->depth) <= deepest_unnamed) {
+      continue;
+    }
+    auto named = [&](const Expr &value, const char *what) {
+      if (value->depth == 0) {
+        return value;
+      }
+      Expr variable = program_.symbols.variable(concat(function.name, '.', function.variables[d], '.', what));
+      regions_.lets.emplace_back(variable, value);
+      scopes.push_back(analyzer_.define(variable, value));
+      return variable;
+    };
+    Expr extent = named(analyzer_.simplify(region[d].max - region[d].min + 1), "extent");
+    Expr first = named(region[d].min, "min");
+    region[d] = {first, analyzer_.simplify(first + extent - 1)};
+  }
+}
+
+} // namespace sylvite::ir

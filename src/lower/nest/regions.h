@@ -1,0 +1,66 @@
+// Bounds inference: the region of each Func that is needed at one place in the loop nest. Regions follow from the
+// algorithm alone, consumers first, so one stage's tail never makes its producers compute or read more.
+#pragma once
+
+#include <map>
+
+#include "arith/analyzer.h"
+#include "lower/nest/call_graph.h"
+
+namespace sylvite::ir {
+
+struct Regions {
+  /// For each Function that is needed, by index, what each of its stages must compute.
+  std::map<int, std::vector<Box>> stages;
+  /// Names for large bounds, in order. They must be bound before any of the rest is used.
+  std::vector<std::pair<Expr, Expr>> lets;
+  /// Asserts that the schedule's explicit bounds suffice.
+  std::vector<Stmt> checks;
+};
+
+/// The ranges of a stage's variables as it computes `region`.
+ExprMap<Interval> stage_ranges(const Function &function, const Stage &stage, const Box &region);
+
+[[noreturn]] void refuse_unbounded(const std::string &reader, const std::string &array, size_t dimension,
+                                   const Expr &index);
+
+class RegionFinder {
+public:
+  struct Place {
+    /// Whether a Function is computed further out, which ends the search.
+    Callback<bool(int)> is_available;
+    /// Whether a Function is computed right here.
+    Callback<bool(int)> is_computed_here;
+    /// What the nearest place further out needs of a Function; null if none does.
+    Callback<const Box *(int)> outer_region;
+    bool is_root = false;
+    bool in_kernel = false;
+  };
+
+  RegionFinder(Program &program, const CallGraph &graph, Analyzer &analyzer, const Place &place)
+      : program_(program), graph_(graph), analyzer_(analyzer), place_(place) {}
+
+  /// Asks for a region of a Function.
+  void require(int function, const Box &region);
+  /// Asks for all that a stage reads, but for its own Function, as its variables move over `ranges`.
+  void require_reads(int function, int stage, ExprMap<Interval> ranges);
+  /// Follows the requests through to the first producers. The names in `lets` stay known for as long as `scopes` lives.
+  Regions finish(std::vector<Analyzer::Scope> &scopes);
+
+private:
+  Box box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges);
+  void merge(Box &into, const Box &other);
+  void apply_explicit_bounds(int index, Box &region);
+  /// Asks for what a bounds query says that an extern stage needs. It is in extern_stages.cpp.
+  void ask_extern_stage(int index, Box &region, std::vector<Analyzer::Scope> &scopes);
+  void name_large_bounds(const Function &function, Box &region, std::vector<Analyzer::Scope> &scopes);
+
+  Program &program_;
+  const CallGraph &graph_;
+  Analyzer &analyzer_;
+  Place place_;
+  std::map<int, Box> waiting_;
+  Regions regions_;
+};
+
+} // namespace sylvite::ir

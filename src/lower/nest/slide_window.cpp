@@ -1,0 +1,387 @@
+#include "lower/nest/slide_window.h"
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/host/extern_stages.h"
+#include "sylvite/runtime/abi.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// A larger window is folded only on request.
+constexpr int64_t largest_automatic_fold = 1024;
+
+bool is_pure_in(const Function &function, const Stage &stage, size_t d) {
+  return stage.args[d] == function.variables[d] &&
+         std::ranges::all_of(stage.specializations, [&](const Specialization &special) {
+           return special.failure || is_pure_in(function, special.stage, d);
+         });
+}
+
+bool has_loop(const Stage &stage, Callback<bool(const Loop &)> is_wanted) {
+  return std::ranges::any_of(stage.schedule.loops, is_wanted) ||
+         std::ranges::any_of(stage.specializations,
+                             [&](const Specialization &special) { return has_loop(special.stage, is_wanted); });
+}
+
+/// One of the loops between the store level and the compute level.
+struct Between {
+  const Site *site;
+  /// The dimensions in which the region depends on it.
+  std::vector<size_t> moved = {};
+
+  bool moves(size_t d) const { return std::ranges::find(moved, d) != moved.end(); }
+  bool repeats() const { return site->variable.defined() && !is_constant(site->extent, 1); }
+};
+
+/// An earlier iteration, whose region differs from the current one in at most one dimension.
+struct Reuse {
+  /// The loop that is one step back.
+  size_t loop;
+  /// Whether that iteration ran, and holds right values.
+  Expr is_valid;
+  Box region;
+  /// For each dimension, whether those values are still there if it is folded.
+  std::vector<bool> survives_fold;
+};
+
+class Slider {
+public:
+  Slider(const Program &program, const CallGraph &graph, int index, const Site &site, const Site &stored_at,
+         Analyzer &analyzer)
+      : program_(program), graph_(graph), index_(index), function_(program.functions[index]), site_(site),
+        stored_at_(stored_at), analyzer_(analyzer), dimensions_(function_.variables.size()),
+        window_{site.regions.stages.at(index), boolean(true), std::vector<bool>(dimensions_),
+                std::vector<Expr>(dimensions_)} {}
+
+  Window run() {
+    bool has_explicit_fold = fold_as_asked();
+    if (&site_ == &stored_at_ || !may_slide(has_explicit_fold) || !find_loops()) {
+      return std::move(window_);
+    }
+    std::vector<Reuse> reuses;
+    for (size_t loop = loops_.size(); loop-- > 0;) {
+      if (loops_[loop].repeats() && loops_[loop].moved.size() <= 1) {
+        reuses.push_back(previous_iteration(loop));
+      }
+    }
+    if (!has_explicit_fold) {
+      fold_automatically(reuses);
+    }
+    for (const Reuse &reuse : reuses) {
+      bool survives = true;
+      for (size_t d = 0; d < dimensions_; d++) {
+        survives = survives && (!window_.folds[d].defined() || reuse.survives_fold[d]);
+      }
+      if (survives) {
+        leave_out(reuse);
+      }
+    }
+    window_.runs = analyzer_.simplify(window_.runs);
+    return std::move(window_);
+  }
+
+private:
+  bool is_pure(size_t d) const {
+    return std::ranges::all_of(function_.stages, [&](const Stage &stage) { return is_pure_in(function_, stage, d); });
+  }
+
+  bool in_kernel() const { return site_.kernel_entry != nullptr; }
+
+  /// Whether one GPU thread computes and reads all of the storage.
+  bool is_thread_private() const {
+    bool in_thread = false;
+    for (const Site *outer = &stored_at_; outer != nullptr; outer = outer->parent) {
+      in_thread = in_thread || outer->kind == LoopKind::GPUThread || outer->kind == LoopKind::GPULane;
+    }
+    auto is_shared_out = [](const Stage &stage) {
+      return stage.schedule.copy.requested || !stage.schedule.matmul_loops.empty() ||
+             has_loop(stage, [](const Loop &loop) { return is_gpu_loop(loop.kind); });
+    };
+    return in_thread && !is_shared(function_.schedule.memory) && std::ranges::none_of(function_.stages, is_shared_out);
+  }
+
+  bool may_slide(bool has_explicit_fold) const {
+    // Registers need constant indices, which a user who folds them has arranged for.
+    bool suits_kernel = is_thread_private() && (function_.schedule.memory != MemoryType::Register || has_explicit_fold);
+    return !in_kernel() || suits_kernel;
+  }
+
+  bool is_seen_by_extern() const { return function_.is_extern || is_passed_to_extern(program_, graph_, index_); }
+
+  Expr extent_of(const Interval &interval) { return analyzer_.simplify(interval.max - interval.min + 1); }
+
+  bool fold_as_asked() {
+    bool found = false;
+    for (size_t d = 0; d < dimensions_; d++) {
+      const Expr &factor = function_.schedule.dimensions[d].fold_factor;
+      if (!factor.defined()) {
+        continue;
+      }
+      found = true;
+      Expr extent = extent_of(window_.boxes[0][d]);
+      check_fold(d, factor, extent);
+      window_.folds[d] = factor;
+      window_.needs_guard[d] = true;
+      if (!in_kernel()) {
+        std::string start = concat("The fold factor of ", function_.name, " in ", function_.variables[d], " is ");
+        window_.checks.emplace_back(
+            Assert{extent <= factor,
+                   sylvite_error_code_fold_factor_too_small,
+                   {string_constant(start), factor, string_constant(", but "), extent,
+                    string_constant(" are needed at once. Raise it, or compute the Func at an inner loop.")}});
+      }
+    }
+    return found;
+  }
+
+  void check_fold(size_t d, const Expr &factor, const Expr &extent) {
+    auto refuse = [&](const auto &...why) {
+      user_error(function_.name, " cannot be folded in ", function_.variables[d], ", because ", why...);
+    };
+    if (function_.is_output) {
+      refuse("it is an output, which is stored in the caller's buffer. Make its in() the output instead.");
+    }
+    if (is_seen_by_extern()) {
+      refuse("folding the input or the result of an extern stage is unsupported. Fold a wrapper made with in().");
+    }
+    if (!is_pure(d)) {
+      refuse("an update stores to other points along that dimension. Fold one in which every update is pure.");
+    }
+    if (in_kernel() && !is_thread_private()) {
+      refuse("folding storage that the threads of a GPU block share is unsupported. Store it inside the thread ",
+             "loops, or use ring_buffer.");
+    }
+    if (in_kernel() && !analyzer_.can_prove(extent <= factor)) {
+      refuse("in a GPU kernel its window of ", extent, " must provably fit in ", factor, ". Raise the fold factor.");
+    }
+  }
+
+  /// `e` in terms of the loops between, without the names that they bind.
+  Expr expanded(Expr e) const {
+    for (const Between &loop : loops_) {
+      for (const auto *lets : {&loop.site->regions.lets, &loop.site->bindings}) {
+        for (size_t i = lets->size(); i-- > 0;) {
+          e = substitute(e, {{(*lets)[i].first, (*lets)[i].second}});
+        }
+      }
+    }
+    return without_likely(e);
+  }
+
+  Box expanded(Box box) const {
+    for (Interval &interval : box) {
+      interval = {expanded(interval.min), expanded(interval.max)};
+    }
+    return box;
+  }
+
+  /// False if the region moves in a way that leaves nothing to reuse.
+  bool find_loops() {
+    for (const Site *site = &site_; site != &stored_at_; site = site->parent) {
+      loops_.push_back({site});
+      // Outside a Func with several stages, each of them may be computing into the storage.
+      const Level &level = site->level, &outer = site->parent->level;
+      if ((outer.function != level.function || outer.stage != level.stage) &&
+          program_.functions[level.function].stages.size() > 1) {
+        break;
+      }
+    }
+    region_ = expanded(window_.boxes[0]);
+    for (size_t d = 0; d < dimensions_; d++) {
+      Expr ends = region_[d].min + region_[d].max;
+      for (size_t stage = 1; stage < window_.boxes.size(); stage++) {
+        ends = ends + expanded(window_.boxes[stage][d].min + window_.boxes[stage][d].max);
+      }
+      if (contains_op(ends, Op::Call)) {
+        return false;
+      }
+      for (Between &loop : loops_) {
+        if (loop.repeats() && uses_variable(ends, loop.site->variable)) {
+          loop.moved.push_back(d);
+          window_.needs_guard[d] = true;
+          if (!is_pure(d)) {
+            return false;
+          }
+        }
+      }
+    }
+    return true;
+  }
+
+  bool computes_anything(const Site &site) const {
+    return std::ranges::any_of(site.regions.stages, [&](const auto &entry) {
+      return site.is_at(program_.functions[entry.first].schedule.compute);
+    });
+  }
+
+  /// The loops inside that move the region the same way are at their end then, and the others where they are now.
+  Reuse previous_iteration(size_t stepped) {
+    const Expr &variable = loops_[stepped].site->variable;
+    ExprMap<Expr> then{{variable, variable - 1}};
+    Reuse reuse{stepped, variable > 0, {}, std::vector<bool>(dimensions_, true)};
+    auto also = [&](const Expr &holds_now) {
+      Expr now = expanded(holds_now), held = substitute(now, then);
+      reuse.is_valid = held == now ? reuse.is_valid : reuse.is_valid && held;
+    };
+    bool is_adjacent = true;
+    for (size_t i = stepped; i-- > 0;) {
+      const Between &inner = loops_[i];
+      if (!inner.repeats()) {
+        continue;
+      }
+      Expr extent = substitute(expanded(inner.site->extent), then);
+      if (!inner.moved.empty() && inner.moved == loops_[stepped].moved) {
+        then[inner.site->variable] = extent - 1;
+        reuse.is_valid = reuse.is_valid && inner.site->variable <= 0 && extent > 0;
+      } else {
+        also(inner.site->variable < inner.site->extent);
+        is_adjacent = false;
+      }
+      for (size_t d : inner.moved) {
+        reuse.survives_fold[d] = reuse.survives_fold[d] && is_adjacent;
+      }
+    }
+    for (const Interval &interval : region_) {
+      reuse.region.push_back({substitute(interval.min, then), substitute(interval.max, then)});
+    }
+    for (size_t i = 0; i <= stepped; i++) {
+      const Site &site = *loops_[i].site;
+      also(site.runs);
+      // A tail may have gone past what the producers there were computed for, and left wrong values.
+      if (i > 0 && computes_anything(site)) {
+        Box covered = expanded(site.regions.stages.at(index_)[0]);
+        for (size_t d = 0; d < dimensions_; d++) {
+          reuse.is_valid = reuse.is_valid && substitute(covered[d].min, then) <= reuse.region[d].min &&
+                           reuse.region[d].max <= substitute(covered[d].max, then);
+        }
+      }
+    }
+    return reuse;
+  }
+
+  /// Folds a dimension that the outermost loop moves, unless that would cost any reuse.
+  void fold_automatically(const std::vector<Reuse> &reuses) {
+    auto outermost = std::find_if(loops_.rbegin(), loops_.rend(), [](const Between &in) { return !in.moved.empty(); });
+    if (outermost == loops_.rend()) {
+      return;
+    }
+    size_t d = outermost->moved.back();
+    std::optional<int64_t> size = analyzer_.range(extent_of(region_[d])).max;
+    if (!size || *size < 1 || *size > largest_automatic_fold || is_seen_by_extern() ||
+        function_.schedule.dimensions[d].storage_extent.defined() || would_scatter_vectors(d) ||
+        !std::ranges::all_of(reuses, [&](const Reuse &reuse) { return reuse.survives_fold[d]; })) {
+      return;
+    }
+    auto factor = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*size * (function_.schedule.async ? 2 : 1))));
+    if (!analyzer_.can_prove(extent_of(stored_at_.regions.stages.at(index_)[0][d]) <= factor)) {
+      window_.folds[d] = factor;
+    }
+  }
+
+  bool would_scatter_vectors(size_t d) const {
+    auto has_vectors = [&](int function) {
+      return std::ranges::any_of(program_.functions[function].stages, [](const Stage &stage) {
+        return has_loop(stage, [](const Loop &loop) { return loop.kind == LoopKind::Vectorized; });
+      });
+    };
+    return std::cmp_equal(d, function_.schedule.storage_order[0]) &&
+           (has_vectors(index_) || has_vectors(site_.level.function));
+  }
+
+  bool moves_up(size_t d, const Interval &then, const Expr &is_valid) {
+    Analyzer::Scope holds = analyzer_.assume(is_valid);
+    const Interval &now = region_[d];
+    if (analyzer_.can_prove(then.min <= now.min && then.max <= now.max)) {
+      return true;
+    }
+    return !analyzer_.can_prove(then.min >= now.min && then.max >= now.max) &&
+           function_.schedule.dimensions[d].folds_forward;
+  }
+
+  void leave_out(const Reuse &reuse) {
+    const Between &loop = loops_[reuse.loop];
+    if (loop.moved.empty()) {
+      window_.runs = window_.runs && !reuse.is_valid;
+      return;
+    }
+    size_t d = loop.moved[0];
+    const Interval &now = region_[d], &then = reuse.region[d];
+    bool up = moves_up(d, then, reuse.is_valid);
+    Expr usable = analyzer_.simplify(reuse.is_valid && (up ? then.min <= now.min : then.max >= now.max));
+    window_.runs = window_.runs && !(usable && (up ? then.max >= now.max : then.min <= now.min));
+    // The end stays inside the region even when nothing is left, since bounds do not see the guard.
+    Expr end = analyzer_.simplify(clamp(up ? then.max + 1 : then.min - 1, now.min, now.max));
+    for (Box &box : window_.boxes) {
+      Expr &edge = up ? box[d].min : box[d].max;
+      edge = select(usable, reuse.loop == 0 ? likely(end) : end, edge);
+    }
+    if (reuse.loop == 0 && function_.schedule.async) {
+      const Expr &fold = window_.folds[d];
+      Analyzer::Scope is_later = analyzer_.assume(loop.site->variable > 0);
+      window_.may_lead =
+          analyzer_.can_prove(usable) &&
+          (!fold.defined() || analyzer_.can_prove((up ? now.max - then.min : then.max - now.min) < fold));
+    }
+  }
+
+  const Program &program_;
+  const CallGraph &graph_;
+  int index_;
+  const Function &function_;
+  const Site &site_, &stored_at_;
+  Analyzer &analyzer_;
+  size_t dimensions_;
+  Window window_;
+  /// Innermost first.
+  std::vector<Between> loops_;
+  /// Of the pure stage, which is the largest.
+  Box region_;
+};
+
+} // namespace
+
+Window slide_window(const Program &program, const CallGraph &graph, int function, const Site &site,
+                    const Site &stored_at, Analyzer &analyzer) {
+  return Slider(program, graph, function, site, stored_at, analyzer).run();
+}
+
+Stage with_guarded_tails(const Function &function, Stage stage, const Window &window) {
+  std::set<std::string> guarded_loops;
+  for (size_t d = 0; d < window.needs_guard.size(); d++) {
+    if (window.needs_guard[d]) {
+      guarded_loops.insert(function.variables[d]->entity->name);
+    }
+  }
+  for (Split &split : stage.schedule.splits) {
+    if (split.kind == Split::Kind::Fuse) {
+      if (guarded_loops.erase(split.inner) + guarded_loops.erase(split.outer) != 0) {
+        guarded_loops.insert(split.whole);
+      }
+    } else if (guarded_loops.erase(split.whole) != 0) {
+      guarded_loops.insert({split.outer, split.inner});
+      split.tail = TailStrategy::GuardWithIf;
+    }
+  }
+  for (Specialization &special : stage.specializations) {
+    special.stage = with_guarded_tails(function, std::move(special.stage), window);
+  }
+  return stage;
+}
+
+std::vector<Expr> common_folds(const std::vector<Expr> &a, const std::vector<Expr> &b) {
+  std::vector<Expr> folds(a.size());
+  for (size_t d = 0; d < a.size(); d++) {
+    if (a[d].defined() && b[d].defined()) {
+      folds[d] = a[d] == b[d] || as_int(a[d]) > as_int(b[d]) ? a[d] : b[d];
+    }
+  }
+  return folds;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,36 @@
+// Sliding windows. A Func that is stored outside the loops that it is computed in computes only what earlier iterations
+// have not, and is stored modulo the size of its window.
+//
+// Each iteration checks that the earlier one ran and left no gap, so nothing rests on a proof that a region moves one
+// way. The usual cases simplify to a test for the first iteration.
+#pragma once
+
+#include "lower/nest/site.h"
+
+namespace sylvite::ir {
+
+struct Window {
+  /// What each stage computes, if `runs` holds.
+  std::vector<Box> boxes;
+  Expr runs;
+  /// For each dimension, whether a store past the region could land on a value that is kept.
+  std::vector<bool> needs_guard;
+  /// For each dimension, what it may be stored modulo; undefined if it may not.
+  std::vector<Expr> folds;
+  /// Asserts that explicit folds suffice.
+  std::vector<Stmt> checks = {};
+  /// Whether the Func may be computed for the next iteration of the innermost loop while this one reads it.
+  bool may_lead = false;
+};
+
+/// `site` is where the Function is computed.
+Window slide_window(const Program &program, const CallGraph &graph, int function, const Site &site,
+                    const Site &stored_at, Analyzer &analyzer);
+
+/// `stage` with a guard on each tail that the window asks one for.
+Stage with_guarded_tails(const Function &function, Stage stage, const Window &window);
+
+/// The folds that suit two places which compute into one storage.
+std::vector<Expr> common_folds(const std::vector<Expr> &a, const std::vector<Expr> &b);
+
+} // namespace sylvite::ir

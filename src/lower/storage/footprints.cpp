@@ -1,0 +1,237 @@
+#include "lower/storage/footprints.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/nest/regions.h"
+
+namespace sylvite::ir {
+
+Interval relax(Interval interval, std::span<const Stmt> enclosing, Analyzer &analyzer) {
+  // Loops whose extents do not depend on each other move together. Others go one at a time, from the inside out,
+  // so that what a bound has in common with the next loop's can cancel.
+  ExprMap<Interval> moving;
+  auto flush = [&] {
+    if (interval.is_point()) {
+      interval = analyzer.bounds(interval.min, moving);
+    } else {
+      interval.min = interval.min.defined() ? analyzer.bounds(interval.min, moving).min : Expr();
+      interval.max = interval.max.defined() ? analyzer.bounds(interval.max, moving).max : Expr();
+    }
+    moving.clear();
+  };
+  auto uses = [](const Interval &in, const Expr &variable) {
+    return (in.min.defined() && uses_variable(in.min, variable)) ||
+           (in.max.defined() && uses_variable(in.max, variable));
+  };
+  for (size_t i = enclosing.size(); i-- > 0;) {
+    const auto *loop = enclosing[i].as<For>();
+    const auto *let = enclosing[i].as<Let>();
+    const Expr &variable = loop != nullptr ? loop->variable : let->variable;
+    if (std::ranges::any_of(moving, [&](const auto &entry) { return uses(entry.second, variable); })) {
+      flush();
+    }
+    if (!uses(interval, variable)) {
+      continue;
+    }
+    if (loop != nullptr) {
+      moving[variable] = {0, loop->extent - 1};
+    } else {
+      for (Expr *end : {&interval.min, &interval.max}) {
+        *end = end->defined() ? substitute(*end, {{variable, let->value}}) : Expr();
+      }
+    }
+  }
+  flush();
+  return interval;
+}
+
+namespace {
+
+class FootprintFinder {
+public:
+  explicit FootprintFinder(const Module &module) {
+    for (const ScalarArgument &scalar : module.program.scalars) {
+      arguments_.insert(scalar.variable);
+    }
+    for (const BufferArgument &buffer : module.program.buffers) {
+      for (const auto &dimension : buffer.passed) {
+        arguments_.insert({dimension.min, dimension.extent, dimension.stride});
+      }
+      open_[buffer.array->id].is_argument = true;
+    }
+    walk(module.body);
+    for (const BufferArgument &buffer : module.program.buffers) {
+      close(buffer.array);
+    }
+  }
+
+  std::unordered_map<uint64_t, Footprint> footprints;
+
+private:
+  /// An Array whose store level is being walked.
+  struct Open {
+    /// How many of `enclosing_` are outside that level.
+    size_t depth = 0;
+    bool is_argument = false, is_stored_in_kernel = false, is_used_in_kernel = false;
+    std::vector<Box> boxes = {};
+  };
+
+  void walk(const Stmt &s) {
+    if (const auto *realize = s.as<Realize>()) {
+      for (const ArrayRef &array : realize->arrays) {
+        open_[array->id] = {.depth = enclosing_.size(), .is_stored_in_kernel = block_loops_ > 0};
+      }
+      walk(realize->body);
+      std::ranges::for_each(realize->arrays, [&](const ArrayRef &array) { close(array); });
+      return;
+    }
+    if (const auto *branch = s.as<If>(); branch != nullptr && depends_only_on_arguments(branch->condition)) {
+      walk_under(branch->condition, branch->then_case);
+      walk_under(!branch->condition, branch->else_case);
+      return;
+    }
+    if (Stmt evened = with_even_turns(s); evened.defined()) {
+      walk(evened);
+      return;
+    }
+    const auto *store = s.as<Store>();
+    for_each_child(s, [](const Stmt &) {}, [&](const Expr &e) { add_accesses(e, store); });
+    const auto *loop = s.as<For>();
+    const auto *produce = s.as<Produce>();
+    bool binds = loop != nullptr || s.kind() == StmtKind::Let;
+    int is_block_loop = loop != nullptr && loop->kind == LoopKind::GPUBlock ? 1 : 0;
+    Analyzer::Scope known = analyzer_.enter(s);
+    const std::string *outer_stage = std::exchange(stage_, produce != nullptr ? &produce->name : stage_);
+    if (binds) {
+      enclosing_.push_back(s);
+    }
+    block_loops_ += is_block_loop;
+    for_each_child(s, [&](const Stmt &child) { walk(child); });
+    block_loops_ -= is_block_loop;
+    if (binds) {
+      enclosing_.pop_back();
+    }
+    stage_ = outer_stage;
+  }
+
+  /// A persistent block's turns end with its own last tile. Intervals cannot follow that through the division, so every
+  /// block is taken to have the most turns, and the promise on the tile's number says where they end.
+  Stmt with_even_turns(const Stmt &s) {
+    const auto *loop = s.as<For>();
+    if (loop == nullptr || loop->extent.op() != Op::Div) {
+      return {};
+    }
+    for (const Stmt &outer : enclosing_) {
+      const auto *blocks = outer.as<For>();
+      bool is_persistent =
+          blocks != nullptr && blocks->kind == LoopKind::GPUBlock && loop->kind == LoopKind::Serial &&
+          uses_variable(loop->extent, blocks->variable) &&
+          analyzer_.can_prove(
+              equal(substitute(loop->extent[0], {{blocks->variable, 0}}) - blocks->variable, loop->extent[0]));
+      if (is_persistent) {
+        return For{loop->variable, substitute(loop->extent, {{blocks->variable, 0}}), loop->kind, loop->body};
+      }
+    }
+    return {};
+  }
+
+  void walk_under(const Expr &condition, const Stmt &s) {
+    Analyzer::Scope holds = analyzer_.assume(condition);
+    Expr outer = std::exchange(condition_, condition_ && without_likely(condition));
+    walk(s);
+    condition_ = outer;
+  }
+
+  bool depends_only_on_arguments(const Expr &e) const {
+    auto is_argument = [&](const Expr &variable) { return arguments_.contains(variable); };
+    return !e->reads_memory && !e->has_effects && std::ranges::all_of(find_all(e, Op::Variable), is_argument);
+  }
+
+  void add_accesses(const Expr &e, const Store *store) {
+    for (Op op : {Op::Load, Op::Address}) {
+      // An Address that is handed to a call, such as a prefetch, says nothing of what is touched.
+      for (const Expr &access : op == Op::Load || e.op() == op ? find_all(e, op) : std::vector<Expr>()) {
+        Open &open = open_.at(access->entity->id);
+        open.is_used_in_kernel = open.is_used_in_kernel || block_loops_ > 0;
+        // What a kernel reads of its own Funcs, it has computed: guards and predicates see to that.
+        if (!open.is_stored_in_kernel || op == Op::Address || (store != nullptr && access == store->target)) {
+          open.boxes.push_back(box_of(access, open));
+        }
+      }
+    }
+  }
+
+  Box box_of(const Expr &access, const Open &open) {
+    Box box;
+    for (const Expr &index : indices_of(access)) {
+      Interval interval = relax(Interval::point(index), std::span(enclosing_).subspan(open.depth), analyzer_);
+      if (!interval.is_bounded()) {
+        refuse_unbounded(stage_ != nullptr ? *stage_ : "The pipeline", access->entity->name, box.size(), index);
+      }
+      if (open.is_argument) {
+        interval = within_clamps(interval, index);
+      }
+      // A caller need not supply what only another specialization would touch.
+      if (open.is_argument && !is_true(condition_)) {
+        constexpr int far = 1 << 29;
+        interval = {select(condition_, interval.min, far), select(condition_, interval.max, -far)};
+      }
+      box.push_back(std::move(interval));
+    }
+    return box;
+  }
+
+  /// Bounding a loop at a time may lose sight of a clamp or a remainder, and then a call would be refused for no
+  /// reason.
+  Interval within_clamps(Interval interval, const Expr &index) {
+    if (!contains_op(index, Op::Min) && !contains_op(index, Op::Max) && !contains_op(index, Op::Mod)) {
+      return interval;
+    }
+    ExprMap<Interval> anywhere;
+    for (const Expr &variable : find_all(index, Op::Variable)) {
+      if (!arguments_.contains(variable)) {
+        anywhere[variable] = {};
+      }
+    }
+    const Interval clamps = without_loops_.bounds(index, anywhere);
+    if (clamps.min.defined() && !analyzer_.can_prove(interval.min >= clamps.min)) {
+      interval.min = max(interval.min, clamps.min);
+    }
+    if (clamps.max.defined() && !analyzer_.can_prove(interval.max <= clamps.max)) {
+      interval.max = min(interval.max, clamps.max);
+    }
+    return interval;
+  }
+
+  void close(const ArrayRef &array) {
+    Open open = std::move(open_.extract(array->id).mapped());
+    if (open.boxes.empty()) {
+      return;
+    }
+    Box all = open.boxes[0];
+    for (const Box &box : open.boxes) {
+      for (size_t d = 0; d < all.size(); d++) {
+        all[d] = analyzer_.hull(all[d], box[d]);
+      }
+    }
+    footprints[array->id] = {std::move(all), open.is_used_in_kernel};
+  }
+
+  Analyzer analyzer_, without_loops_;
+  ExprSet arguments_;
+  std::unordered_map<uint64_t, Open> open_;
+  std::vector<Stmt> enclosing_;
+  Expr condition_ = boolean(true);
+  const std::string *stage_ = nullptr;
+  int block_loops_ = 0;
+};
+
+} // namespace
+
+std::unordered_map<uint64_t, Footprint> find_footprints(const Module &module) {
+  return FootprintFinder(module).footprints;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,216 @@
+// The C functions on a buffer's memory. Each hands a view to its Allocation, and a bare descriptor to bare_buffer.h.
+#include "runtime/buffer/allocation.h"
+#include "runtime/buffer/bare_buffer.h"
+
+struct sylvite_device_interface_t {
+  const char *name;
+};
+
+using namespace sylvite::runtime;
+
+namespace {
+
+constexpr const char *unnamed = "a buffer";
+
+void use_on_host(Call &call, sylvite_buffer_t &buffer, const char *name, int access) {
+  if (Allocation *allocation = Allocation::of(buffer)) {
+    allocation->use_on_host(call, buffer, name, access);
+  } else {
+    bare::use_on_host(call, buffer, name, access);
+  }
+}
+
+uint64_t use_on_device(Call &call, sylvite_buffer_t &buffer, const char *name, int access) {
+  Allocation *allocation = Allocation::of(buffer);
+  return allocation ? allocation->use_on_device(call, buffer, name, access)
+                    : bare::use_on_device(call, buffer, name, access);
+}
+
+void free_device(sylvite_buffer_t &buffer, Allocation *allocation) {
+  if (allocation) {
+    buffer.device = 0;
+    buffer.device_interface = nullptr;
+    allocation->free_device();
+  } else {
+    bare::free_device(buffer);
+  }
+}
+
+/// Runs body(call, the buffer's allocation or null) as a call of its own.
+template <typename Body>
+int run_on_buffer(const sylvite_context_t *context, sylvite_buffer_t *buffer,
+                  const sylvite_device_interface_t *device_interface, const Body &body) {
+  return run_as_call(context, [&](Call &call) {
+    if (!buffer) {
+      fail(sylvite_error_code_buffer_is_null, "The buffer is null.");
+    }
+    if (device_interface && device_interface != sylvite_cuda_device_interface()) {
+      fail(sylvite_error_code_incompatible_device_interface,
+           "The device interface must be sylvite_cuda_device_interface(), or null.");
+    }
+    body(call, Allocation::of(*buffer));
+  });
+}
+
+} // namespace
+
+int sylvite_rt_host_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, const char *name, int32_t access,
+                            void **address) {
+  return guarded([&] {
+    use_on_host(Call::from(call), *buffer, name, access);
+    *address = buffer->host;
+  });
+}
+
+int sylvite_rt_device_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, const char *name, int32_t access,
+                              uint64_t *address) {
+  return guarded([&] { *address = use_on_device(Call::from(call), *buffer, name, access); });
+}
+
+const sylvite_device_interface_t *sylvite_cuda_device_interface() {
+  static const sylvite_device_interface_t cuda{"cuda"};
+  return &cuda;
+}
+
+bool sylvite_buffer_get_flag(const sylvite_buffer_t *buffer, sylvite_buffer_flags flag) {
+  bool value = (std::atomic_ref<uint64_t>(const_cast<uint64_t &>(buffer->flags)).load() & flag) != 0;
+  guarded([&] {
+    const Allocation *allocation = Allocation::of(const_cast<sylvite_buffer_t &>(*buffer));
+    if (allocation && flag != sylvite_buffer_flag_managed) {
+      value = allocation->current == (flag == sylvite_buffer_flag_host_dirty ? Current::Host : Current::Device);
+    }
+  });
+  return value;
+}
+
+void sylvite_buffer_set_flag(sylvite_buffer_t *buffer, sylvite_buffer_flags flag, bool value) {
+  run_on_buffer(nullptr, buffer, nullptr, [&](Call &, Allocation *allocation) {
+    if (flag != sylvite_buffer_flag_host_dirty && flag != sylvite_buffer_flag_device_dirty) {
+      fail(sylvite_error_code_generic_error, "Only host_dirty and device_dirty can be set, one at a time.");
+    }
+    if (!allocation) {
+      buffer->flags = value ? buffer->flags | flag : buffer->flags & ~uint64_t{flag};
+    } else if (flag == sylvite_buffer_flag_host_dirty) {
+      allocation->set_host_dirty(value);
+    } else {
+      allocation->set_device_dirty(value);
+    }
+  });
+}
+
+int sylvite_device_malloc(const sylvite_context_t *context, sylvite_buffer_t *buffer,
+                          const sylvite_device_interface_t *device_interface) {
+  return run_on_buffer(context, buffer, device_interface, [&](Call &call, Allocation *allocation) {
+    if (allocation) {
+      allocation->allocate_device(call, unnamed);
+      allocation->describe(*buffer);
+    } else {
+      bare::allocate_device(call, *buffer, unnamed);
+    }
+  });
+}
+
+int sylvite_device_free(const sylvite_context_t *context, sylvite_buffer_t *buffer) {
+  return run_on_buffer(context, buffer, nullptr,
+                       [&](Call &, Allocation *allocation) { free_device(*buffer, allocation); });
+}
+
+int sylvite_copy_to_device(const sylvite_context_t *context, sylvite_buffer_t *buffer,
+                           const sylvite_device_interface_t *device_interface) {
+  return run_on_buffer(context, buffer, device_interface, [&](Call &call, Allocation *allocation) {
+    if (allocation) {
+      allocation->copy_to_device(call, *buffer, unnamed);
+    } else {
+      bare::use_on_device(call, *buffer, unnamed, sylvite_rt_read);
+    }
+  });
+}
+
+int sylvite_copy_to_host(const sylvite_context_t *context, sylvite_buffer_t *buffer) {
+  return run_on_buffer(context, buffer, nullptr, [&](Call &call, Allocation *) {
+    if (!buffer->is_bounds_query()) {
+      use_on_host(call, *buffer, unnamed, sylvite_rt_read);
+    }
+  });
+}
+
+int sylvite_device_sync(const sylvite_context_t *context, sylvite_buffer_t *buffer) {
+  return run_as_call(context, [&](Call &call) {
+    if (call.stream()) {
+      call.refuse_under_capture("wait for", "the GPU");
+      check(driver().cuStreamSynchronize(call.stream()), sylvite_error_code_device_sync_failed, "wait for the stream");
+      return;
+    }
+    const DeviceContext *owner = nullptr;
+    if (buffer) {
+      if (const Allocation *allocation = Allocation::of(*buffer)) {
+        if (allocation->synchronize()) {
+          return;
+        }
+        allocation->describe(*buffer);
+      }
+      if (buffer->device == 0) {
+        return;
+      }
+      owner = bare::owning_context(*buffer);
+    }
+    if (owner) {
+      owner->require_contents(sylvite_error_code_device_sync_failed, unnamed);
+    }
+    const ContextScope scope(owner ? *owner : call.device());
+    synchronize_context();
+  });
+}
+
+int sylvite_device_wrap_native(const sylvite_context_t *context, sylvite_buffer_t *buffer, uint64_t device_pointer,
+                               const sylvite_device_interface_t *device_interface) {
+  return run_on_buffer(context, buffer, device_interface, [&](Call &, Allocation *allocation) {
+    if (device_pointer == 0) {
+      fail(sylvite_error_code_device_wrap_native_failed, "The device pointer to wrap is null.");
+    }
+    if (allocation) {
+      allocation->wrap_device(*buffer, device_pointer);
+    } else if (buffer->device != 0) {
+      fail(sylvite_error_code_device_wrap_native_failed,
+           "The buffer already has device memory. Call device_free() first.");
+    }
+    buffer->device = device_pointer;
+    buffer->device_interface = sylvite_cuda_device_interface();
+  });
+}
+
+int sylvite_device_detach_native(const sylvite_context_t *context, sylvite_buffer_t *buffer) {
+  return run_on_buffer(context, buffer, nullptr, [&](Call &, Allocation *allocation) {
+    if (allocation) {
+      allocation->describe(*buffer);
+    }
+    if (buffer->device != 0 && (allocation ? !allocation->wraps_device() : bare::owning_context(*buffer) != nullptr)) {
+      fail(sylvite_error_code_device_detach_native_failed,
+           "The buffer's device memory is the runtime's own, not wrapped. Call device_free() instead.");
+    }
+    free_device(*buffer, allocation);
+  });
+}
+
+int sylvite_release_unused_device_allocations(const sylvite_context_t *context) {
+  if (!driver_is_open()) {
+    return 0;
+  }
+  return run_as_call(context, [](Call &call) { call.device().pool.release_unused(); });
+}
+
+int sylvite_get_device_info(const sylvite_context_t *context, sylvite_device_info_t *info) {
+  return run_as_call(context, [&](Call &call) {
+    if (!info) {
+      fail(sylvite_error_code_generic_error, "The sylvite_device_info_t to fill is null.");
+    }
+    const DeviceContext &device = call.device();
+    *info = {};
+    check(driver().cuDeviceGetName(info->name, sizeof(info->name) - 1, device.device),
+          sylvite_error_code_gpu_device_error, "query the GPU's name");
+    info->compute_capability = device.limits.compute_capability;
+    info->sm_count = device.limits.sm_count;
+    info->max_shared_bytes_per_block = device.limits.shared_bytes_per_block;
+    info->is_simulated = driver().is_simulator;
+  });
+}

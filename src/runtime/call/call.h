@@ -1,0 +1,111 @@
+// The state of one call on one thread: its CUDA context, and what must be released or undone when it ends.
+#pragma once
+
+#include "runtime/call/failure.h"
+#include "runtime/device/device_context.h"
+#include "runtime/entry_points.h"
+
+#include <atomic>
+#include <new>
+#include <optional>
+#include <vector>
+
+namespace sylvite::runtime {
+
+class Call {
+public:
+  /// Something to do when the call ends, unless it is released before.
+  struct Cleanup {
+    void (*run)(Call &call, const Cleanup &cleanup);
+    uint64_t key; ///< What release() finds it by: a temporary's address, or 0 if it is never released early.
+    void *data;
+    void *detail;
+  };
+
+  explicit Call(const sylvite_context_t *context) : context_(context), root_(this) {}
+  /// The state for one thread's share of a parallel loop in `parent`, which may be another thread's.
+  Call(const Call &parent, bool is_on_other_thread);
+  ~Call() { release_all(); }
+  Call(const Call &) = delete;
+  Call &operator=(const Call &) = delete;
+
+  static Call &from(sylvite_rt_call *call) { return *std::launder(reinterpret_cast<Call *>(call)); }
+  sylvite_rt_call *handle() { return reinterpret_cast<sylvite_rt_call *>(this); }
+
+  const sylvite_context_t *context() const { return context_; }
+  CUstream stream() const {
+    auto *given = context_ ? static_cast<CUstream>(context_->stream) : nullptr;
+    // No other thread can name the caller's per-thread stream, but the legacy stream is ordered with it.
+    return given == CU_STREAM_PER_THREAD && is_on_other_thread_ ? nullptr : given;
+  }
+
+  static constexpr uint64_t legacy_stream = 0, any_stream = UINT64_MAX;
+  /// Unlike a handle, never reused. It is any_stream under capture, since a graph may be replayed on any.
+  uint64_t stream_id() { return !stream() ? legacy_stream : stream_id_ ? *stream_id_ : identify_stream(); }
+  bool is_capturing() { return stream_id() == any_stream; }
+  /// False if work that other threads gave to the GPU would escape a capture.
+  bool can_use_other_threads() {
+    return stream() != CU_STREAM_PER_THREAD || !(device_ || inherited_device_) || !is_capturing();
+  }
+
+  /// The CUDA context that the call runs in, current from now until the call ends.
+  DeviceContext &device() { return device_ ? *device_ : enter_device(); }
+
+  /// Throws if the stream is being captured into a graph. The call "would have to <action> <subject>".
+  void refuse_under_capture(const char *action, const char *subject);
+
+  /// Unique to the whole call, parallel loops included, and never 0.
+  uint64_t serial();
+
+  /// Whether an output is also an input, so that overwriting it must keep what it holds.
+  bool in_place() const { return root_->in_place_; }
+  void set_in_place() { root_->in_place_ = true; }
+
+  bool failed() const { return failed_; }
+  void set_failed() { failed_ = true; }
+
+  /// If there is no memory to remember `cleanup`, runs it and throws.
+  void defer(const Cleanup &cleanup);
+  void release(uint64_t key);
+
+private:
+  static constexpr size_t inline_cleanups = 12;
+
+  DeviceContext &enter_device();
+  uint64_t identify_stream();
+  Cleanup &cleanup_at(size_t i) { return i < inline_cleanups ? cleanups_[i] : more_cleanups_[i - inline_cleanups]; }
+  void run_cleanup(size_t i);
+  void release_all();
+
+  const sylvite_context_t *context_;
+  Call *root_;
+  DeviceContext *device_ = nullptr;
+  DeviceContext *inherited_device_ = nullptr;
+  ContextScope scope_;
+  std::optional<uint64_t> stream_id_;
+  bool is_on_other_thread_ = false;
+  bool in_place_ = false;
+  bool failed_ = false;
+  std::atomic<uint64_t> serial_{0};
+  size_t cleanup_count_ = 0;
+  Cleanup cleanups_[inline_cleanups];
+  std::vector<Cleanup> more_cleanups_;
+};
+
+static_assert(sizeof(Call) <= sizeof(sylvite_rt_call) && alignof(Call) <= alignof(sylvite_rt_call));
+
+/// Throws if the context, which may be null, sets what this runtime does not know or half of a pair.
+void check_context(const sylvite_context_t *context);
+
+/// Runs body(call) as a call of its own, for the public C functions.
+template <typename Body>
+int run_as_call(const sylvite_context_t *context, const Body &body) {
+  sylvite_rt_call call;
+  sylvite_rt_begin(&call, context);
+  return sylvite_rt_end(&call, guarded([&] {
+    check_context(context);
+    body(Call::from(&call));
+  }));
+}
+
+} // namespace sylvite::runtime

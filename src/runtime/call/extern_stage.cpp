@@ -1,0 +1,24 @@
+// What follows the call of an extern stage's C function.
+#include "runtime/call/call.h"
+
+using namespace sylvite::runtime;
+
+int sylvite_rt_finish_extern_stage(sylvite_rt_call *call, const char *function, const char *func, int code,
+                                   sylvite_buffer_t *buffers, int32_t count) {
+  // The pipeline reports a failure once, when it ends.
+  const sylvite_context_t *given = Call::from(call).context();
+  sylvite_context_t quiet = given ? *given : sylvite_context_t{};
+  quiet.custom_error = [](void *, const char *) {};
+  int failure = 0;
+  for (sylvite_buffer_t *buffer = buffers; buffer != buffers + count; buffer++) {
+    if (buffer->device != 0) {
+      failure = code == 0 && failure == 0 ? sylvite_copy_to_host(&quiet, buffer) : failure;
+      sylvite_device_free(&quiet, buffer);
+    }
+  }
+  if (code != 0) {
+    return sylvite_rt_fail(call, code, "The extern stage %s failed: %s returned %d%s.", func, function, code,
+                           buffers[count - 1].host ? "" : " from a bounds query");
+  }
+  return failure;
+}

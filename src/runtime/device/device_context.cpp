@@ -1,0 +1,146 @@
+#include "runtime/device/device_context.h"
+
+#include "runtime/call/failure.h"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+namespace sylvite::runtime {
+namespace {
+
+// Newest first. It only grows, so readers need no lock.
+std::atomic<DeviceContext *> known_contexts{nullptr};
+std::atomic<DeviceContext *> primary_context{nullptr};
+std::mutex contexts_mutex;
+
+DeviceLimits query_limits(CUdevice device) {
+  const auto get = [device](CUdevice_attribute attribute) {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, attribute, device), device_error, "query the GPU's limits");
+    return value;
+  };
+  return {
+      .compute_capability =
+          10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .sm_count = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .threads_per_block = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+      .shared_bytes_per_block = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .block = {get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X), get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+                get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)},
+      .grid = {get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X), get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+               get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)},
+  };
+}
+
+DeviceContext *find_known(unsigned long long id) {
+  DeviceContext *context = known_contexts.load();
+  while (context && context->id != id) {
+    context = context->next;
+  }
+  return context;
+}
+
+/// After cudaDeviceReset() the primary context is still current, but dead until somebody retains it.
+void restart_primary_context() {
+  CUdevice device = 0;
+  CUcontext primary = nullptr;
+  if (driver().cuCtxGetDevice(&device) == CUDA_SUCCESS) {
+    check(driver().cuDevicePrimaryCtxRetain(&primary, device), device_error, "restart the GPU's primary context");
+  }
+}
+
+/// `handle` must be the current context.
+DeviceContext &describe_current(CUcontext handle) {
+  unsigned long long id = 0;
+  CUresult result = driver().cuCtxGetId(handle, &id);
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) [[unlikely]] {
+    restart_primary_context();
+    result = driver().cuCtxGetId(handle, &id);
+  }
+  check(result, device_error, "identify the current CUDA context");
+  if (DeviceContext *known = find_known(id)) [[likely]] {
+    return *known;
+  }
+  const std::lock_guard lock(contexts_mutex);
+  if (DeviceContext *known = find_known(id)) {
+    return *known;
+  }
+  auto context = std::make_unique<DeviceContext>();
+  context->handle = handle;
+  context->id = id;
+  check(driver().cuCtxGetDevice(&context->device), device_error, "find the current CUDA context's GPU");
+  context->limits = query_limits(context->device);
+  context->next = known_contexts.load();
+  known_contexts.store(context.get());
+  return *context.release();
+}
+
+CUcontext current_handle() {
+  CUcontext handle = nullptr;
+  check(driver().cuCtxGetCurrent(&handle), device_error, "find the current CUDA context");
+  return handle;
+}
+
+} // namespace
+
+CUresult DeviceContext::status() const {
+  unsigned long long present_id = 0;
+  const CUresult result = driver().cuCtxGetId(handle, &present_id);
+  const bool is_gone = result == CUDA_SUCCESS ? present_id != id : result == CUDA_ERROR_INVALID_CONTEXT;
+  return is_gone ? CUDA_ERROR_CONTEXT_IS_DESTROYED : result;
+}
+
+void DeviceContext::require_contents(int code, const char *name) const {
+  const CUresult result = status();
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    fail(code,
+         "The device memory of %s was in a CUDA context that has been destroyed. Call copy_to_host() and device_free() "
+         "before that.",
+         name);
+  }
+  check(result, code, "reach the device memory of", name);
+}
+
+ContextScope::~ContextScope() {
+  if (pushed_) {
+    CUcontext popped = nullptr;
+    driver().cuCtxPopCurrent(&popped);
+  }
+}
+
+void ContextScope::push(CUcontext handle) {
+  if (!pushed_) {
+    check(driver().cuCtxPushCurrent(handle), device_error, "enter a CUDA context");
+    pushed_ = true;
+  }
+}
+
+void ContextScope::enter(const DeviceContext &context) {
+  if (current_handle() != context.handle) {
+    push(context.handle);
+  }
+}
+
+DeviceContext &ContextScope::enter_default() {
+  if (CUcontext handle = current_handle()) {
+    return describe_current(handle);
+  }
+  // The program may have reset the device since the primary context was last used.
+  DeviceContext *primary = primary_context.load();
+  if (primary && primary->is_alive()) {
+    push(primary->handle);
+    return *primary;
+  }
+  // Never released: that would destroy the device memory of Buffers that live until the process exits.
+  CUdevice device = 0;
+  CUcontext handle = nullptr;
+  check(driver().cuDeviceGet(&device, 0), device_error, "find a GPU");
+  check(driver().cuDevicePrimaryCtxRetain(&handle, device), device_error, "start the GPU's primary context");
+  push(handle);
+  primary = &describe_current(handle);
+  primary_context.store(primary);
+  return *primary;
+}
+
+} // namespace sylvite::runtime

@@ -1,0 +1,55 @@
+// What the runtime keeps for each CUDA context, and how it enters one.
+#pragma once
+
+#include "runtime/device/device_pool.h"
+#include "runtime/device/driver.h"
+
+namespace sylvite::runtime {
+
+struct DeviceLimits {
+  int compute_capability = 0;
+  int sm_count = 0;
+  int threads_per_block = 0;
+  int shared_bytes_per_block = 0;
+  int block[3] = {};
+  int grid[3] = {};
+};
+
+/// Never destroyed, so that a pointer to one stays valid even after its CUDA context has gone.
+struct DeviceContext {
+  CUcontext handle = nullptr;
+  unsigned long long id = 0; ///< Unlike a handle, never reused.
+  CUdevice device = 0;
+  DeviceLimits limits;
+  DevicePool pool;
+  DeviceContext *next = nullptr;
+
+  /// False once the context has been destroyed, in a forked child, and when the driver has shut down at exit.
+  bool is_alive() const { return status() == CUDA_SUCCESS; }
+  /// Throws unless it is alive, and so still holds the device memory of `name`.
+  void require_contents(int code, const char *name) const;
+
+private:
+  CUresult status() const;
+};
+
+/// Makes a CUDA context current, and on destruction restores the one that was.
+class ContextScope {
+public:
+  ContextScope() = default;
+  explicit ContextScope(const DeviceContext &context) { enter(context); }
+  ~ContextScope();
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+
+  void enter(const DeviceContext &context);
+  /// Enters the thread's current context, or if it has none, the first GPU's primary context.
+  DeviceContext &enter_default();
+
+private:
+  void push(CUcontext handle);
+
+  bool pushed_ = false;
+};
+
+} // namespace sylvite::runtime
