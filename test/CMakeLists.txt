@@ -78,7 +78,11 @@ if(TARGET sylvite_image_io)
   target_compile_definitions(sylvite_halide_test PRIVATE SYLVITE_HAS_IMAGE_IO)
   sylvite_glob(image_io_tests image_io)
   target_sources(sylvite_test PRIVATE ${image_io_tests})
-  target_link_libraries(sylvite_test PRIVATE sylvite_image_io PNG::PNG)
+  target_link_libraries(sylvite_test PRIVATE sylvite_image_io PNG::PNG JPEG::JPEG)
+
+  # `./dev wheel` builds this against its archive. Here it is only for clang-tidy.
+  add_executable(use_archive EXCLUDE_FROM_ALL package/use_archive.cpp)
+  target_link_libraries(use_archive PRIVATE sylvite sylvite_image_io)
 
   # The tutorial's code blocks are a program.
   set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)

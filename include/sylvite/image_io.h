@@ -13,7 +13,8 @@
 namespace sylvite {
 
 /// The file's pixels, as planes of uint8 or uint16. Its contents decide the format, not its name. Palettes are
-/// looked up, grey of under 8 bits is scaled to 8, and a transparent colour becomes an alpha channel.
+/// looked up, grey of under 8 bits is scaled to 8, and a transparent colour becomes an alpha channel. The picture is
+/// turned as its EXIF orientation says.
 Runtime::Buffer<> read_image(const std::string &path);
 
 /// The name decides the format. `.png` takes uint8 or uint16, in up to 4 channels. `.jpg` and `.jpeg` take uint8, in 1

@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 
 #include <unistd.h>
 
@@ -17,6 +16,7 @@
 #include "compile/targets.h"
 #include "ir/c_string.h"
 #include "ir/support.h"
+#include "runtime/files/write_files.h"
 #include "sylvite/compile_options.h"
 
 namespace sylvite::ir {
@@ -43,9 +43,8 @@ public:
   void write(const char *extension, const std::string &text) const {
     std::error_code failure; // Shows up when the file is written.
     std::filesystem::create_directories(stem_.parent_path(), failure);
-    std::string path = stem_.string() + extension;
-    if (!(std::ofstream(path) << text << std::flush)) {
-      warn("SYLVITE_DUMP is set, but " + path + " cannot be written.");
+    if (const auto failed = runtime::write_files({{stem_.string() + extension, text}})) {
+      warn("SYLVITE_DUMP is set, but " + failed->path + " cannot be written. " + failed->reason + ".");
     }
   }
 

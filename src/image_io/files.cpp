@@ -1,10 +1,8 @@
 // Chooses the format, checks the image, and moves the bytes.
 #include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -12,6 +10,7 @@
 #include <string_view>
 
 #include "image_io/codecs.h"
+#include "runtime/files/write_files.h"
 #include "sylvite/image_io.h"
 
 namespace sylvite {
@@ -38,7 +37,7 @@ struct Format {
   std::string_view signature;
   std::array<const char *, 2> extensions;
   bool has_16_bits;
-  Pixels (*decode)(const Bytes &);
+  Picture (*decode)(const Bytes &);
   Bytes (*encode)(const Pixels &);
 };
 
@@ -58,10 +57,13 @@ const Format &format_of_name(const std::string &path) {
   throw RuntimeError("its name must end in .png, .jpg or .jpeg.");
 }
 
+std::string_view as_text(const Bytes &bytes) {
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
 const Format &format_of_contents(const Bytes &bytes) {
-  const std::string_view text(reinterpret_cast<const char *>(bytes.data()), bytes.size());
   for (const Format &format : formats) {
-    if (text.starts_with(format.signature)) {
+    if (as_text(bytes).starts_with(format.signature)) {
       return format;
     }
   }
@@ -91,22 +93,6 @@ Bytes read_file(const std::string &path) {
   return bytes;
 }
 
-/// By way of another name, so that a full disk costs no old file.
-void replace_file(const std::string &path, const Bytes &bytes) {
-  static std::atomic<unsigned> count;
-  const std::string draft = path + "." + std::to_string(getpid()) + "." + std::to_string(count++);
-  FILE *file = std::fopen(draft.c_str(), "wbx");
-  if (file == nullptr) {
-    throw_system_error(errno);
-  }
-  const bool is_written = std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size();
-  if (std::fclose(file) != 0 || !is_written || std::rename(draft.c_str(), path.c_str()) != 0) {
-    const int cause = errno;
-    std::remove(draft.c_str());
-    throw_system_error(cause);
-  }
-}
-
 void write(Runtime::Buffer<const void> image, const std::string &path, bool converts) {
   const Format &format = format_of_name(path);
   if (image.dimensions() != 2 && image.dimensions() != 3) {
@@ -129,12 +115,15 @@ void write(Runtime::Buffer<const void> image, const std::string &path, bool conv
   }
   Pixels pixels = allocate_pixels(type.bits, image.width(), image.height(), image.channels());
   pixels.copy_from(image.translated({-image.min(0), -image.min(1), -image.min(2)}));
-  replace_file(path, format.encode(pixels));
+  const Bytes bytes = format.encode(pixels);
+  if (const auto failure = runtime::write_files({{path, as_text(bytes)}})) {
+    throw RuntimeError(failure->reason + ".");
+  }
 }
 
 Runtime::Buffer<> read(const std::string &path, const sylvite_type_t *type, int dimensions, bool converts) {
   const Bytes bytes = read_file(path);
-  Runtime::Buffer<> image = format_of_contents(bytes).decode(bytes).copy_to_planar();
+  Runtime::Buffer<> image = upright_planes(format_of_contents(bytes).decode(bytes));
   if (image.channels() == 1 && dimensions != 3) {
     image.slice(2);
   }

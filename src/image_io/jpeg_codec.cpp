@@ -1,5 +1,6 @@
 #include "image_io/codecs.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -14,18 +15,66 @@ namespace {
 
 constexpr int quality = 99;
 
+struct Errors : jpeg_error_mgr {
+  /// Whether libjpeg has read past the last byte. It then makes up an end marker, and goes on.
+  bool has_run_out = false;
+};
+
+[[noreturn]] void refuse_short_file() {
+  throw RuntimeError("the file ends before the image does.");
+}
+
 [[noreturn]] void fail(j_common_ptr codec) {
+  if (static_cast<Errors *>(codec->err)->has_run_out) {
+    refuse_short_file();
+  }
   std::array<char, JMSG_LENGTH_MAX> message{};
   codec->err->format_message(codec, message.data());
   throw RuntimeError(std::string("libjpeg says: ") + message.data() + ".");
 }
 
-/// After most warnings libjpeg would go on with pixels of its own invention.
+/// A negative level is a warning. After most of them libjpeg would go on with pixels of its own invention.
 void on_message(j_common_ptr codec, int level) {
-  const int code = codec->err->msg_code;
-  if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM) {
+  if (level >= 0) {
+    return;
+  }
+  switch (codec->err->msg_code) {
+  case JWRN_JPEG_EOF:
+    static_cast<Errors *>(codec->err)->has_run_out = true;
+    break;
+  // Padding before a marker, and header fields that cameras fill in wrongly.
+  case JWRN_EXTRANEOUS_DATA:
+  case JWRN_JFIF_MAJOR:
+  case JWRN_ADOBE_XFORM:
+  case JWRN_NOT_SEQUENTIAL:
+    break;
+  default:
     fail(codec);
   }
+}
+
+/// Whether a file that has no end marker lacks nothing else. libjpeg warns if a scan is cut short, unless its coding is
+/// arithmetic, but not if whole scans are missing.
+bool has_every_scan(jpeg_decompress_struct &jpeg) {
+  if (jpeg.arith_code != FALSE) {
+    return false;
+  }
+  if (jpeg.progressive_mode == FALSE) {
+    return jpeg_has_multiple_scans(&jpeg) == FALSE;
+  }
+  return std::all_of(jpeg.coef_bits, jpeg.coef_bits + jpeg.num_components, [](const auto &unknown_bits) {
+    return std::ranges::all_of(unknown_bits, [](int count) { return count == 0; });
+  });
+}
+
+std::string exif_of(const jpeg_decompress_struct &jpeg) {
+  for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view data(reinterpret_cast<const char *>(marker->data), marker->data_length);
+    if (data.starts_with(exif_signature)) {
+      return std::string(data);
+    }
+  }
+  return "";
 }
 
 template <class State>
@@ -39,7 +88,7 @@ struct Codec {
   Codec &operator=(const Codec &) = delete;
   ~Codec() { jpeg_destroy(reinterpret_cast<j_common_ptr>(&state)); }
 
-  jpeg_error_mgr errors{};
+  Errors errors{};
   State state{};
 };
 
@@ -68,23 +117,28 @@ struct Destination : jpeg_destination_mgr {
 
 } // namespace
 
-Pixels decode_jpeg(const Bytes &bytes) {
+Picture decode_jpeg(const Bytes &bytes) {
   Codec<jpeg_decompress_struct> codec;
   jpeg_decompress_struct &jpeg = codec.state;
   jpeg_create_decompress(&jpeg);
   jpeg_mem_src(&jpeg, bytes.data(), bytes.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, UINT16_MAX);
   jpeg_read_header(&jpeg, TRUE);
   if (jpeg.out_color_space != JCS_GRAYSCALE && jpeg.out_color_space != JCS_RGB) {
     throw RuntimeError("this JPEG is neither grey nor RGB. Convert it from CMYK first.");
   }
-  Pixels pixels = allocate_pixels(8, jpeg.image_width, jpeg.image_height, jpeg.num_components);
+  Picture picture{allocate_pixels(8, jpeg.image_width, jpeg.image_height, jpeg.num_components), exif_of(jpeg)};
   jpeg_start_decompress(&jpeg);
-  for (int y = 0; y < pixels.height(); y++) {
-    JSAMPROW row = row_of(pixels, y);
+  for (int y = 0; y < picture.pixels.height(); y++) {
+    JSAMPROW row = row_of(picture.pixels, y);
     jpeg_read_scanlines(&jpeg, &row, 1);
   }
+  const bool is_whole = has_every_scan(jpeg);
   jpeg_finish_decompress(&jpeg);
-  return pixels;
+  if (codec.errors.has_run_out && !is_whole) {
+    refuse_short_file();
+  }
+  return picture;
 }
 
 Bytes encode_jpeg(const Pixels &pixels) {

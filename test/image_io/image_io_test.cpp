@@ -116,7 +116,7 @@ TEST_F(ImageIoTest, ABadFileIsAClearError) {
   write("text.png", "hello");
   write("empty.png", "");
   EXPECT_FAILS(RuntimeError, read_image(path("short.png")), "short.png: the file ends before the image does");
-  EXPECT_FAILS(RuntimeError, read_image(path("short.jpg")), "Premature end of JPEG file");
+  EXPECT_FAILS(RuntimeError, read_image(path("short.jpg")), "short.jpg: the file ends before the image does");
   EXPECT_FAILS(RuntimeError, read_image(path("damaged.png")), "CRC error");
   EXPECT_FAILS(RuntimeError, read_image(path("text.png")), "neither a PNG nor a JPEG");
   EXPECT_FAILS(RuntimeError, read_image(path("empty.png")), "the file is empty");

@@ -1,27 +1,9 @@
 #include "compile/aot/output_files.h"
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <fstream>
-
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "ir/support.h"
+#include "runtime/files/write_files.h"
 
 namespace sylvite::ir {
-
-namespace {
-
-/// Where a file is written first. A link or a device, such as /dev/stdout, is not to be replaced.
-std::string draft_path(const std::string &path) {
-  struct stat status{};
-  const bool is_special = lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
-  return is_special ? path : concat(path, ".", gettid(), ".part");
-}
-
-} // namespace
 
 void check_path(const std::string &path) {
   if (path.find('\0') != std::string::npos) {
@@ -30,28 +12,13 @@ void check_path(const std::string &path) {
 }
 
 void write_files(const std::vector<OutputFile> &files) {
+  std::vector<runtime::FileContents> contents;
   for (const OutputFile &file : files) {
     check_path(file.path);
+    contents.push_back({file.path, file.contents});
   }
-  std::vector<std::string> drafts;
-  const auto give_up = [&](const std::string &path) {
-    const char *reason = std::strerror(errno);
-    for (size_t i = 0; i < drafts.size(); i++) {
-      if (drafts[i] != files[i].path) {
-        std::remove(drafts[i].c_str());
-      }
-    }
-    user_error("The file ", path, " cannot be written. ", reason, ".");
-  };
-  for (const auto &[path, contents] : files) {
-    if (!(std::ofstream(drafts.emplace_back(draft_path(path)), std::ios::binary) << contents << std::flush)) {
-      give_up(path);
-    }
-  }
-  for (size_t i = 0; i < files.size(); i++) {
-    if (drafts[i] != files[i].path && std::rename(drafts[i].c_str(), files[i].path.c_str()) != 0) {
-      give_up(files[i].path);
-    }
+  if (const auto failure = runtime::write_files(contents)) {
+    user_error("The file ", failure->path, " cannot be written. ", failure->reason, ".");
   }
 }
 

@@ -13,7 +13,7 @@ struct OutputFile {
   std::string path, contents;
 };
 
-/// Writes each file beside its place before it replaces any, so that a failure leaves no half-written output.
+/// `runtime::write_files`, whose failure is a CompileError.
 void write_files(const std::vector<OutputFile> &files);
 
 /// A page that shows a lowered statement.

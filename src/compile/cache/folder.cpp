@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <cerrno>
 #include <memory>
-#include <random>
 #include <vector>
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
+
+#include "runtime/files/write_files.h"
 
 namespace sylvite::ir {
 
@@ -47,30 +47,22 @@ bool only_we_can_write(const struct stat &status) {
 }
 
 /// The file system's own clock is too coarse to order files that are used one after another.
-void mark_used(int file) {
+void mark_used(int folder, const std::string &name) {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
   const timespec times[] = {now, now};
-  futimens(file, times);
+  utimensat(folder, name.c_str(), times, AT_SYMLINK_NOFOLLOW);
 }
 
-/// Repeats `read` or `write` until all the bytes have moved.
-template <class Transfer>
-bool transfer_all(Transfer transfer, int file, std::string &bytes) {
+bool read_all(int file, std::string &bytes) {
   for (size_t done = 0; done < bytes.size();) {
-    const ssize_t moved = transfer(file, bytes.data() + done, bytes.size() - done);
+    const ssize_t moved = ::read(file, bytes.data() + done, bytes.size() - done);
     if (moved == 0 || (moved < 0 && errno != EINTR)) {
       return false;
     }
     done += std::max<ssize_t>(moved, 0);
   }
   return true;
-}
-
-/// Writing past that limit would end the process with a signal.
-bool passes_file_size_limit(size_t bytes) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur;
 }
 
 } // namespace
@@ -113,33 +105,22 @@ std::optional<std::string> CacheFolder::read(const Digest &key) const {
   if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && only_we_can_write(status) &&
       status.st_size <= max_bytes_) {
     std::string bytes(status.st_size, '\0');
-    contents = transfer_all(::read, file, bytes) ? unseal(key, bytes) : std::nullopt;
+    contents = read_all(file, bytes) ? unseal(key, bytes) : std::nullopt;
   }
   if (contents) {
-    mark_used(file);
+    mark_used(descriptor_, entry_name(key));
   }
   close(file);
   return contents;
 }
 
 void CacheFolder::write(const Digest &key, std::string_view contents) const {
-  std::string bytes = seal(key, contents);
-  if (std::ssize(bytes) > max_bytes_ || passes_file_size_limit(bytes.size())) {
-    return;
+  const std::string name = entry_name(key), bytes = seal(key, contents);
+  // An entry is machine code, so it takes no mode from an old file and follows no link.
+  if (std::ssize(bytes) <= max_bytes_ && runtime::replace_entry(descriptor_, name, bytes, 0644)) {
+    mark_used(descriptor_, name);
+    shrink_to(max_bytes_);
   }
-  // Containers that share a folder may have the same process ids.
-  const std::string name = entry_name(key),
-                    draft = (name + "." + std::to_string(std::random_device()())).append(draft_extension);
-  const int file = openat(descriptor_, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-  if (file < 0) {
-    return;
-  }
-  const bool is_whole = transfer_all(::write, file, bytes);
-  mark_used(file);
-  if (close(file) != 0 || !is_whole || renameat(descriptor_, draft.c_str(), descriptor_, name.c_str()) != 0) {
-    unlinkat(descriptor_, draft.c_str(), 0);
-  }
-  shrink_to(max_bytes_);
 }
 
 void CacheFolder::shrink_to(int64_t max_bytes) const {

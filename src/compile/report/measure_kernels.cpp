@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 
 #include <llvm/Support/FileUtilities.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -11,6 +10,7 @@
 #include "compile/cache/cache.h"
 #include "compile/link_modules.h"
 #include "compile/quiet_call.h"
+#include "runtime/files/write_files.h"
 
 namespace sylvite::ir {
 
@@ -110,7 +110,7 @@ std::optional<std::string> run_ptxas(const std::string &program, const Code &cod
   if (!code.device_imports.empty()) {
     arguments.emplace_back("--compile-only");
   }
-  if (!(std::ofstream(input.c_str()) << code.ptx << std::flush) ||
+  if (runtime::write_files({{input.c_str(), code.ptx}}).has_value() ||
       llvm::sys::ExecuteAndWait(program, arguments, std::nullopt, {StringRef(), log.str(), log.str()}) != 0) {
     return std::nullopt;
   }

@@ -1,13 +1,11 @@
 // The C functions on a module's variables, and the profile that its read counters make.
 #include "runtime/buffer/transfer.h"
 #include "runtime/device/module.h"
+#include "runtime/files/write_files.h"
 #include "sylvite/runtime/module.h"
 
-#include <cerrno>
 #include <cinttypes>
-#include <cstdio>
 #include <cstring>
-#include <unistd.h>
 
 namespace sylvite::runtime {
 namespace {
@@ -72,18 +70,6 @@ void copy_variable(Call &call, Direction direction, sylvite_rt_module &module, c
            variable.address + offset, call.stream(), name);
 }
 
-/// Leaves an older file as it was, unless the new one is complete.
-void replace_file(const char *path, const std::string &text) {
-  const std::string temporary = format("%s.%d.%" PRIu64, path, getpid(), fresh_stamp());
-  std::FILE *file = std::fopen(temporary.c_str(), "w");
-  const bool is_written = file && std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  if (!(file && std::fclose(file) == 0 && is_written && std::rename(temporary.c_str(), path) == 0)) {
-    const int reason = errno;
-    std::remove(temporary.c_str());
-    fail(misuse, "The profile %s cannot be written: %s.", path, std::strerror(reason));
-  }
-}
-
 void write_profile(Call &call, sylvite_rt_module &module, const char *path) {
   if (!module.linkage || !module.linkage->counted) {
     fail(misuse, "The pipeline does not count its reads, so it has no profile. Compile it with count_reads set.");
@@ -103,7 +89,9 @@ void write_profile(Call &call, sylvite_rt_module &module, const char *path) {
   for (size_t i = 0; i < counts.size(); i++) {
     text += format("%" PRIu64 " %s\n", counts[i], module.linkage->counted[i]);
   }
-  replace_file(path, text);
+  if (const auto failure = write_files({{path, text}})) {
+    fail(misuse, "The profile %s cannot be written: %s.", path, failure->reason.c_str());
+  }
 }
 
 } // namespace
