@@ -43,6 +43,25 @@ def alias(array: Any) -> Any:
     return array.detach() if _is_from(array, "torch", "Tensor") else array
 
 
+def torch_functions() -> tuple[Any, ...] | None:
+    """What each call on a tensor uses. None while PyTorch is still being imported."""
+    torch = sys.modules["torch"]
+    try:
+        return torch.Tensor, torch.Tensor.is_neg, torch.is_grad_enabled, torch.autograd.graph.increment_version
+    except AttributeError:
+        return None
+
+
+def resolved(tensor: Any) -> Any:
+    """A copy of a lazily negated tensor, which may be written in or out of inference mode."""
+    with sys.modules["torch"].inference_mode(False):
+        return tensor.detach().resolve_neg()
+
+
+def copy_tensor(source: Any, destination: Any) -> None:
+    destination.detach().copy_(source.detach())
+
+
 def export(array: Any, what: str) -> tuple[object, bool, bool]:
     """A DLPack capsule, whether it must not be written, and whether its uint16 stands for bfloat16."""
     if isinstance(array, np.ndarray):

@@ -212,3 +212,15 @@ def test_exceptions_share_a_base():
     for error in (sv.CompileError, sv.RuntimeError, sv.InternalError):
         assert issubclass(error, sv.Error)
     assert issubclass(sv.HalideError, RuntimeError)
+
+
+def test_a_callable_knows_which_outputs_it_updates_in_place():
+    x = sv.Var("x")
+    gaps, scratch, edited, filled = sv.funcs("gaps scratch edited filled")
+    gaps[x] = sv.select(x > 1, x, sv.undef(sv.Int(32)))
+    scratch[x] = sv.undef(sv.Int(32))
+    scratch[x] = x
+    edited[x] = (gaps[x] + 1, x)
+    filled[x] = scratch[x]
+    filled[x] += 1
+    assert sv.Pipeline([edited, filled]).compile_to_callable([], "host").updates_in_place() == [True, False, False]

@@ -5,8 +5,11 @@
 #include "arrays/dlpack.h"
 #include "arrays/launch.h"
 #include "arrays/scalars.h"
+#include "arrays/tensors.h"
 #include "lang/algorithm/access.h"
+#include "lang/program/in_place_outputs.h"
 #include "lang/program/parameter.h"
+#include "lang/program/snapshot.h"
 
 namespace sylvite::python {
 namespace {
@@ -97,10 +100,12 @@ std::vector<Buffer<>> realize_on_device(Pipeline &pipeline, const std::vector<in
 
 BoundCallable::BoundCallable(Callable compiled, const Pipeline &pipeline)
     : callable(std::move(compiled)), device_buffers(device_buffers_of(pipeline, false)),
-      has_immutable_input(std::ranges::any_of(pipeline.infer_arguments(), [](const Argument &argument) {
-        const auto &parameter = ir::Access::parameter(argument);
-        return parameter && parameter->table.is_immutable;
-      })) {}
+      has_immutable_input(std::ranges::any_of(pipeline.infer_arguments(),
+                                              [](const Argument &argument) {
+                                                const auto &parameter = ir::Access::parameter(argument);
+                                                return parameter && parameter->table.is_immutable;
+                                              })),
+      is_updated_in_place(ir::in_place_outputs(ir::snapshot(pipeline).program)) {}
 
 void call(const BoundCallable &self, const nb::args &positional, const nb::kwargs &keywords) {
   const std::vector<Argument> &arguments = self.callable.arguments();
@@ -138,6 +143,10 @@ void call(const BoundCallable &self, const nb::args &positional, const nb::kwarg
     launch.add_buffer(buffer, buffer.name(), false);
   }
   launch.run([&](JITUserContext *context) { self.callable.call(context, values.data(), values.size()); });
+  for (size_t i = arguments.size() - self.is_updated_in_place.size(); i < arguments.size(); i++) {
+    const Buffer<> *buffer = instance<Buffer<>>(objects[i]);
+    buffer ? after_writing(*buffer) : after_writing(storage[i].array.origin);
+  }
 }
 
 Any realize(Pipeline pipeline, nb::handle outputs, const Target &target, nb::handle stream) {
@@ -154,6 +163,9 @@ Any realize(Pipeline pipeline, nb::handle outputs, const Target &target, nb::han
       launch.add_buffer(output, output_name, true);
     }
     launch.run([&](JITUserContext *context) { pipeline.realize(context, Realization(buffers), target); });
+    for (const Buffer<> &output : buffers) {
+      after_writing(output);
+    }
     return nb::borrow<Any>(nb::none());
   }
   if (launch.device() != on_host) {

@@ -15,6 +15,8 @@ struct BoundCallable {
   /// The runtime knows a bare descriptor by its address alone, and a framework reuses addresses. So such an input
   /// must not get one, or the constant bank would keep an earlier array's contents.
   bool has_immutable_input;
+  /// For each output.
+  std::vector<bool> is_updated_in_place;
 };
 
 /// Arguments go by position or by name. `stream` is a keyword too, unless an argument has that name.

@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/tuple.h>
 
+#include "arrays/tensors.h"
 #include "bindings.h"
 
 namespace sylvite::python {
@@ -230,6 +231,11 @@ nb::object array_helper(const char *name) {
 }
 
 ImportedArray import_array(nb::handle array, const std::string &what, Lifetime lifetime) {
+  if (is_lazily_negated(array)) {
+    ImportedArray resolved = import_array(array_helper("resolved")(array), what, lifetime);
+    resolved.origin.negated = nb::borrow(array);
+    return resolved;
+  }
   Origin origin{nb::borrow(array), {}};
   bool is_bfloat16 = false;
   const ExchangeApi *api = exchange_api(array);

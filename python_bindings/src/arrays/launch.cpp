@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "arrays/dlpack.h"
+#include "arrays/tensors.h"
 #include "runtime/call/failure.h"
 #include "runtime/device/driver.h"
 
@@ -127,6 +128,10 @@ void Launch::add(sylvite_buffer_t *data, const Origin &origin, const std::string
   }
   if (!origin.array.is_valid()) {
     return;
+  }
+  before_reading(origin);
+  if (is_output) {
+    before_writing(origin, name);
   }
   if (origin.device == on_host) {
     if (is_output) {

@@ -6,7 +6,11 @@
 namespace sylvite::python {
 namespace {
 
-/// How many Origins are on a GPU. While there is none, no pipeline need be searched for one.
+bool concerns_a_launch(const Origin *origin) {
+  return origin && (origin->device != on_host || origin->negated.is_valid());
+}
+
+/// How many Origins concern a launch. While there is none, no pipeline need be searched for one.
 std::atomic<int> device_origins = 0;
 
 /// Rides on a Buffer's shared pointer as its deleter.
@@ -23,10 +27,10 @@ struct Attachment {
 } // namespace
 
 std::shared_ptr<const Origin> share(Origin origin) {
-  device_origins += origin.device != on_host ? 1 : 0;
+  device_origins += concerns_a_launch(&origin) ? 1 : 0;
   // The last user may be a compile, which runs without the GIL.
   return {new Origin(std::move(origin)), [](const Origin *unused) {
-            device_origins -= unused->device != on_host ? 1 : 0;
+            device_origins -= concerns_a_launch(unused) ? 1 : 0;
             if (nb::is_alive()) {
               const nb::gil_scoped_acquire gil;
               delete unused;
@@ -57,7 +61,7 @@ std::vector<Buffer<>> device_buffers_of(const Pipeline &pipeline, bool with_imag
     const ir::Snapshot snapshot = ir::snapshot(pipeline);
     for (const auto &binding : snapshot.buffers) {
       if ((with_image_params || binding->kind == ir::Binding::Kind::Embedded) &&
-          device_of(binding->buffer) != on_host) {
+          concerns_a_launch(origin_of(binding->buffer).get())) {
         buffers.push_back(binding->buffer);
       }
     }

@@ -15,6 +15,8 @@ struct Origin {
   /// The GPU whose memory is the only copy.
   int device = on_host;
   bool is_read_only = false;
+  /// A lazily negated tensor, of whose values `array` is a plain copy.
+  nb::object negated = {};
 };
 
 /// The Buffer keeps the Origin for as long as anything uses it, be that a Func or a compiled pipeline.
@@ -24,8 +26,8 @@ std::shared_ptr<const Origin> share(Origin origin);
 std::shared_ptr<const Origin> origin_of(const Buffer<> &buffer);
 int device_of(const Buffer<> &buffer);
 
-/// The Buffers that lie only on a GPU, among those that a pipeline's definitions read and, if asked for, those that
-/// its ImageParams are bound to.
+/// The Buffers that lie only on a GPU or stand for a negated tensor, among those that a pipeline's definitions read
+/// and, if asked for, those that its ImageParams are bound to.
 std::vector<Buffer<>> device_buffers_of(const Pipeline &pipeline, bool with_image_params);
 
 } // namespace sylvite::python

@@ -32,7 +32,7 @@ uint64_t real_bits(Type type, double value) {
 }
 
 bool is_numpy_bool(nb::handle object) {
-  return std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("numpy.bool");
+  return std::string_view(nb::inst_name(object).c_str()).starts_with("numpy.bool");
 }
 
 } // namespace

@@ -4,6 +4,7 @@
 #include "arrays/dlpack.h"
 #include "arrays/launch.h"
 #include "arrays/scalars.h"
+#include "arrays/tensors.h"
 #include "bindings.h"
 #include "lang/program/parameter.h"
 #include "language/wrappers.h"
@@ -31,6 +32,9 @@ void wait_for(const Buffer<> &buffer) {
 
 /// Its contents on the host: a copy if it has no host memory.
 Data on_the_host(const Buffer<> &buffer) {
+  if (const std::shared_ptr<const Origin> origin = origin_of(buffer)) {
+    before_reading(*origin);
+  }
   Data data = *buffer.get();
   const int device = device_of(buffer);
   if (data.is_bounds_query()) {
@@ -52,11 +56,17 @@ Data on_the_host(const Buffer<> &buffer) {
   return data;
 }
 
-Data &writable(Buffer<> &buffer) {
-  if (const std::shared_ptr<const Origin> origin = origin_of(buffer); origin && origin->is_read_only) {
-    throw RuntimeError("This Buffer is a view of a read-only array. Write to a copy().", sylvite_error_code_bad_type);
+/// Every method that changes elements does so through this.
+void modify(Buffer<> &buffer, ir::Callback<void(Data &)> change) {
+  if (const std::shared_ptr<const Origin> origin = origin_of(buffer)) {
+    if (origin->is_read_only) {
+      throw RuntimeError("This Buffer is a view of a read-only array. Write to a copy().", sylvite_error_code_bad_type);
+    }
+    before_reading(*origin);
+    before_writing(*origin, "This Buffer's tensor");
   }
-  return *buffer.get();
+  change(*buffer.get());
+  after_writing(buffer);
 }
 
 void fill(Data &data, nb::handle value) {
@@ -252,14 +262,16 @@ void bind_views(nb::handle type) {
 void bind_contents(nb::class_<Buffer<>> &type) {
   type.def("__getitem__", read);
   type.def("__setitem__", [](Buffer<> &self, nb::handle key, nb::handle value) {
-    Data element = element_of(writable(self), subscripts_of(key));
-    fill(element, value);
+    modify(self, [&](Data &data) {
+      Data element = element_of(data, subscripts_of(key));
+      fill(element, value);
+    });
   });
   forbid_iteration(type);
   add_method(
       type, "fill", "Sets every element, on the host.",
       [](nb::pointer_and_handle<Buffer<>> self, nb::handle value) {
-        fill(writable(*self.p), value);
+        modify(*self.p, [&](Data &data) { fill(data, value); });
         return nb::borrow<Self>(self.h);
       },
       "value"_a);
@@ -274,7 +286,9 @@ void bind_contents(nb::class_<Buffer<>> &type) {
              [](const Buffer<> &self) { return Buffer<>(on_the_host(self).copy()); });
   add_method(
       type, "copy_from", "Copies, to the host, the elements of a Buffer or an array whose coordinates this one has.",
-      [](Buffer<> &self, nb::handle source) { writable(self).copy_from(on_the_host(to_buffer(source, "The source"))); },
+      [](Buffer<> &self, nb::handle source) {
+        modify(self, [&](Data &data) { data.copy_from(on_the_host(to_buffer(source, "The source"))); });
+      },
       "source"_a);
   add_method(type, "store_in", "Where the kernels of a Func that reads it find it: Global or Constant.",
              chained(&Buffer<>::store_in), "memory"_a);

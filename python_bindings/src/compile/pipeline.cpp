@@ -182,6 +182,8 @@ void bind_callable(nb::module_ &module) {
              call);
   add_method(type, "arguments", "The inputs, then the outputs.",
              [](const BoundCallable &self) { return self.callable.arguments(); });
+  add_method(type, "updates_in_place", "For each output, whether some of its old contents may be read or kept.",
+             [](const BoundCallable &self) { return self.is_updated_in_place; });
   add_method(type, "target", "What it was compiled for, with the GPU's capability filled in.",
              [](const BoundCallable &self) { return self.callable.target(); });
   add_method(type, "ptx", "Its kernels, or nothing if none runs on the GPU.",

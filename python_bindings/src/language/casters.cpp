@@ -125,8 +125,12 @@ std::string class_name(nb::handle object) {
 }
 
 std::vector<nb::handle> items_of(nb::handle list) {
-  PyObject **items = PySequence_Fast_ITEMS(list.ptr());
-  return {items, items + PySequence_Fast_GET_SIZE(list.ptr())};
+  const bool is_tuple = PyTuple_Check(list.ptr());
+  std::vector<nb::handle> items(is_tuple ? PyTuple_Size(list.ptr()) : PyList_Size(list.ptr()));
+  for (Py_ssize_t i = 0; i < std::ssize(items); i++) {
+    items[i] = is_tuple ? PyTuple_GetItem(list.ptr(), i) : PyList_GetItem(list.ptr(), i);
+  }
+  return items;
 }
 
 std::vector<nb::handle> subscripts_of(nb::handle key) {
