@@ -40,6 +40,8 @@ sylvite_unite(sim_sources src)
 sylvite_shared_library(sylvite_sim ${sim_sources})
 add_library(sylvite::sim ALIAS sylvite_sim)
 sylvite_export_only(sylvite_sim cmake/sylvite_sim.map)
+# It is a plugin, which the runtime and other programs open by its plain name.
+set_property(TARGET sylvite_sim PROPERTY SOVERSION)
 target_compile_options(sylvite_sim PRIVATE -O2 -ffp-contract=off -fno-math-errno)
 target_include_directories(sylvite_sim SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
 target_link_libraries(sylvite_sim PRIVATE Threads::Threads)

@@ -71,7 +71,7 @@ function(sylvite_unite sources base)
   set(${sources} ${result} PARENT_SCOPE)
 endfunction()
 
-# A library that finds its siblings in its own folder, wherever that is moved.
+# A library that finds its siblings in its own folder, wherever that is moved. Each minor version may change its ABI.
 function(sylvite_shared_library name)
   add_library(${name} SHARED ${ARGN})
   target_include_directories(${name}
@@ -79,7 +79,8 @@ function(sylvite_shared_library name)
     PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_features(${name} PUBLIC cxx_std_20)
   target_link_options(${name} PRIVATE LINKER:-Bsymbolic-functions)
-  set_target_properties(${name} PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN)
+  set_target_properties(${name} PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endfunction()
 
 function(sylvite_export_only name version_script)

@@ -1,12 +1,22 @@
 # What `cmake --install` writes. Every path in it is relative, so the tree can be moved.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS sylvite EXPORT sylvite-targets)
+set(SYLVITE_NOTICES "" CACHE PATH "A folder with the licences of what is linked in, to install with the libraries")
+
+# A wheel turns each link into a copy, and this library is too large to have twice. There a linker script leads
+# -lsylvite to it. Wheel auditors take any .so for machine code, so the script has the linker's other ending.
+install(TARGETS sylvite EXPORT sylvite-targets LIBRARY NAMELINK_COMPONENT not_in_wheel)
+file(GENERATE OUTPUT libsylvite.a CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:sylvite>)\n")
+install(FILES ${PROJECT_BINARY_DIR}/libsylvite.a TYPE LIB COMPONENT wheel EXCLUDE_FROM_ALL)
+
 foreach(name IN ITEMS runtime runtime_static sim generator compat compat_headers)
   set_target_properties(sylvite_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS sylvite_${name} EXPORT sylvite-targets)
 endforeach()
 install(DIRECTORY include/sylvite TYPE INCLUDE)
+if(SYLVITE_NOTICES)
+  install(DIRECTORY ${SYLVITE_NOTICES}/ DESTINATION ${CMAKE_INSTALL_DATADIR}/sylvite/notices)
+endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sylvite)
 install(EXPORT sylvite-targets NAMESPACE sylvite:: DESTINATION ${package_folder})

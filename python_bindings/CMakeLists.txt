@@ -1,5 +1,5 @@
 # The Python package. A wheel installs it beside lib/ and include/; an ordinary build stages it in python/sylvite.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 if(NOT nanobind_folder)
@@ -11,12 +11,16 @@ sylvite_glob(array_sources src/arrays)
 sylvite_glob(binding_sources src/compile src/language src/schedule)
 sylvite_unite(array_sources python_bindings/src)
 sylvite_unite(binding_sources python_bindings/src)
-nanobind_add_module(sylvite_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sylvite ${array_sources} ${binding_sources})
+# From Python 3.12 a wheel has the stable ABI, so the sources must keep to the limited API.
+nanobind_add_module(sylvite_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN sylvite
+  ${array_sources} ${binding_sources})
 # Only the path of a call needs speed, and optimizing the rest would take minutes.
 set_source_files_properties(${array_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 set_source_files_properties(${binding_sources} PROPERTIES COMPILE_OPTIONS -O0)
-target_compile_options(nanobind-static PRIVATE $<$<CONFIG:Release>:-O1>)
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+get_target_property(nanobind_library sylvite_python LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX ^nanobind-static)
+target_compile_options(${nanobind_library} PRIVATE $<$<CONFIG:Release>:-O1>)
+set_target_properties(${nanobind_library} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(sylvite_python PRIVATE SYLVITE_VERSION="${PROJECT_VERSION}")
 target_include_directories(sylvite_python PRIVATE src ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(sylvite_python SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
@@ -37,8 +41,8 @@ nanobind_add_stub(sylvite_python_package MODULE sylvite._core OUTPUT ${package}/
   PYTHON_PATH ${PROJECT_BINARY_DIR}/python PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt DEPENDS sylvite_python)
 
 if(SKBUILD)
-  install(TARGETS sylvite_python DESTINATION .)
-  install(FILES ${package}/_core.pyi DESTINATION .)
+  install(TARGETS sylvite_python DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)
+  install(FILES ${package}/_core.pyi DESTINATION . COMPONENT wheel EXCLUDE_FROM_ALL)
 endif()
 
 if(SYLVITE_BUILD_TESTS)

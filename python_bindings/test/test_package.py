@@ -85,6 +85,21 @@ def test_the_stubs_are_whole_and_name_only_python_types():
     assert {name for name in vars(sv.Func) if not name.startswith("_")} <= declared
 
 
+def test_the_self_check(monkeypatch):
+    def run():
+        return subprocess.run([sys.executable, "-m", "sylvite"], capture_output=True, text=True, timeout=300)
+
+    monkeypatch.delenv("SYLVITE_DEVICE", raising=False)
+    result = run()
+    assert (result.returncode, result.stdout.count("is right")) == (0, 2), result
+    assert re.search(r"^Driver: .+\n(GPU: .+\n)+Cache: +off$", result.stdout, re.M)
+    monkeypatch.setenv("SYLVITE_DEVICE", "gpu")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    result = run()
+    assert result.returncode == 1
+    assert "on the GPU FAILED: This needs a GPU" in result.stdout
+
+
 def test_the_readmes_matmul(tmp_path):
     (code,) = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
     assert "assert" in code

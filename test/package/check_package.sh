@@ -68,6 +68,7 @@ installed() {
   library=$(find "$work/moved" -name libsylvite.so)
   expect_none "The package names a folder of this machine." "$source|$build|$work" \
     find moved \( -name '*.cmake' -o -name '*.pc' \) -exec cat {} +
+  readelf --dynamic "$library" | grep 'SONAME.*\[libsylvite\.so\.[0-9]'
   expect_none "The library exports LLVM." ' (_Z[A-Z]*N?K?4llvm|LLVM)' nm -D --defined-only "$library"
   expect_none "The library needs what a bare machine lacks." 'LLVM|z3|xml2|edit|tinfo|cuda|not found' ldd "$library"
 

@@ -89,17 +89,14 @@ bool is_note(const std::string &line) {
          (!is_statistic || line.find("(C7") != std::string::npos || line.find("Performance Loss") != std::string::npos);
 }
 
-} // namespace
-
-Assembly assemble_ptx(const std::string &ptx, const std::string &architecture) {
+Assembly assemble_with(const std::string &ptxas, const std::string &ptx, const std::string &gpu) {
   const TemporaryFile source;
   const TemporaryFile cubin;
   const TemporaryFile log;
   std::ofstream(source.path()) << ptx;
 
   Assembly assembly;
-  const std::string gpu = architecture.empty() ? declared_target(ptx) : architecture;
-  assembly.ok = run({find_ptxas(), "--verbose", "--gpu-name", gpu, "-o", cubin.path(), source.path()}, log.path());
+  assembly.ok = run({ptxas, "--verbose", "--gpu-name", gpu, "-o", cubin.path(), source.path()}, log.path());
 
   std::ifstream lines(log.path());
   for (std::string line; std::getline(lines, line);) {
@@ -112,6 +109,23 @@ Assembly assemble_ptx(const std::string &ptx, const std::string &architecture) {
     assembly.registers = std::max(assembly.registers, number_before(line, " registers"));
     assembly.spill_bytes = std::max(assembly.spill_bytes, spilled);
     assembly.stack_bytes = std::max(assembly.stack_bytes, number_before(line, " bytes stack frame"));
+  }
+  return assembly;
+}
+
+} // namespace
+
+Assembly assemble_ptx(const std::string &ptx, const std::string &architecture) {
+  const std::string gpu = architecture.empty() ? declared_target(ptx) : architecture;
+  Assembly assembly = assemble_with(find_ptxas(), ptx, gpu);
+  const char *oldest = std::getenv("SYLVITE_OLDEST_PTXAS");
+  // Later GPUs need a later driver in any case.
+  constexpr int last_gpu_of_cuda_12_0 = 90;
+  if (assembly.ok && oldest != nullptr && std::stoi(gpu.substr(std::strlen("sm_"))) <= last_gpu_of_cuda_12_0) {
+    if (const Assembly old = assemble_with(oldest, ptx, gpu); !old.ok) {
+      assembly.ok = false;
+      assembly.notes = assembly.log = "The oldest supported ptxas refuses this PTX:\n" + old.log;
+    }
   }
   return assembly;
 }

@@ -17,6 +17,7 @@ struct Assembly {
 
 // `architecture` is a name such as "sm_80" or "sm_90a"; by default, the one on the PTX's .target line.
 // The program is $SYLVITE_PTXAS, else the one found when the build was configured, else the one on PATH.
+// If $SYLVITE_OLDEST_PTXAS names the ptxas of CUDA 12.0, that one must accept the PTX too, up to sm_90a.
 // Throws std::runtime_error if it cannot be run.
 Assembly assemble_ptx(const std::string &ptx, const std::string &architecture = "");
 
