@@ -154,10 +154,10 @@ def test_a_lazily_negated_input_is_read_as_it_is_at_each_call(device):
         lambda: bound.realize(out, target),
         lambda: embedded.compile_to_callable([], target)(out),
     ):
-        source += 1
+        source.add_(1)
         run()
         assert torch.equal(out, 2 * source)
-    source += 1
+    source.add_(1)
     assert buffer[0, 0] == 5
 
 

@@ -40,5 +40,15 @@ TEST(Ptxas, ReportsInvalidPtx) {
   EXPECT_THAT(assembly.notes, testing::HasSubstr("%missing"));
 }
 
+TEST(Ptxas, ReportsPtxThatIsTooNewForTheOldestDriver) {
+  if (std::getenv("SYLVITE_OLDEST_PTXAS") == nullptr) {
+    GTEST_SKIP() << "This test needs CUDA 12.0's ptxas, which ./dev test installs.";
+  }
+  std::string ptx = kernel("", "");
+  const Assembly assembly = assemble_ptx(ptx.replace(ptx.find("8.0"), 3, "8.1"));
+  EXPECT_FALSE(assembly.ok);
+  EXPECT_THAT(assembly.notes, testing::HasSubstr("The oldest supported ptxas"));
+}
+
 } // namespace
 } // namespace sylvite::test
