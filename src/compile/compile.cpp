@@ -18,6 +18,7 @@
 #include "ir/support.h"
 #include "runtime/files/write_files.h"
 #include "sylvite/compile_options.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -116,6 +117,17 @@ void warn(const std::string &message) {
   std::fprintf(stderr, "Warning: %s\n", as_c_string(message).c_str());
 }
 
+void check_shared_memory(const Code &code, const Target &target) {
+  const Generation &gpu = generation_of(target);
+  for (const KernelInfo &kernel : code.kernels) {
+    if (names_generation(target) && kernel.shared_bytes > gpu.shared_bytes_per_block()) {
+      user_error("The kernel of ", kernel.stage, " needs ", kernel.shared_bytes,
+                 " bytes of shared memory a block, but sm_", gpu.capability, " allows ", gpu.shared_bytes_per_block(),
+                 ". ", kernel.resource_summary, " Use smaller tiles or shorter rings, or store a Func in Global.");
+    }
+  }
+}
+
 Code compile(Program program, const Target &target, const CodeOptions &options) {
   return compile(alone(std::move(program)), target, options);
 }
@@ -133,6 +145,10 @@ Code compile(std::vector<Program> programs, const Target &target, const CodeOpti
   }
   Code code = may_use_cache(options.make_bitcode) ? cached_code(request, [&] { return compile_anew(request); })
                                                   : compile_anew(request);
+  // The JIT's target names a generation even if the user's did not.
+  if (!target.has_feature(Target::JIT)) {
+    check_shared_memory(code, target);
+  }
   // Code for the JIT is checked once it is loaded, since the driver may know better.
   if (options.make_bitcode || (!options.make_object && code.fails_on_spill)) {
     check_spills(code, nullptr);

@@ -19,6 +19,9 @@ struct CompileRequest {
 Code compile(Program program, const Target &target, const CodeOptions &options = {});
 /// Several pipelines as one module, with the first one's CompileOptions.
 Code compile(std::vector<Program> programs, const Target &target, const CodeOptions &options = {});
+
+/// Refuses a kernel that is too large for the generation that the target names. With none named, the call does.
+void check_shared_memory(const Code &code, const Target &target);
 std::string compile_to_text(Program program, const Target &target);
 
 /// Whether the cache may stand in for a step of making this code. Ahead of time the build system does that job, and

@@ -7,16 +7,13 @@
 
 #include "ir/support.h"
 #include "sylvite/errors.h"
+#include "tables/generations.h"
 
 namespace sylvite {
 
 namespace {
 
 using enum Target::Feature;
-
-constexpr std::pair<Target::Feature, int> capabilities[] = {
-    {CUDACapability120, 120}, {CUDACapability100, 100}, {CUDACapability90, 90}, {CUDACapability89, 89},
-    {CUDACapability86, 86},   {CUDACapability80, 80},   {CUDACapability75, 75}};
 
 /// Each x86 feature that changes the code, and the instruction sets that it stands for.
 struct InstructionSet {
@@ -91,10 +88,8 @@ Target::Feature device_capability() {
   if (int code = sylvite_get_device_info(&quiet, &device)) {
     throw RuntimeError(sylvite_last_error(), code);
   }
-  for (const auto &[feature, capability] : capabilities) {
-    if (capability <= device.compute_capability) {
-      return feature;
-    }
+  if (const Generation &row = generation_of(device.compute_capability); row.capability <= device.compute_capability) {
+    return row.target_feature;
   }
   throw RuntimeError(ir::concat("The GPU ", device.name, " is sm_", device.compute_capability,
                                 ", but Sylvite needs sm_75 or later. Use a CPU schedule with the target \"host\", or "
@@ -155,11 +150,7 @@ Target ir::for_this_machine(const Target &requested) {
                  " is unsupported by this machine's CPU, which is ", host.to_string(), ". Try the target \"host\".");
     }
   }
-  bool names_capability = false;
-  for (const auto &[feature, capability] : capabilities) {
-    names_capability = names_capability || target.has_feature(feature);
-  }
-  if (target.has_feature(CUDA) && !names_capability) {
+  if (target.has_feature(CUDA) && !names_generation(target)) {
     target.set_feature(device_capability());
   }
   return target.with_feature(JIT);

@@ -51,7 +51,7 @@ TEST_F(StagedUserCases, LargeSharedTilesAreOptedInto) {
 }
 
 TEST_F(StagedUserCases, TooMuchSharedMemoryIsNamedAndLosesNothing) {
-  const std::string message = call_error(reversed_through_shared(300 * 256), {300 * 256, 2});
+  const std::string message = call_error(reversed_through_shared(300 * 256), {300 * 256, 2}, Target("host-cuda"));
   EXPECT_THAT(message, AllOf(HasSubstr("307200 bytes of shared memory"), HasSubstr("tile (307200 bytes)")));
   sylvite_device_info_t device{};
   ASSERT_EQ(sylvite_get_device_info(nullptr, &device), 0);

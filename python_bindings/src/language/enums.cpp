@@ -60,16 +60,17 @@ void bind_enums(nb::module_ &module) {
                EnableBacktraces, NoAsserts, NoBoundsQuery, NoRuntime, UserContext, StrictFloat, LargeBuffers,
                NoBarrierElision, CheckUnsafePromises, TraceLoads, TraceStores, TraceRealizations, TracePipeline, CUDA,
                CUDACapability30, CUDACapability32, CUDACapability35, CUDACapability50, CUDACapability61,
-               CUDACapability70, CUDACapability75, CUDACapability80, CUDACapability86, CUDACapability89,
-               CUDACapability90, CUDACapability100, CUDACapability120, SSE41, AVX, AVX2, AVXVNNI, FMA, FMA4, F16C,
-               AVX512, AVX512_KNL, AVX512_Skylake, AVX512_Cannonlake, AVX512_SapphireRapids, AVX512_Zen4, AVX512_Zen5,
-               AVX10_1, X86APX, ARMv7s, NoNEON, ARMDotProd, ARMFp16, SVE, SVE2, ARMv8a, ARMv81a, ARMv82a, ARMv83a,
-               ARMv84a, ARMv85a, ARMv86a, ARMv87a, ARMv88a, ARMv89a, VSX, POWER_ARCH_2_07, RVV, OpenCL, CLDoubles,
-               CLHalf, CLAtomics64, EGL, Metal, D3D12Compute, WebGPU, SPIRV, Vulkan, VulkanInt8, VulkanInt16,
-               VulkanInt64, VulkanFloat16, VulkanFloat64, VulkanV10, VulkanV12, VulkanV13, HexagonDma, HVX, HVX_v62,
-               HVX_v65, HVX_v66, HVX_v68, WasmMvpOnly, WasmSimd128, WasmThreads, WasmBulkMemory, Profile,
-               ProfileByTimer, CPlusPlusMangling, FuzzFloatStores, SoftFloatABI, MSAN, TSAN, ASAN, SanitizerCoverage,
-               EmbedBitcode, EnableLLVMLoopOpt, LLVMLargeCodeModel, Semihosting, Simulator, HVX_128)
+               CUDACapability70, CUDACapability75, CUDACapability80, CUDACapability86, CUDACapability87,
+               CUDACapability89, CUDACapability90, CUDACapability100, CUDACapability103, CUDACapability110,
+               CUDACapability120, CUDACapability121, SSE41, AVX, AVX2, AVXVNNI, FMA, FMA4, F16C, AVX512, AVX512_KNL,
+               AVX512_Skylake, AVX512_Cannonlake, AVX512_SapphireRapids, AVX512_Zen4, AVX512_Zen5, AVX10_1, X86APX,
+               ARMv7s, NoNEON, ARMDotProd, ARMFp16, SVE, SVE2, ARMv8a, ARMv81a, ARMv82a, ARMv83a, ARMv84a, ARMv85a,
+               ARMv86a, ARMv87a, ARMv88a, ARMv89a, VSX, POWER_ARCH_2_07, RVV, OpenCL, CLDoubles, CLHalf, CLAtomics64,
+               EGL, Metal, D3D12Compute, WebGPU, SPIRV, Vulkan, VulkanInt8, VulkanInt16, VulkanInt64, VulkanFloat16,
+               VulkanFloat64, VulkanV10, VulkanV12, VulkanV13, HexagonDma, HVX, HVX_v62, HVX_v65, HVX_v66, HVX_v68,
+               WasmMvpOnly, WasmSimd128, WasmThreads, WasmBulkMemory, Profile, ProfileByTimer, CPlusPlusMangling,
+               FuzzFloatStores, SoftFloatABI, MSAN, TSAN, ASAN, SanitizerCoverage, EmbedBitcode, EnableLLVMLoopOpt,
+               LLVMLargeCodeModel, Semihosting, Simulator, HVX_128)
 }
 
 #undef SYLVITE_ENUM

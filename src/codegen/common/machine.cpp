@@ -18,6 +18,7 @@
 #include "codegen/common/long_functions.h"
 #include "codegen/host/lone_lane_stores.h"
 #include "ir/support.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -140,12 +141,13 @@ Machine Machine::host(const Target &target) {
 
 Machine Machine::gpu(int capability, bool exact) {
   // LLVM picks the oldest PTX version that knows this GPU, so that the oldest drivers can load it.
-  Machine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? "a" : ""), "");
+  Machine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? Generation::exact_suffix : ""), "");
+  const Generation &generation = generation_of(capability);
   machine.capabilities_ = {.fused_multiply_add = true,
                            .converts_float16 = true,
-                           .rounds_to_bfloat16 = capability >= 80,
+                           .rounds_to_bfloat16 = generation.has(Generation::RoundingToBfloat16),
                            .adds_float16_atomically = true,
-                           .adds_bfloat16_atomically = capability >= 90,
+                           .adds_bfloat16_atomically = generation.has(Generation::AtomicBfloat16Add),
                            .swap_bytes = 4,
                            .math_prefix = "__nv_"};
   return machine;

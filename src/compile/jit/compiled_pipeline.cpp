@@ -76,6 +76,7 @@ int Call::fail(int code, const std::string &message) const {
 JitModule::JitModule(std::vector<Program> programs, const Target &requested,
                      const std::map<std::string, JITExtern> &externs)
     : target(for_this_machine(requested)), code(compile(std::move(programs), target)), loaded(code, externs) {
+  check_shared_memory(code, or_environment(requested));
   std::string().swap(code.object);
   // What only the driver's linker can find is still a fault of this compile. Other failures are the call's to report.
   sylvite_rt_module *kernels = loaded.kernels();

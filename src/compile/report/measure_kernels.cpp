@@ -11,6 +11,7 @@
 #include "compile/link_modules.h"
 #include "compile/quiet_call.h"
 #include "runtime/files/write_files.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -33,27 +34,20 @@ int64_t declared_local_bytes(StringRef ptx, const std::string &entry) {
 }
 
 void add_occupancy(KernelReport &kernel, int capability) {
-  struct Limits {
-    int capability, warps, blocks, shared_kilobytes;
-  };
-  // Of a multiprocessor, from this generation on.
-  static constexpr Limits generations[] = {{120, 48, 24, 100}, {110, 48, 24, 228}, {90, 64, 32, 228}, {89, 48, 24, 100},
-                                           {87, 48, 16, 164},  {86, 48, 16, 100},  {80, 64, 32, 164}, {0, 32, 16, 64}};
   if (!kernel.threads || !kernel.shared_bytes || !kernel.registers) {
     return;
   }
-  const Limits &limits =
-      *std::ranges::find_if(generations, [&](const Limits &row) { return row.capability <= capability; });
+  const Generation &limits = generation_of(capability);
   auto round_up = [](int64_t value, int64_t unit) { return (std::max<int64_t>(value, 1) + unit - 1) / unit * unit; };
   const int64_t warps = round_up(*kernel.threads, 32) / 32;
-  // Registers belong to a quarter of the multiprocessor. From sm_80, each block has a kilobyte of the driver's.
+  // Registers belong to a quarter of the multiprocessor.
   const int64_t by_registers = 4 * (16384 / (32 * round_up(*kernel.registers, 8))) / warps;
   const int64_t shared =
-      capability >= 80 ? round_up(*kernel.shared_bytes + 1024, 128) : round_up(*kernel.shared_bytes, 256);
-  const auto blocks = std::min<int64_t>(
-      {limits.blocks, limits.warps / warps, by_registers, int64_t{limits.shared_kilobytes} * 1024 / shared});
+      round_up(*kernel.shared_bytes + limits.reserved_shared_bytes, limits.reserved_shared_bytes > 0 ? 128 : 256);
+  const auto blocks = std::min<int64_t>({limits.blocks_per_sm, limits.warps_per_sm / warps, by_registers,
+                                         int64_t{limits.shared_kilobytes_per_sm} * 1024 / shared});
   kernel.blocks_per_sm = blocks;
-  kernel.occupancy = static_cast<double>(blocks * warps) / limits.warps;
+  kernel.occupancy = static_cast<double>(blocks * warps) / limits.warps_per_sm;
 }
 
 std::optional<sylvite_device_info_t> real_gpu(const sylvite_rt_module *kernels) {
@@ -105,7 +99,8 @@ std::optional<std::string> run_ptxas(const std::string &program, const Code &cod
     }
     removers[made++].setFile(*path);
   }
-  const std::string architecture = concat("-arch=sm_", code.capability, code.is_for_one_generation ? "a" : "");
+  const std::string architecture =
+      concat("-arch=sm_", code.capability, code.is_for_one_generation ? Generation::exact_suffix : "");
   std::vector<StringRef> arguments = {program, "-v", architecture, input, "-o", output};
   if (!code.device_imports.empty()) {
     arguments.emplace_back("--compile-only");

@@ -7,6 +7,7 @@
 #include "gpu/threads/call_checks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -130,8 +131,9 @@ private:
     const Store &store = *wide.match.store;
     const std::string &name = store.target->entity->name;
     auto refuse = [&](const auto &...why) { user_error(name, " is stored in GPUSharedAsync, but ", why...); };
-    if (int capability = module_.target.get_cuda_capability_lower_bound(); capability < 80) {
-      refuse("the target is sm_", capability, ", and asynchronous copies need sm_80 or later. Add cuda_capability_80 ",
+    if (const Generation &gpu = generation_of(module_.target); !gpu.has(Generation::AsyncCopies)) {
+      refuse("the target is sm_", gpu.capability,
+             ", and asynchronous copies need sm_80 or later. Add cuda_capability_80 ",
              "to the target, or store it in GPUShared.");
     }
     if (store.atomic) {

@@ -5,6 +5,7 @@
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -159,8 +160,8 @@ private:
     Symbols &symbols = module_.program.symbols;
     Expr thread = symbols.variable(found->first->name + ".thread");
     MatmulEmitter emitter(found->second, swizzles_, thread);
-    bool is_hopper = module_.target.get_cuda_capability_lower_bound() == 90;
-    Stmt instructions = is_hopper ? emitter.by_warpgroup() : emitter.by_warps(symbols);
+    bool has_wgmma = generation_of(module_.target).has(Generation::WarpgroupMatmul);
+    Stmt instructions = has_wgmma ? emitter.by_warpgroup() : emitter.by_warps(symbols);
     // The mark keeps waits from landing among the instructions.
     Produce product = *found->first;
     product.matmul = {};

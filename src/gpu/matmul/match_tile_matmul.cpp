@@ -6,6 +6,7 @@
 #include "gpu/matmul/fragments.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -19,8 +20,9 @@ public:
       : request_(request), layouts_(layouts), analyzer_(analyzer) {}
 
   TileMatmul match(const Target &target) {
-    if (int capability = target.get_cuda_capability_lower_bound(); capability < 80) {
-      refuse("the target is sm_", capability, ", and it needs sm_80 or later. Add cuda_capability_80 to the target.");
+    if (const Generation &gpu = generation_of(target); !gpu.has(Generation::WarpMatmul)) {
+      refuse("the target is sm_", gpu.capability,
+             ", and it needs sm_80 or later. Add cuda_capability_80 to the target.");
     }
     const Store &store = peel_loops();
     auto [first, second] = factors(store);

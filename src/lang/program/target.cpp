@@ -8,6 +8,7 @@
 
 #include "ir/support.h"
 #include "sylvite/errors.h"
+#include "tables/generations.h"
 
 namespace sylvite {
 namespace {
@@ -46,10 +47,14 @@ constexpr auto feature_names = std::to_array<std::string_view>({"jit",
                                                                 "cuda_capability_75",
                                                                 "cuda_capability_80",
                                                                 "cuda_capability_86",
+                                                                "cuda_capability_87",
                                                                 "cuda_capability_89",
                                                                 "cuda_capability_90",
                                                                 "cuda_capability_100",
+                                                                "cuda_capability_103",
+                                                                "cuda_capability_110",
                                                                 "cuda_capability_120",
+                                                                "cuda_capability_121",
                                                                 "sse41",
                                                                 "avx",
                                                                 "avx2",
@@ -130,7 +135,6 @@ constexpr auto feature_names = std::to_array<std::string_view>({"jit",
 static_assert(feature_names.size() == Target::FeatureEnd);
 
 constexpr Target::Feature first_foreign_feature = Target::VSX;
-constexpr int oldest_cuda_capability = 75;
 
 template <class Enum, size_t Count>
 std::optional<Enum> look_up(const std::array<std::string_view, Count> &names, std::string_view name) {
@@ -295,7 +299,7 @@ bool Target::has_gpu_feature() const {
 
 bool Target::supported() const {
   return os == Linux && (arch == X86 || arch == ARM) && bits == 64 && (features_ >> first_foreign_feature).none() &&
-         (!has_feature(CUDA) || get_cuda_capability_lower_bound() >= oldest_cuda_capability);
+         (!has_feature(CUDA) || get_cuda_capability_lower_bound() >= generations().front().capability);
 }
 
 bool Target::supports_type(const Type &type, DeviceAPI device) const {
@@ -339,8 +343,8 @@ int Target::get_cuda_capability_lower_bound() const {
   if (!has_feature(CUDA)) {
     return -1;
   }
-  return lowest_version(*this, CUDACapability30, CUDACapability120, "cuda_capability_")
-      .value_or(oldest_cuda_capability);
+  return lowest_version(*this, CUDACapability30, generations().back().target_feature, "cuda_capability_")
+      .value_or(generations().front().capability);
 }
 
 int Target::get_vulkan_capability_lower_bound() const {

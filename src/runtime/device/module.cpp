@@ -1,6 +1,7 @@
 #include "runtime/device/module.h"
 
 #include "runtime/device/link.h"
+#include "tables/generations.h"
 
 #include <memory>
 #include <mutex>
@@ -39,7 +40,7 @@ const sylvite_rt_ptx &choose_version(const sylvite_rt_module &module, int capabi
     fail(device_error,
          "The pipeline was compiled for %s, which this GPU (sm_%d) cannot run. Compile it for a target with "
          "cuda_capability_%d.",
-         compiled_for.c_str(), capability, capability);
+         compiled_for.c_str(), capability, generation_of(capability).capability);
   }
   return *best;
 }

@@ -1,6 +1,7 @@
 // Encodes TMA tensor maps from run-time shapes, and says which of the hardware's rules a buffer breaks.
 #include "runtime/call/call.h"
 #include "runtime/call/temporaries.h"
+#include "tables/generations.h"
 
 #include <algorithm>
 #include <cinttypes>
@@ -110,7 +111,7 @@ void encode(Call &call, void *map, const sylvite_rt_tensor_tile &tile, uint64_t 
   }
 
   const int capability = call.device().limits.compute_capability;
-  if (capability < 90 || !driver().cuTensorMapEncodeTiled) {
+  if (!generation_of(capability).has(Generation::TensorCopies) || !driver().cuTensorMapEncodeTiled) {
     fail(sylvite_error_code_gpu_device_error, "%s is copied by TMA, which this GPU (sm_%d) or its driver lacks.",
          tile.name, capability);
   }
