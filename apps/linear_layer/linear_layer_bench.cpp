@@ -24,7 +24,7 @@ Matrix random_matrix(const std::vector<int> &sizes, float scale, unsigned seed) 
   std::minstd_rand random(seed);
   std::uniform_real_distribution<float> uniform(-scale, scale);
   std::generate_n(matrix.data(), matrix.number_of_elements(), [&] { return bfloat16_t(uniform(random)); });
-  matrix.set_host_dirty();
+  matrix.keep_on_device();
   return matrix;
 }
 

@@ -231,6 +231,7 @@ public:
   SYLVITE_FORWARD(set_host_dirty)
   SYLVITE_FORWARD(set_device_dirty)
   SYLVITE_FORWARD(has_device_allocation)
+  SYLVITE_FORWARD(keep_on_device)
   SYLVITE_FORWARD(copy_to_host)
   SYLVITE_FORWARD(device_sync)
   SYLVITE_FORWARD(device_free)

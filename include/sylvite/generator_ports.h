@@ -1,6 +1,8 @@
 // The Inputs and Outputs of a generator. Each is the ImageParam, Param or Func that it stands for, or an array of them.
 #pragma once
 
+#include <functional>
+
 #include "sylvite/func.h"
 #include "sylvite/generator_param.h"
 
@@ -75,6 +77,7 @@ struct Port {
   int dimensions = unknown, size = unknown;
   /// For scalar inputs. Any may be undefined.
   Expr default_value, min_value, max_value, applied_value;
+  std::function<void(Param<> &)> set_to_default;
 
   /// A handle for each element. An Input<Func> has both an image and a Func.
   std::vector<Param<>> scalars;
@@ -215,11 +218,13 @@ public:
   GeneratorInput(const std::string &name, int dimensions)
     requires(!is_scalar)
       : Base(name, unknown, {}, dimensions) {}
-  /// The default value is for people to read in `--help`. The range is checked at each call.
+  /// The default value is what `realize` uses, and `--help` shows. The range is checked at each call.
   GeneratorInput(const std::string &name, const Element &default_value)
     requires has_values
       : GeneratorInput(name) {
     this->port_.default_value = detail::constant_of(default_value);
+    this->port_.set_to_default = [default_value](Param<> &element) { element.set(default_value); };
+    this->port_.refresh();
   }
   GeneratorInput(const std::string &name, const Element &default_value, const Element &min, const Element &max)
     requires has_values

@@ -96,7 +96,8 @@ public:
   void infer_input_bounds(const RealizationArg &outputs, const Target &target = Target());
   void infer_input_bounds(JITUserContext *context, const RealizationArg &outputs, const Target &target = Target());
 
-  /// Compiles now, instead of at the first `realize`.
+  /// Compiles now, instead of at the first `realize`. This becomes the target of a `realize`, `infer_input_bounds` or
+  /// `compiled_module` that names none.
   void compile_jit(const Target &target = Target());
   /// What `realize` runs for this target, which is compiled if need be: for its report and its device variables.
   CompiledModule compiled_module(const Target &target = Target()) const;

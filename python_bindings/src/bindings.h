@@ -1,6 +1,7 @@
 // The parts of the extension module, in the order in which they are bound, and what they share.
 #pragma once
 
+#include "arrays/gil.h"
 #include "casters.h"
 
 #include <sstream>
@@ -42,7 +43,7 @@ void add_function(nb::handle scope, const char *name, const char *doc, Function 
 }
 
 /// For whatever may compile or wait. Arguments are converted before it takes effect.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleasedGil>;
 
 template <class T>
 std::string to_text(const T &value) {

@@ -103,8 +103,13 @@ def stream_handle(stream: Any) -> int:
     return operator.index(handle)
 
 
-def to_numpy(buffer: Any, address: int, is_read_only: bool, dtype: Any, copy: bool | None) -> np.ndarray[Any, Any]:
-    """A view of a Buffer's host memory, unless `dtype` or `copy` asks for a copy."""
+def to_numpy(
+    buffer: Any, exposure: object, address: int, is_read_only: bool, dtype: Any, copy: bool | None
+) -> np.ndarray[Any, Any]:
+    """A view of a Buffer's host memory, unless `dtype` or `copy` asks for a copy.
+
+    While `exposure` lives, calls keep that memory current.
+    """
     name = str(buffer.type())
     if name == "bfloat16":
         try:
@@ -120,7 +125,7 @@ def to_numpy(buffer: Any, address: int, is_read_only: bool, dtype: Any, copy: bo
         "shape": tuple(axis.extent() for axis in axes),
         "strides": tuple(axis.stride() * element.itemsize for axis in axes),
     }
-    view = np.asarray(_Memory(buffer, interface)).view(element)
+    view = np.asarray(_Memory((buffer, exposure), interface)).view(element)
     wanted = element if dtype is None else np.dtype(dtype)
     if copy is False and wanted != element:
         raise ValueError(f"A Buffer of {name} cannot be an array of {wanted} without a copy.")

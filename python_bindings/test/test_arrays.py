@@ -258,3 +258,14 @@ def test_devices_cannot_be_mixed():
         scaling("host")(on_device(grid()), 1, 0, on_device(grid()))
     with pytest.raises(sv.RuntimeError, match="GPU 99"):
         sv.Buffer.make_on_device(F32, [1], device=99)
+
+
+def test_realize_needs_its_params_set_and_remembers_compile_jit():
+    offset = sv.Param(sv.Int(32), "offset")
+    f = sv.lambda_func(x, x + offset).gpu_tile(x, xi, 32)
+    f.compile_jit("host-cuda")
+    for use in (lambda: f.realize([4]), offset.get):
+        with pytest.raises(sv.RuntimeError, match="The Param offset has no value"):
+            use()
+    offset.set(1)
+    assert f.realize([4])[3] == 4

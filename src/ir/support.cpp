@@ -2,7 +2,11 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
+#include <algorithm>
+#include <atomic>
+#include <bit>
 #include <exception>
 
 #include "ir/c_string.h"
@@ -44,11 +48,17 @@ public:
   static constexpr size_t guard_bytes = size_t{1} << 20;
 
   Stack() {
-    // A process with a limit on its address space gets the most that it can have.
+    // Under a limit on address space, one stack is the most that it can have, and those beside it leave room to work.
+    if (rlimit space{}; count > 0 && getrlimit(RLIMIT_AS, &space) == 0) {
+      bytes = std::clamp<size_t>(std::bit_floor(space.rlim_cur / 32), 16 * guard_bytes, bytes);
+    }
+    // MAP_GROWSDOWN marks it as a stack, which a limit on data does not count.
+    constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK | MAP_GROWSDOWN;
     for (; bytes >= 16 * guard_bytes; bytes /= 2) {
-      base = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      base = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
       if (base != MAP_FAILED) {
         mprotect(base, guard_bytes, PROT_NONE);
+        count++;
         return;
       }
     }
@@ -56,8 +66,12 @@ public:
   }
   Stack(const Stack &) = delete;
   Stack &operator=(const Stack &) = delete;
-  ~Stack() { munmap(base, bytes); }
+  ~Stack() {
+    munmap(base, bytes);
+    count--;
+  }
 
+  static inline std::atomic<int> count = 0;
   void *base = nullptr;
   size_t bytes = size_t{1} << 30;
 };

@@ -25,9 +25,10 @@ struct alignas(16) sylvite_rt_call {
 /// Touches no driver. `context` may be null, and must outlive the call.
 void sylvite_rt_begin(sylvite_rt_call *call, const sylvite_context_t *context);
 
-/// Releases every temporary still held and leaves the CUDA context as it was found. If `code` is nonzero, passes
-/// sylvite_last_error() to the error handler (by default stderr, so a JIT that throws supplies its own). Returns
-/// `code`.
+/// Copies results back to host memory that the program can point to, releases every temporary still held, and leaves
+/// the CUDA context as it was found. Returns `code`, or if that is 0 the code of a failed copy. If the result is
+/// nonzero, passes sylvite_last_error() to the error handler (by default stderr, so a JIT that throws supplies its
+/// own).
 int sylvite_rt_end(sylvite_rt_call *call, int code);
 
 /// Records a printf-style message and returns `code`. Pass names as %s arguments, never inside the format.
@@ -98,7 +99,8 @@ int sylvite_rt_device_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, c
 int sylvite_rt_host_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, void **address);
 void sylvite_rt_host_free(sylvite_rt_call *call, void *address);
 
-/// Device memory from the stream's pool, aligned to 256 bytes. Free it as soon as its last kernel has been launched.
+/// Device memory from the pool, in the order of the call's stream, aligned to 256 bytes. Free it as soon as its last
+/// kernel has been launched.
 int sylvite_rt_device_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, uint64_t *address);
 void sylvite_rt_device_free(sylvite_rt_call *call, uint64_t address);
 

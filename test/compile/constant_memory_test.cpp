@@ -212,6 +212,40 @@ TEST(ConstantLifetimes, MemoryThatIsNotOursIsCopiedAtEveryCallUnlessImmutable) {
   }
 }
 
+TEST(ConstantLifetimes, APromiseToOnePipelineBindsNoOther) {
+  std::vector<int> memory(64, 1);
+  Buffer<int> table(memory.data(), 64), out(32, 1);
+  int value = 1;
+  for (const bool is_immutable : {true, false, false, true, true}) {
+    memory[0] = ++value;
+    const Callable read = reader(is_immutable);
+    read(table, out);
+    const Spy<&Driver::cuMemcpyHtoDAsync> uploads;
+    read(table, out);
+    EXPECT_EQ(out(0, 0), value);
+    EXPECT_EQ(uploads.calls(), is_immutable ? 0 : 1);
+  }
+}
+
+TEST(ConstantLifetimes, ATableFollowsWritesThroughItsDevicePointer) {
+  const Callable read = reader();
+  Func writer("writer");
+  Param<int> value("value");
+  writer(x) = value;
+  writer.gpu_tile(x, Var("xi"), 32);
+  for (Buffer<int> table : {counting("table", 256), Buffer<int>(static_cast<int *>(nullptr), 64)}) {
+    ASSERT_EQ(table.copy_to_device(), 0);
+    Buffer<int> alias(static_cast<int *>(nullptr), 64), out(32, 1);
+    ASSERT_EQ(alias.device_wrap_native(DeviceAPI::CUDA, table.raw_buffer()->device), 0);
+    for (const int written : {3, 4}) {
+      value.set(written);
+      writer.realize(alias, gpu);
+      read(table, out);
+      EXPECT_EQ(out(0, 0), written);
+    }
+  }
+}
+
 /// A stream of the primary context, which is current while it lives.
 struct Stream : JITUserContext {
   Stream() {
@@ -289,6 +323,28 @@ TEST(ConstantLifetimes, AGraphCarriesItsOwnCopy) {
   read(&stream, direct, out);
   EXPECT_EQ(replayed(0, 0), 1);
   EXPECT_EQ(out(0, 0), 2);
+  DRIVER_FUNCTION(cuGraphExecDestroy)(executable);
+  DRIVER_FUNCTION(cuGraphDestroy)(graph);
+}
+
+TEST(ConstantLifetimes, ATableFollowsTheGraphThatWritesIt) {
+  ImageParam before(Int(32), 1, "before");
+  const Callable read = reader(),
+                 step = lambda(x, before(x) + 1).gpu_tile(x, Var("xi"), 32).compile_to_callable({before}, gpu);
+  Stream stream;
+  Buffer<int> table = counting("table", 256), out(32, 1);
+  step(&stream, table, table);
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  ASSERT_EQ(DRIVER_FUNCTION(cuStreamBeginCapture)(stream.handle, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
+  step(&stream, table, table);
+  ASSERT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(stream.handle, &graph), CUDA_SUCCESS);
+  ASSERT_EQ(DRIVER_FUNCTION(cuGraphInstantiate)(&executable, graph, 0), CUDA_SUCCESS);
+  for (const int expected : {2, 3}) {
+    ASSERT_EQ(DRIVER_FUNCTION(cuGraphLaunch)(executable, stream.handle), CUDA_SUCCESS);
+    read(&stream, table, out);
+    EXPECT_EQ(out(0, 0), expected);
+  }
   DRIVER_FUNCTION(cuGraphExecDestroy)(executable);
   DRIVER_FUNCTION(cuGraphDestroy)(graph);
 }

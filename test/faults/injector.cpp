@@ -34,9 +34,9 @@ bool host_fails() {
 
 CUresult driver_fault(const char *function) {
   const std::string_view name = function;
-  const bool is_context = name.starts_with("cuCtx");
+  const bool is_context = name.starts_with("cuCtx") || name == "cuPointerGetAttribute";
   // The runtime asks for a name only once something else has failed.
-  if (name == "cuGetErrorName" || (is_context && releasing_depth > 0)) {
+  if (name == "cuGetErrorName" || ((is_context || name.starts_with("cuStream")) && releasing_depth > 0)) {
     return CUDA_SUCCESS;
   }
   if (planted == Fault::DriverError && strikes(function, false)) {
@@ -91,8 +91,7 @@ void install_injector() {
     return;
   }
 #define WRAP(function) Wrapped<&Driver::function>::install(#function);
-  SYLVITE_REQUIRED_DRIVER_FUNCTIONS(WRAP)
-  SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(WRAP)
+  SYLVITE_DRIVER_FUNCTIONS(WRAP)
   sylvite_set_custom_malloc([](void *, size_t bytes) { return counted_malloc(bytes); });
   sylvite_set_custom_free([](void *, void *pointer) { counted_free(pointer); });
 }
@@ -103,8 +102,7 @@ std::set<std::string> uncalled_functions() {
   if (!Wrapped<&Driver::function>::is_called) {                                                                        \
     names.insert(#function);                                                                                           \
   }
-  SYLVITE_REQUIRED_DRIVER_FUNCTIONS(NOTE_IF_UNCALLED)
-  SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(NOTE_IF_UNCALLED)
+  SYLVITE_DRIVER_FUNCTIONS(NOTE_IF_UNCALLED)
   return names;
 }
 
@@ -120,7 +118,8 @@ std::string_view inject(Fault fault, int skipped, const std::function<void()> &b
 std::map<std::string, long> held_resources() {
   return {{"host blocks", host_blocks.load()},
           {"device blocks", balance<&Driver::cuMemAlloc, &Driver::cuMemFree>()},
-          {"graph blocks", balance<&Driver::cuMemAllocAsync, &Driver::cuMemFreeAsync>()},
+          {"temporaries", balance<&Driver::cuMemAllocFromPoolAsync, &Driver::cuMemFreeAsync>()},
+          {"pinned blocks", balance<&Driver::cuMemHostAlloc, &Driver::cuMemFreeHost>()},
           {"modules", balance<&Driver::cuModuleLoadDataEx, &Driver::cuModuleUnload>()},
           {"events", balance<&Driver::cuEventCreate, &Driver::cuEventDestroy>()},
           {"links", balance<&Driver::cuLinkCreate, &Driver::cuLinkDestroy>()},

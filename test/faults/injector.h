@@ -44,7 +44,7 @@ public:
   Unwatched &operator=(const Unwatched &) = delete;
 };
 
-/// While one lives, entering a context does not fail. Nothing can be freed without that.
+/// While one lives, entering a context and waiting for a stream do not fail. Nothing can be freed without those.
 class Releasing {
 public:
   Releasing();

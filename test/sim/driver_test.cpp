@@ -234,6 +234,38 @@ TEST_F(Driver, AnAtomicWordMayHoldTheLastByteOfABuffer) {
   check(cuMemFree(pointer));
 }
 
+TEST_F(HostileDriver, NothingWaitsForAKernelUnlessTheDriverPromisesTo) {
+  const LoadedPtx loaded(increment);
+  const Stream stream;
+  CUdeviceptr temporary = 0;
+  check(cuMemAllocAsync(&temporary, 4, stream.handle));
+  check(launch(loaded, temporary, stream.handle));
+  EXPECT_EQ(cuModuleUnload(loaded.module), CUDA_ERROR_ILLEGAL_STATE);
+  EXPECT_THAT(sylvite_sim_last_error(), HasSubstr("may still run"));
+  check(cuMemFree(temporary));
+  EXPECT_EQ(cuStreamSynchronize(stream.handle), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+TEST_F(HostileDriver, ALinkedFunctionMustFitItsCallersRegisters) {
+  const std::string head = ".version 7.0\n.target sm_75\n.address_size 64\n";
+  std::string callee = head + ".visible .func hungry() { .reg .b32 %r<100>; ret; }",
+              caller = head + ".extern .func hungry();\n.visible .entry test() .maxntid 1024 { call hungry; ret; }";
+  const auto link_with = [&](uintptr_t registers) {
+    CUjit_option option = CU_JIT_MAX_REGISTERS;
+    void *value = reinterpret_cast<void *>(registers), *image = nullptr;
+    CUlinkState link = nullptr;
+    check(cuLinkCreate(0, nullptr, nullptr, &link));
+    check(cuLinkAddData(link, CU_JIT_INPUT_PTX, callee.data(), callee.size(), "", registers != 0, &option, &value));
+    check(cuLinkAddData(link, CU_JIT_INPUT_PTX, caller.data(), caller.size(), "", 0, nullptr, nullptr));
+    const CUresult result = cuLinkComplete(link, &image, nullptr);
+    check(cuLinkDestroy(link));
+    return result;
+  };
+  EXPECT_EQ(link_with(0), CUDA_ERROR_INVALID_PTX);
+  EXPECT_EQ(link_with(72), CUDA_ERROR_INVALID_PTX);
+  EXPECT_EQ(link_with(64), CUDA_SUCCESS);
+}
+
 TEST_F(HostileDriver, ADestroyedContextTakesItsResourcesAlong) {
   const LoadedPtx elsewhere(increment);
   CUcontext context = nullptr;
@@ -243,7 +275,8 @@ TEST_F(HostileDriver, ADestroyedContextTakesItsResourcesAlong) {
   check(cuMemAlloc(&pointer, 4));
   EXPECT_EQ(launch(elsewhere, pointer, nullptr), CUDA_ERROR_INVALID_HANDLE);
   check(cuCtxDestroy(context));
-  EXPECT_EQ(cuCtxGetId(context, &id), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  EXPECT_EQ(cuCtxGetId(context, &id), CUDA_ERROR_ILLEGAL_STATE);
+  EXPECT_EQ(cuPointerGetAttribute(&id, CU_POINTER_ATTRIBUTE_BUFFER_ID, pointer), CUDA_ERROR_INVALID_VALUE);
   EXPECT_EQ(cuMemsetD32(pointer, 0, 1), CUDA_ERROR_INVALID_VALUE);
 }
 

@@ -256,9 +256,10 @@ const sylvite_device_interface_t *sylvite_cuda_device_interface(void);
 /** Gives the buffer device memory with the host's layout, unless it has some. */
 int sylvite_device_malloc(const sylvite_context_t *context, sylvite_buffer_t *buffer,
                           const sylvite_device_interface_t *device_interface);
-/** Frees the buffer's device memory without copying it back. Wrapped memory is only detached. */
+/** Frees the buffer's device memory. Wrapped memory is only detached. A Runtime::Buffer's newer contents are copied
+ * back first. A bare descriptor's host memory is not touched, so it may have been freed already. */
 int sylvite_device_free(const sylvite_context_t *context, sylvite_buffer_t *buffer);
-/** Brings the device copy up to date, allocating it if need be. */
+/** Brings the device copy up to date, allocating it if need be. A Runtime::Buffer is then kept on the device. */
 int sylvite_copy_to_device(const sylvite_context_t *context, sylvite_buffer_t *buffer,
                            const sylvite_device_interface_t *device_interface);
 /** Brings the host copy up to date. */
@@ -270,7 +271,7 @@ int sylvite_device_sync(const sylvite_context_t *context, sylvite_buffer_t *buff
 int sylvite_device_wrap_native(const sylvite_context_t *context, sylvite_buffer_t *buffer, uint64_t device_pointer,
                                const sylvite_device_interface_t *device_interface);
 int sylvite_device_detach_native(const sylvite_context_t *context, sylvite_buffer_t *buffer);
-/** Frees the device temporaries that are pooled in the current CUDA context. */
+/** Waits for the current CUDA context, and frees the device temporaries that are pooled on its GPU. */
 int sylvite_release_unused_device_allocations(const sylvite_context_t *context);
 
 typedef struct sylvite_device_info_t {

@@ -243,8 +243,8 @@ public:
     raw_.dim[dimensions() - 1].stride = stride;
   }
 
-  /// The element at the min coordinates. Unless T is const, GPU calls from now on upload the buffer every time, since
-  /// they cannot see writes through the pointer. set_host_dirty() or copy_to_device() ends that.
+  /// The element at the min coordinates. From now on a GPU call that writes the buffer copies it back before it
+  /// returns, and unless T is const one that reads it uploads it. keep_on_device() ends both.
   T *data() const { return reinterpret_cast<T *>(expose_host(!is_const)); }
   /// The lowest address, and one past the highest. These expose the memory as data() does.
   T *begin() const { return reinterpret_cast<T *>(expose_host(!is_const) + raw_.begin_offset() * type().bytes()); }

@@ -110,17 +110,21 @@ public:
 
   bool host_dirty() const { return raw_.host_dirty(); }
   bool device_dirty() const { return raw_.device_dirty(); }
-  /// This and copy_to_device() also promise that you will report later writes through raw pointers yourself.
-  void set_host_dirty(bool value = true) { raw_.set_host_dirty(value); }
+  /// Reports a write through a pointer. Throws if that competes with a result that only the device has.
+  void set_host_dirty(bool value = true);
   void set_device_dirty(bool value = true) { raw_.set_device_dirty(value); }
   bool has_device_allocation() const;
 
+  /// Uploads the contents. From then on, calls neither upload host memory that you can point to nor copy results back
+  /// to it: use set_host_dirty() and copy_to_host(). False copies back, and restores the default.
+  int keep_on_device(bool keep = true, const sylvite_context_t *context = nullptr);
   int copy_to_host(const sylvite_context_t *context = nullptr) const;
+  /// As keep_on_device(), and readies raw_buffer()->device for kernels of your own.
   int copy_to_device(const sylvite_device_interface_t *device_interface = nullptr,
                      const sylvite_context_t *context = nullptr);
   int device_malloc(const sylvite_device_interface_t *device_interface = nullptr,
                     const sylvite_context_t *context = nullptr);
-  /// Frees the device memory of all views, without copying it back.
+  /// Copies newer contents back, and frees the device memory of all views. With no host memory, it is deallocate().
   int device_free(const sylvite_context_t *context = nullptr);
   void device_deallocate(const sylvite_context_t *context = nullptr) { device_free(context); }
   int device_wrap_native(const sylvite_device_interface_t *device_interface, uint64_t device_pointer,
@@ -165,7 +169,7 @@ protected:
       acquire_host(true);
     }
   }
-  /// The host pointer, up to date. Writes through a writable one cannot be seen, so they are assumed.
+  /// The host pointer, up to date now and after each later call. Writes through a writable one are assumed.
   uint8_t *expose_host(bool writable) const;
   void fill_with(const void *element);
   void copy_overlap_from(const BufferBase &source);

@@ -6,6 +6,7 @@
 #include "arrays/launch.h"
 #include "arrays/scalars.h"
 #include "arrays/tensors.h"
+#include "compile/jit/realize.h"
 #include "lang/algorithm/access.h"
 #include "lang/program/in_place_outputs.h"
 #include "lang/program/parameter.h"
@@ -78,9 +79,11 @@ std::vector<Buffer<>> realize_on_device(Pipeline &pipeline, const std::vector<in
     }
   }
   // A schedule may compute more than was asked for.
-  if (!(target == Target() ? get_jit_target_from_environment() : target).has_feature(Target::NoBoundsQuery)) {
-    launch.run([&](JITUserContext *context) { pipeline.realize(context, Realization(outputs), target); });
-  }
+  launch.run([&](JITUserContext *context) {
+    if (!ir::jit_target_of(pipeline, target).has_feature(Target::NoBoundsQuery)) {
+      pipeline.realize(context, Realization(outputs), target);
+    }
+  });
   for (Buffer<> &output : outputs) {
     call_runtime(launch.device(),
                  [&](const sylvite_context_t *quiet) { return output.get()->device_malloc(nullptr, quiet); });
@@ -135,7 +138,7 @@ void call(const BoundCallable &self, const nb::args &positional, const nb::kwarg
       sylvite_buffer_t *descriptor = array.origin.device == on_host || self.has_immutable_input
                                          ? storage[i].tracked.emplace(array.descriptor).raw_buffer()
                                          : &array.descriptor;
-      launch.add_array(descriptor, array.origin, argument.name, argument.is_output());
+      launch.add_array(array.origin, argument.name, argument.is_output());
       values.emplace_back(descriptor);
     }
   }
@@ -184,7 +187,7 @@ Any realize(Pipeline pipeline, nb::handle outputs, const Target &target, nb::han
 void infer_input_bounds(Pipeline pipeline, nb::handle outputs, const Target &target) {
   const std::optional<std::vector<int>> sizes = as_sizes(outputs);
   const Realization buffers(sizes ? std::vector<Buffer<>>() : to_outputs(outputs));
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   sizes ? pipeline.infer_input_bounds(*sizes, target) : pipeline.infer_input_bounds(buffers, target);
 }
 

@@ -5,6 +5,7 @@
 
 #include "arrays/tensors.h"
 #include "bindings.h"
+#include "runtime/buffer/allocation.h"
 
 namespace sylvite::python {
 namespace {
@@ -197,10 +198,12 @@ Managed *export_as(const Buffer<> &buffer) {
     std::shared_ptr<const Origin> origin;
     Runtime::Buffer<> view;
     std::vector<int64_t> shape, strides;
+    std::unique_ptr<runtime::HostView> exposure;
   };
   const bool is_on_host = device_of(buffer) == on_host;
-  void *address = is_on_host ? buffer.data() : reinterpret_cast<void *>(buffer.raw_buffer()->device);
-  auto *exported = new Export{{}, origin_of(buffer), *buffer.get(), {}, {}};
+  auto exposure = is_on_host ? std::make_unique<runtime::HostView>(*buffer.get()) : nullptr;
+  void *address = is_on_host ? buffer.raw_buffer()->host : reinterpret_cast<void *>(buffer.raw_buffer()->device);
+  auto *exported = new Export{{}, origin_of(buffer), *buffer.get(), {}, {}, std::move(exposure)};
   for (int d = buffer.dimensions(); d-- > 0;) {
     exported->shape.push_back(buffer.extent(d));
     exported->strides.push_back(buffer.stride(d));
@@ -225,9 +228,9 @@ Managed *export_as(const Buffer<> &buffer) {
 
 } // namespace
 
-nb::object array_helper(const char *name) {
+ArrayHelper array_helper(const char *name) {
   static const nb::handle helpers = nb::module_::import_("sylvite._arrays").release();
-  return helpers.attr(name);
+  return {helpers.attr(name)};
 }
 
 ImportedArray import_array(nb::handle array, const std::string &what, Lifetime lifetime) {

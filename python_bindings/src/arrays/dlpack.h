@@ -33,7 +33,15 @@ void *to_stream(nb::handle stream);
 std::pair<int, int> dlpack_device(const Buffer<> &buffer);
 nb::object to_dlpack(const Buffer<> &buffer, bool is_versioned, bool is_copy);
 
+struct ArrayHelper {
+  template <class... Args>
+  nb::object operator()(Args &&...args) const {
+    return or_sleep_at_exit([&] { return function(std::forward<Args>(args)...); });
+  }
+  nb::object function;
+};
+
 /// A function of sylvite._arrays.
-nb::object array_helper(const char *name);
+ArrayHelper array_helper(const char *name);
 
 } // namespace sylvite::python

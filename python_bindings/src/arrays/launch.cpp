@@ -6,6 +6,7 @@
 
 #include "arrays/dlpack.h"
 #include "arrays/tensors.h"
+#include "compile/quiet_call.h"
 #include "runtime/call/failure.h"
 #include "runtime/device/driver.h"
 
@@ -39,18 +40,9 @@ void order_streams(void *first, void *then) {
 }
 
 void print_to_python(JITUserContext * /*context*/, const char *text) {
-  const nb::gil_scoped_acquire gil;
+  const HeldGil gil;
   const auto decoded = nb::steal(PyUnicode_DecodeUTF8(text, std::strlen(text), "replace"));
-  PySys_FormatStdout("%U", decoded.ptr());
-}
-
-void call_quietly(void *stream, ir::Callback<int(const sylvite_context_t *)> function) {
-  sylvite_context_t context{};
-  context.stream = stream;
-  context.custom_error = [](void *, const char *) {};
-  if (const int code = function(&context); code != 0) {
-    throw RuntimeError(sylvite_last_error(), code);
-  }
+  or_sleep_at_exit([&] { PySys_FormatStdout("%U", decoded.ptr()); });
 }
 
 [[noreturn]] void refuse_devices(const std::string &first, const std::string &first_place, const std::string &second,
@@ -86,9 +78,12 @@ DeviceScope::~DeviceScope() {
 }
 
 void call_runtime(int device, ir::Callback<int(const sylvite_context_t *)> function) {
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   const DeviceScope scope(device);
-  call_quietly(nullptr, function);
+  const sylvite_context_t quiet = ir::quiet_context();
+  if (const int code = function(&quiet); code != 0) {
+    throw RuntimeError(sylvite_last_error(), code);
+  }
 }
 
 Launch::Launch(nb::handle stream) {
@@ -97,20 +92,20 @@ Launch::Launch(nb::handle stream) {
   }
 }
 
-void Launch::add_array(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output) {
+void Launch::add_array(const Origin &origin, const std::string &name, bool is_output) {
   if (origin.device == on_host) {
     host_argument_ = &name;
   }
-  add(data, origin, name, is_output);
+  add(origin, name, is_output);
 }
 
 void Launch::add_buffer(const Buffer<> &buffer, const std::string &name, bool is_output) {
   if (const std::shared_ptr<const Origin> origin = origin_of(buffer)) {
-    add(const_cast<sylvite_buffer_t *>(buffer.raw_buffer()), *origin, name, is_output);
+    add(*origin, name, is_output);
   }
 }
 
-void Launch::add(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output) {
+void Launch::add(const Origin &origin, const std::string &name, bool is_output) {
   if (is_output && origin.is_read_only) {
     throw RuntimeError(name + " is an output, but its array is read-only. For JAX, whose arrays all are, fill a " +
                            "sylvite.Buffer and pass that to jax.numpy.from_dlpack.",
@@ -134,9 +129,6 @@ void Launch::add(sylvite_buffer_t *data, const Origin &origin, const std::string
     before_writing(origin, name);
   }
   if (origin.device == on_host) {
-    if (is_output) {
-      host_outputs_.push_back(data);
-    }
     return;
   }
   if (origin.array.type().is(last_class_)) {
@@ -158,7 +150,7 @@ void Launch::run(ir::Callback<void(JITUserContext *)> body) {
   context.stream = stream_.value_or(nullptr);
   std::erase(other_streams_, context.stream);
 
-  const nb::gil_scoped_release no_gil;
+  const ReleasedGil no_gil;
   const DeviceScope scope(device_);
   for (void *other : other_streams_) {
     order_streams(other, context.stream);
@@ -166,10 +158,6 @@ void Launch::run(ir::Callback<void(JITUserContext *)> body) {
   body(&context);
   for (void *other : other_streams_) {
     order_streams(context.stream, other);
-  }
-  for (sylvite_buffer_t *output : host_outputs_) {
-    call_quietly(context.stream,
-                 [output](const sylvite_context_t *quiet) { return sylvite_copy_to_host(quiet, output); });
   }
   if (must_finish_) {
     check(driver().cuStreamSynchronize(static_cast<CUstream>(context.stream)), sylvite_error_code_device_sync_failed,

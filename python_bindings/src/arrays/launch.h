@@ -12,16 +12,16 @@ public:
   explicit Launch(nb::handle stream);
 
   /// Each of these refuses memory that cannot take part with what came before. The names must outlive the Launch.
-  void add_array(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output);
+  void add_array(const Origin &origin, const std::string &name, bool is_output);
   void add_buffer(const Buffer<> &buffer, const std::string &name, bool is_output);
 
   int device() const { return device_; }
 
-  /// Runs `body` without the GIL, and then brings outputs that are arrays on the host up to date.
+  /// Runs `body` without the GIL.
   void run(ir::Callback<void(JITUserContext *)> body);
 
 private:
-  void add(sylvite_buffer_t *data, const Origin &origin, const std::string &name, bool is_output);
+  void add(const Origin &origin, const std::string &name, bool is_output);
 
   int device_ = on_host;
   const std::string *device_argument_ = nullptr, *host_argument_ = nullptr;
@@ -32,7 +32,6 @@ private:
   std::vector<void *> other_streams_;
   /// A framework that does not say what its stream is might reuse an array's memory as soon as the call returns.
   bool must_finish_ = false;
-  std::vector<sylvite_buffer_t *> host_outputs_;
 };
 
 /// Makes a context of this GPU current, unless one is or the device is the host.

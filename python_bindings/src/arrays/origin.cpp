@@ -32,7 +32,7 @@ std::shared_ptr<const Origin> share(Origin origin) {
   return {new Origin(std::move(origin)), [](const Origin *unused) {
             device_origins -= concerns_a_launch(unused) ? 1 : 0;
             if (nb::is_alive()) {
-              const nb::gil_scoped_acquire gil;
+              const HeldGil gil;
               delete unused;
             }
           }};
@@ -60,9 +60,10 @@ std::vector<Buffer<>> device_buffers_of(const Pipeline &pipeline, bool with_imag
   if (device_origins > 0) {
     const ir::Snapshot snapshot = ir::snapshot(pipeline);
     for (const auto &binding : snapshot.buffers) {
-      if ((with_image_params || binding->kind == ir::Binding::Kind::Embedded) &&
-          concerns_a_launch(origin_of(binding->buffer).get())) {
-        buffers.push_back(binding->buffer);
+      const bool is_embedded = binding->kind == ir::Binding::Kind::Embedded;
+      const Buffer<> buffer = is_embedded ? binding->buffer : binding->bound.get();
+      if ((with_image_params || is_embedded) && concerns_a_launch(origin_of(buffer).get())) {
+        buffers.push_back(buffer);
       }
     }
   }

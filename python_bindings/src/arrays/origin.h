@@ -1,6 +1,7 @@
 // What Python knows of a Buffer's memory beyond its address: who owns it, and on which GPU it lies.
 #pragma once
 
+#include "arrays/gil.h"
 #include "casters.h"
 
 namespace sylvite::python {

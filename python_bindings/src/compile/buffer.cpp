@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "lang/program/parameter.h"
 #include "language/wrappers.h"
+#include "runtime/buffer/allocation.h"
 
 namespace sylvite::python {
 namespace {
@@ -296,6 +297,13 @@ void bind_contents(nb::class_<Buffer<>> &type) {
              chained(&Buffer<>::set_immutable), "is_immutable"_a = true);
 }
 
+/// Unlike C++'s copy_to_device, it does not keep the buffer there.
+int upload(Data &data, Context quiet) {
+  return runtime::run_as_call(quiet, [&](runtime::Call &call) {
+    runtime::Allocation::of(*data.raw_buffer())->copy_to_device(call, *data.raw_buffer(), "a buffer");
+  });
+}
+
 void bind_memory(nb::handle type) {
   add_method(
       type, "allocate", "Gives a bounds query host memory for its shape.", +[](Buffer<> &self) {
@@ -308,7 +316,7 @@ void bind_memory(nb::handle type) {
   add_method(type, "device_dirty", "Whether the GPU has the newer contents.", query(&Data::device_dirty));
   add_method(type, "has_device_allocation", "Whether it has memory on a GPU.", query(&Data::has_device_allocation));
   add_method(
-      type, "set_host_dirty", "Reports a write to its host memory, and promises to report the later ones.",
+      type, "set_host_dirty", "Reports a write through an array, which only a Buffer that is kept on the device needs.",
       +[](Buffer<> &self, bool value) { self.set_host_dirty(value); }, "value"_a = true);
   add_method(
       type, "set_device_dirty", "Reports a write to its device memory by a kernel of your own.",
@@ -332,13 +340,22 @@ void bind_memory(nb::handle type) {
         },
         "target"_a = nb::none());
   };
-  bind_upload("copy_to_device", "Uploads it now, and promises to report later writes to an array with set_host_dirty.",
-              [](Data &data, Context quiet) { return data.copy_to_device(nullptr, quiet); });
+  bind_upload("copy_to_device", "Uploads it now. Later writes through an array are still seen: see keep_on_device.",
+              upload);
+  add_method(
+      type, "keep_on_device",
+      "Uploads it. From then on, calls neither upload an array that shares its host memory nor copy results back to "
+      "one: use set_host_dirty and copy_to_host. False copies back, and restores the default.",
+      [](nb::pointer_and_handle<Buffer<>> self, bool keep) {
+        call_runtime(device_of(*self.p), [&](Context quiet) { return self.p->keep_on_device(keep, quiet); });
+        return nb::borrow<Self>(self.h);
+      },
+      "keep"_a = true);
   bind_upload("device_malloc", "Gives it memory on the GPU.",
               [](Data &data, Context quiet) { return data.device_malloc(nullptr, quiet); });
   add_method(type, "copy_to_host", "Brings its host memory up to date.",
              running([](Data &data, Context quiet) { return data.copy_to_host(quiet); }));
-  add_method(type, "device_free", "Frees its device memory without copying it back.",
+  add_method(type, "device_free", "Copies a newer result back, and frees its device memory.",
              running([](Data &data, Context quiet) {
                if (!data.raw_buffer()->host) {
                  throw RuntimeError("This Buffer has no host memory to fall back on. Delete it to free its memory.");
@@ -376,8 +393,11 @@ void bind_protocols(nb::class_<Buffer<>> &type) {
         }
         const std::shared_ptr<const Origin> origin = device_of(self) == on_host ? origin_of(self) : nullptr;
         const Buffer<> view = with_origin(on_the_host(self), "", origin);
-        return nb::borrow<Any>(array_helper("to_numpy")(nb::cast(view), reinterpret_cast<uintptr_t>(view.data()),
-                                                        origin && origin->is_read_only, dtype, copy));
+        const nb::capsule exposure(new runtime::HostView(*view.get()),
+                                   [](void *held) noexcept { delete static_cast<runtime::HostView *>(held); });
+        const auto address = reinterpret_cast<uintptr_t>(view.raw_buffer()->host);
+        return nb::borrow<Any>(
+            array_helper("to_numpy")(nb::cast(view), exposure, address, origin && origin->is_read_only, dtype, copy));
       },
       "dtype"_a = nb::none(), "copy"_a = nb::none());
 }

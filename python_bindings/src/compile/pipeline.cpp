@@ -35,7 +35,8 @@ void bind_running(nb::handle type) {
   add_method(type, "infer_arguments", "The Params and ImageParams in use: buffers, then scalars, each by name.",
              [](const AnyPipeline &self) { return self.infer_arguments(); });
   add_method(
-      type, "compile_jit", "Compiles now, instead of at the first realize.",
+      type, "compile_jit",
+      "Compiles now, instead of at the first realize. A realize that names no target then uses this one.",
       [](AnyPipeline self, const Target &machine) { self.compile_jit(machine); }, target, WithoutGil());
   add_method(
       type, "compiled_module", "What realize runs, compiled if need be: for its report and its device variables.",

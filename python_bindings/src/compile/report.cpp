@@ -86,7 +86,7 @@ void bind_compiled_module(nb::module_ &module) {
         JITUserContext context = on_stream(stream);
         std::string bytes;
         {
-          const nb::gil_scoped_release no_gil;
+          const ReleasedGil no_gil;
           bytes.resize(self.find_variable(name).bytes);
           self.read_variable(name, bytes.data(), bytes.size(), 0, &context);
         }
@@ -98,7 +98,7 @@ void bind_compiled_module(nb::module_ &module) {
       [](const CompiledModule &self, const std::string &name, const nb::bytes &data, size_t offset, nb::handle stream) {
         JITUserContext context = on_stream(stream);
         const std::string_view bytes(data.c_str(), data.size());
-        const nb::gil_scoped_release no_gil;
+        const ReleasedGil no_gil;
         self.write_variable(name, bytes.data(), bytes.size(), offset, &context);
       },
       "name"_a, "data"_a, "offset"_a = 0, nb::kw_only(), "stream"_a = nb::none());

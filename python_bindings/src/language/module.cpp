@@ -46,6 +46,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   module.doc() = "The compiled part of Sylvite. Import sylvite, which has all of it.";
   module.attr("__version__") = SYLVITE_VERSION;
+  prepare_for_exit();
   bind_errors(module);
   bind_enums(module);
   bind_expr(module);

@@ -28,7 +28,7 @@ void bind_param(nb::module_ &module) {
   add_operators(param);
   param.def("name", &AnyParam::name, "Its name.").def("type", &AnyParam::type, "The type of its value.");
   add_method(param, "set", "Sets the value that realize uses.", set_value, "value"_a);
-  add_method(param, "get", "The value, which starts as 0.", [](const AnyParam &self) {
+  add_method(param, "get", "The value, which must have been set.", [](const AnyParam &self) {
     uint64_t bits = 0;
     self.load(self.type(), &bits);
     return from_scalar(self.type(), &bits);

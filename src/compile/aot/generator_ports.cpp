@@ -133,6 +133,9 @@ void Port::refresh() {
       funcs.emplace_back(types, dimensions, element_name(*this, i));
     } else if (kind == Kind::Scalar) {
       scalars.emplace_back(types[0], element_name(*this, i)).set_range(min_value, max_value);
+      if (set_to_default) {
+        set_to_default(scalars.back());
+      }
     } else {
       funcs.push_back(images.emplace_back(types[0], dimensions, element_name(*this, i)));
     }

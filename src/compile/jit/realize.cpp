@@ -1,4 +1,6 @@
 // The methods of Pipeline that run it on the values that its Params and ImageParams have now.
+#include "compile/jit/realize.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -6,6 +8,7 @@
 #include "compile/targets.h"
 #include "ir/support.h"
 #include "lang/algorithm/access.h"
+#include "lang/program/parameter.h"
 #include "sylvite/compiled_module.h"
 #include "sylvite/evaluate.h"
 
@@ -19,7 +22,7 @@ using Slot = ir::Snapshot::Slot;
 
 std::shared_ptr<const CompiledPipeline> compiled_for(const Pipeline &pipeline, const Target &requested) {
   ir::PipelineContents &contents = ir::contents_of(pipeline);
-  Target target = ir::or_environment(requested).with_feature(Target::JIT);
+  Target target = ir::jit_target_of(pipeline, requested).with_feature(Target::JIT);
   std::lock_guard lock(contents.mutex);
   if (!contents.compiled || contents.compiled->requested != target || !contents.compiled->source.is_current()) {
     contents.compiled = std::make_shared<CompiledPipeline>(ir::snapshot(pipeline), target, contents.externs);
@@ -46,20 +49,27 @@ Buffer<> query_for(const Binding &binding, const std::vector<int32_t> &sizes) {
   return Buffer<>(binding.type, static_cast<void *>(nullptr), shape, binding.name);
 }
 
-/// One use of a pipeline, which may take several calls.
+/// One use of a pipeline, which may take several calls. It keeps the values that the inputs had when it began.
 class Run {
 public:
   Run(const Pipeline &pipeline, JITUserContext *context, const Target &target)
       : compiled_(compiled_for(pipeline, target)), call_(context, ir::contents_of(pipeline).handlers),
         arguments_(compiled_->source) {
+    inputs_.reserve(compiled_->source.signature.size());
     for (Slot slot : compiled_->source.signature) {
       const Binding &binding = compiled_->binding(slot);
       if (binding.kind == Binding::Kind::Output) {
         output_count_++;
-      } else if (!slot.is_buffer) {
-        arguments_.set(slot, binding.value);
-      } else if (binding.buffer.defined()) {
-        arguments_.set(slot, binding.buffer.raw_buffer());
+        continue;
+      }
+      Input &input = inputs_.emplace_back();
+      if (!slot.is_buffer) {
+        const std::optional<uint64_t> value = binding.value.get();
+        unset_ = unset_ || value ? unset_ : &binding;
+        input.scalar = value.value_or(0);
+        arguments_.set(slot, &input.scalar);
+      } else if (input.buffer = binding.bound.get(); input.buffer.defined()) {
+        arguments_.set(slot, input.buffer.raw_buffer());
       } else {
         unbound_.push_back(slot);
       }
@@ -136,11 +146,16 @@ public:
     }
     for (size_t i = 0; i < inputs.size(); i++) {
       inputs[i].allocate();
-      compiled_->source.buffers[unbound_[i].index]->buffer = inputs[i];
+      compiled_->source.buffers[unbound_[i].index]->bound.set(inputs[i]);
     }
   }
 
 private:
+  struct Input {
+    uint64_t scalar = 0;
+    Buffer<> buffer;
+  };
+
   bool answers_queries() const { return !compiled_->module->target.has_feature(Target::NoBoundsQuery); }
 
   Slot output_slot(size_t index) const {
@@ -152,6 +167,9 @@ private:
     if (outputs.size() != output_count_) {
       ir::user_error("The pipeline fills ", output_count_,
                      " buffers, one for each tuple element of each output, but is given ", outputs.size(), ".");
+    }
+    if (unset_) {
+      return call_.fail(sylvite_error_code_generic_error, ir::never_set(unset_->name));
     }
     for (size_t i = 0; i < output_count_; i++) {
       arguments_.set(output_slot(i), outputs[i]);
@@ -181,13 +199,28 @@ private:
   ir::Call call_;
   ir::ArgumentList arguments_;
   size_t output_count_ = 0;
+  std::vector<Input> inputs_;
   std::vector<Slot> unbound_;
+  /// The first Param that has no value.
+  const Binding *unset_ = nullptr;
 };
 
 } // namespace
 
+Target ir::jit_target_of(const Pipeline &pipeline, const Target &requested) {
+  if (requested != Target()) {
+    return requested;
+  }
+  PipelineContents &contents = contents_of(pipeline);
+  const std::lock_guard lock(contents.mutex);
+  return or_environment(contents.jit_target);
+}
+
 void Pipeline::compile_jit(const Target &target) {
-  compiled_for(*this, target);
+  const Target chosen = ir::or_environment(target);
+  compiled_for(*this, chosen);
+  const std::lock_guard lock(contents().mutex);
+  contents().jit_target = chosen;
 }
 
 CompiledModule Pipeline::compiled_module(const Target &target) const {

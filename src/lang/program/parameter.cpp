@@ -138,6 +138,10 @@ std::string ir::field_name(const std::string &parameter, Field field, int dimens
   return field == Field::Value ? parameter : parameter + names[static_cast<int>(field)] + std::to_string(dimension);
 }
 
+std::string ir::never_set(const std::string &name) {
+  return concat("The Param ", name, " has no value. Call ", name, ".set() first.");
+}
+
 Argument ir::argument_for(const std::shared_ptr<ParameterContents> &parameter) {
   const Binding &binding = *parameter->binding;
   const Argument::Kind kind = binding.kind == Binding::Kind::Scalar   ? Argument::InputScalar
@@ -196,7 +200,9 @@ void ParamBase::set_max_value(const Expr &max) {
 void ParamBase::store(Type type, const void *value) {
   Binding &binding = *parameter_->binding;
   if (type == binding.type) {
-    std::memcpy(binding.value, value, type.bytes());
+    uint64_t bits = 0;
+    std::memcpy(&bits, value, type.bytes());
+    binding.value.set(bits);
     return;
   }
   if (type.is_handle() || binding.type.is_handle()) {
@@ -207,12 +213,16 @@ void ParamBase::store(Type type, const void *value) {
   if (!bits) {
     user_error("The Param ", name(), " is a ", binding.type, ", which cannot hold ", number, ".");
   }
-  std::memcpy(binding.value, &*bits, sizeof(binding.value));
+  binding.value.set(bits);
 }
 
 void ParamBase::load(Type type, void *value) const {
   check_type(type);
-  std::memcpy(value, parameter_->binding->value, type.bytes());
+  const std::optional<uint64_t> bits = parameter_->binding->value.get();
+  if (!bits) {
+    throw RuntimeError(ir::never_set(name()));
+  }
+  std::memcpy(value, &*bits, type.bytes());
 }
 
 void ParamBase::check_type(Type type) const {
@@ -370,11 +380,11 @@ void ImageParam::set(const Buffer<> &buffer) {
     user_error("The ImageParam ", name(), " has ", dimensions(), " dimensions of ", type(), ", but the Buffer ",
                buffer.name(), " has ", buffer.dimensions(), " of ", buffer.type(), ".");
   }
-  contents().binding->buffer = buffer;
+  contents().binding->bound.set(buffer);
 }
 
 Buffer<> ImageParam::get() const {
-  return contents().binding->buffer;
+  return contents().binding->bound.get();
 }
 void ImageParam::reset() {
   set({});

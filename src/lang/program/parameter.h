@@ -49,6 +49,9 @@ std::shared_ptr<ParameterContents> make_parameter(Binding::Kind kind, const std:
 /// Such as `input.extent.0`.
 std::string field_name(const std::string &parameter, Field field, int dimension);
 
+/// The message for a Param whose value is asked for too early.
+std::string never_set(const std::string &name);
+
 Argument argument_for(const std::shared_ptr<ParameterContents> &parameter);
 
 /// Refuses a type that no value can have, such as a vector or a 5-bit integer.

@@ -24,8 +24,10 @@ struct PipelineContents {
   std::shared_ptr<const CompileOptions> options;
   Edits edits;
 
-  /// Guards `compiled`.
+  /// Guards the rest.
   std::mutex mutex;
+  /// What compile_jit was last given, or the unknown target.
+  Target jit_target;
   /// Valid while the Snapshot that it was made from is current. It must not own a Func or this pipeline.
   std::shared_ptr<CompiledPipeline> compiled;
 };

@@ -1,6 +1,7 @@
 #include "runtime/buffer/allocation.h"
 
 #include "runtime/device/constant_bank.h"
+#include "runtime/device/device_pool.h"
 
 namespace sylvite::runtime {
 namespace {
@@ -38,13 +39,13 @@ void Allocation::Replica::note_use(uint64_t used) {
 
 /// Returns a stream whose next work follows every kernel that has used this. A stream remembered from an earlier call
 /// may have been destroyed, and recording an event at each call would cost as much as the launch.
-CUstream Allocation::Replica::order_after_uses(Call &call) const {
+CUstream Allocation::Replica::order_after_uses(Call &call, DeviceContext &owner) const {
   const uint64_t seen = streams.load();
   if (seen == Call::legacy_stream) {
     return nullptr;
   }
   if (seen != no_stream && seen != call.stream_id()) {
-    synchronize_context();
+    owner.synchronize();
   }
   return call.stream();
 }
@@ -76,9 +77,10 @@ Allocation *Allocation::attach(sylvite_buffer_t &buffer, HostBlock block) {
     if (!buffer.host || (buffer.flags & sylvite_buffer_flag_device_dirty) != 0) {
       allocation->keep_only(&replica);
     }
-    allocation->exposure_ = Exposure::Reported;
-  } else if (!block.pointer) {
-    allocation->exposure_ = Exposure::Escaped;
+    allocation->holds_result_ = (buffer.flags & sylvite_buffer_flag_device_dirty) != 0;
+  }
+  if (buffer.host && !block.pointer) {
+    allocation->exposure_ = Exposure::Writable;
   }
   if (buffer.host && (buffer.flags & dirty_flags) == sylvite_buffer_flag_host_dirty) {
     allocation->keep_only(nullptr);
@@ -103,11 +105,11 @@ Allocation *Allocation::attach_temporary(sylvite_buffer_t &buffer, size_t bytes,
 void Allocation::attach_device_only(sylvite_buffer_t &buffer, Call &call) {
   call.refuse_under_capture("allocate device memory for", "a buffer");
   const Footprint footprint = Footprint::of(buffer);
-  const CUdeviceptr block = call.device().pool.allocate(footprint.span, "a buffer");
+  const CUdeviceptr block = allocate_on_device(call.device(), footprint.span, "a buffer");
   sylvite_buffer_t attached = buffer;
   attached.device = block - footprint.begin;
   attached.device_interface = sylvite_cuda_device_interface();
-  Replica &replica = *DevicePool::free_if_throws(block, [&] { return attach(attached, {}); })->replicas_;
+  Replica &replica = *free_if_throws(block, [&] { return attach(attached, {}); })->replicas_;
   buffer = attached;
   replica.context = &call.device();
   replica.owned = true;
@@ -145,10 +147,11 @@ Allocation *Allocation::of(sylvite_buffer_t &buffer) {
   }
   if ((flags.load() & dirty_flags) != 0) [[unlikely]] {
     const uint64_t requested = flags.fetch_and(~dirty_flags);
+    Call call(nullptr);
     if ((requested & sylvite_buffer_flag_device_dirty) != 0) {
-      allocation->set_device_dirty(true);
+      allocation->set_device_dirty(call, true);
     } else if ((requested & sylvite_buffer_flag_host_dirty) != 0) {
-      allocation->set_host_dirty(true);
+      allocation->set_host_dirty(call, true);
     }
   }
   return allocation;
@@ -196,6 +199,10 @@ Allocation::Replica &Allocation::add_replica(std::unique_ptr<Replica> fresh, Dev
   replica->streams = owned ? no_stream : many_streams;
   replica->next = replicas_;
   has_had_device_ = true;
+  if (!owned) {
+    is_kept_ = true;
+    is_device_exposed_ = true;
+  }
   replicas_ = replica;
   return *replica;
 }
@@ -216,7 +223,13 @@ Allocation::Replica &Allocation::ensure_replica(Call &call, const char *name) {
   }
   call.refuse_under_capture("allocate device memory for", name);
   auto fresh = std::make_unique<Replica>();
-  return add_replica(std::move(fresh), &context, context.pool.allocate(footprint_.span, name) - footprint_.begin, true);
+  return add_replica(std::move(fresh), &context, allocate_on_device(context, footprint_.span, name) - footprint_.begin,
+                     true);
+}
+
+void Allocation::set_state(Current state) {
+  state_ = state;
+  current = is_watched_ ? Current::Device : state;
 }
 
 /// Makes `replica`, or the host if it is null, the only current copy.
@@ -225,7 +238,7 @@ void Allocation::keep_only(Replica *replica) {
   for (Replica *each = replicas_; each; each = each->next) {
     each->valid = each == replica;
   }
-  current = replica ? Current::Device : Current::Host;
+  set_state(replica ? Current::Device : Current::Host);
 }
 
 /// A side that is to be overwritten skips its transfer, so it holds nothing if the call then fails. In that case
@@ -243,19 +256,19 @@ void Allocation::restore_on_failure(Call &call, Replica *replica) {
 }
 
 void Allocation::download(Call &call, const char *name) {
-  if (current != Current::Device) {
+  if (state_ != Current::Device) {
     return;
   }
   call.refuse_under_capture("copy back", name);
   const Replica &replica = *leading_replica();
-  const DeviceContext &context = replica.context ? *replica.context : call.device();
+  DeviceContext &context = replica.context ? *replica.context : call.device();
   context.require_contents(sylvite_error_code_copy_to_host_failed, name);
   // The call's stream belongs to the call's context, which may be another.
   Call on_legacy_stream(nullptr);
   Call &ordered = call.stream() && &call.device() == &context ? call : on_legacy_stream;
   const ContextScope scope(context);
-  transfer(Direction::ToHost, footprint_, host_, replica.origin, replica.order_after_uses(ordered), name);
-  current = Current::Both;
+  transfer(Direction::ToHost, footprint_, host_, replica.origin, replica.order_after_uses(ordered, context), name);
+  set_state(Current::Both);
 }
 
 void Allocation::upload(Call &call, Replica &replica, const char *name) {
@@ -263,12 +276,8 @@ void Allocation::upload(Call &call, Replica &replica, const char *name) {
   download(call, name);
   // If this fails half done, what is there cannot be trusted.
   replica.valid = false;
-  transfer(Direction::ToDevice, footprint_, host_, replica.origin, replica.order_after_uses(call), name);
-  replica.uploaded_by = call.serial();
-  if (exposure_ == Exposure::Escaped) {
-    stamp_ = 0;
-  }
-  current = Current::Both;
+  transfer(Direction::ToDevice, footprint_, host_, replica.origin, replica.order_after_uses(call, call.device()), name);
+  set_state(Current::Both);
   replica.valid = true;
 }
 
@@ -277,13 +286,15 @@ void Allocation::use_on_host(Call &call, const sylvite_buffer_t &view, const cha
     fail(sylvite_error_code_host_is_null, "The host needs %s, but it has only device memory.", name);
   }
   const bool writes = access != sylvite_rt_read;
-  if (writes ? current == Current::Host : current != Current::Device) {
+  if ((writes ? state_ == Current::Host : state_ != Current::Device) && loans_ == 0 && !is_watched_) {
     return;
   }
   const std::lock_guard lock(mutex_);
+  take_in_replays(call, name);
+  reclaim_for_host(call, view, name, access);
   if (keeps_contents(call, view, access)) {
     download(call, name);
-  } else if (current == Current::Device) {
+  } else if (state_ == Current::Device) {
     restore_on_failure(call, leading_replica());
   }
   if (writes) {
@@ -292,16 +303,14 @@ void Allocation::use_on_host(Call &call, const sylvite_buffer_t &view, const cha
 }
 
 Allocation::Replica &Allocation::prepare_replica(Call &call, sylvite_buffer_t &view, const char *name, int access) {
-  const std::lock_guard lock(mutex_);
   Replica &replica = ensure_replica(call, name);
+  take_in_replays(call, name);
   if (keeps_contents(call, view, access)) {
-    const bool maybe_stale =
-        exposure_ == Exposure::Escaped && current != Current::Device && replica.uploaded_by != call.serial();
-    if (!replica.valid || maybe_stale) {
+    if (!replica.valid) {
       upload(call, replica, name);
     }
   } else {
-    restore_on_failure(call, current == Current::Device ? leading_replica() : nullptr);
+    restore_on_failure(call, state_ == Current::Device ? leading_replica() : nullptr);
   }
   if (access != sylvite_rt_read) {
     keep_only(&replica);
@@ -313,13 +322,22 @@ Allocation::Replica &Allocation::prepare_replica(Call &call, sylvite_buffer_t &v
 uint64_t Allocation::use_on_device(Call &call, sylvite_buffer_t &view, const char *name, int access) {
   Replica *replica = find_replica(call.device());
   const uint64_t stream_id = call.stream_id(); // It may fail, so ask before anything changes.
-  const bool ready = replica && replica->valid &&
-                     (current == Current::Device || (access == sylvite_rt_read && exposure_ != Exposure::Escaped));
-  if (!ready) [[unlikely]] {
-    replica = &prepare_replica(call, view, name, access);
+  const bool writes = access != sylvite_rt_read;
+  const bool is_ready = replica && replica->valid && (!writes || state_ == Current::Device);
+  if (!is_ready || needs_loan(call, access)) [[unlikely]] {
+    const std::lock_guard lock(mutex_);
+    replica = needs_loan(call, access) ? &lend_to_device(call, view, name, access)
+                                       : &prepare_replica(call, view, name, access);
   }
-  if (access != sylvite_rt_read && stamp_ != 0) {
-    stamp_ = 0;
+  if (writes) {
+    if (stamp_ != 0 || !holds_result_) {
+      stamp_ = 0;
+      holds_result_ = true;
+    }
+    if (stream_id == Call::any_stream && host_ && !is_temporary_) [[unlikely]] {
+      const std::lock_guard lock(mutex_);
+      watch_replays(call, *replica, view, name);
+    }
   }
   replica->note_use(stream_id);
   return address_in(*replica, view);
@@ -335,39 +353,59 @@ uint64_t Allocation::stamp() {
 }
 
 void Allocation::copy_to_device(Call &call, sylvite_buffer_t &view, const char *name) {
-  prepare_replica(call, view, name, sylvite_rt_read);
-  exposure_ = Exposure::Reported;
-}
-
-void Allocation::note_pointer_escaped() {
-  Exposure expected = Exposure::Private;
-  if (exposure_ == expected) {
-    exposure_.compare_exchange_strong(expected, Exposure::Escaped);
-  }
-}
-
-void Allocation::set_host_dirty(bool dirty) {
   const std::lock_guard lock(mutex_);
-  exposure_ = Exposure::Reported;
+  assume_host_written();
+  prepare_replica(call, view, name, sylvite_rt_read);
+}
+
+void Allocation::keep_on_device(Call &call, sylvite_buffer_t &view, const char *name, bool keep) {
+  if (keep) {
+    copy_to_device(call, view, name);
+  } else if (host_) {
+    use_on_host(call, view, name, sylvite_rt_read);
+  }
+  is_kept_ = keep;
+}
+
+Current Allocation::current_side(Call &call) {
+  if (is_watched_) {
+    const std::lock_guard lock(mutex_);
+    take_in_replays(call, "a buffer");
+  }
+  return state_;
+}
+
+void Allocation::set_host_dirty(Call &call, bool dirty) {
+  const std::lock_guard lock(mutex_);
+  take_in_replays(call, "a buffer");
   if (dirty && host_) {
+    if (exposure_ != Exposure::Writable && host_views_ == 0) {
+      download(call, "a buffer"); // No pointer can have written the host copy, so this overwrites nothing.
+    } else if (state_ == Current::Device && holds_result_) {
+      fail(sylvite_error_code_host_and_device_dirty,
+           "set_host_dirty() would drop a result that only the GPU has. Call copy_to_host() before you write to the "
+           "host memory, or set_device_dirty(false) first if you do not want that result.");
+    }
     keep_only(nullptr);
-  } else if (!dirty && current == Current::Host) {
+  } else if (!dirty && state_ == Current::Host) {
     if (Replica *replica = leading_replica()) {
       replica->valid = true;
     }
-    current = Current::Both;
+    set_state(Current::Both);
   }
 }
 
-void Allocation::set_device_dirty(bool dirty) {
+void Allocation::set_device_dirty(Call &call, bool dirty) {
   const std::lock_guard lock(mutex_);
   Replica *replica = leading_replica();
   if (dirty && replica) {
     // The user's own kernel wrote it, on some stream.
     replica->streams = many_streams;
+    holds_result_ = true;
     keep_only(replica);
-  } else if (!dirty && host_ && current == Current::Device) {
-    current = Current::Both;
+  } else if (!dirty && host_) {
+    take_in_replays(call, "a buffer");
+    set_state(state_ == Current::Device ? Current::Both : state_.load());
   }
 }
 
@@ -388,7 +426,8 @@ void Allocation::wrap_device(const sylvite_buffer_t &view, uint64_t address) {
   }
   Replica &replica = add_replica(std::make_unique<Replica>(), nullptr, address - (view.host - host_), false);
   // Unless the host is known to have been written, the user's device memory is what counts.
-  if (current != Current::Host) {
+  holds_result_ = false;
+  if (state_ != Current::Host) {
     keep_only(&replica);
   }
 }
@@ -399,35 +438,53 @@ bool Allocation::wraps_device() const {
 }
 
 CUresult Allocation::drop_replicas() {
+  drop_watches();
   CUresult first_failure = CUDA_SUCCESS;
   while (replicas_) {
     const std::unique_ptr<Replica> replica(replicas_);
     replicas_ = replica->next;
     if (replica->owned && replica->context.load()->is_alive()) {
       const ContextScope scope(*replica->context);
-      const CUresult result = DevicePool::free(replica->origin + footprint_.begin);
+      const CUresult result = free_on_device(replica->origin + footprint_.begin);
       first_failure = first_failure == CUDA_SUCCESS ? result : first_failure;
     }
   }
   return first_failure;
 }
 
-void Allocation::free_device() {
+void Allocation::free_device(Call &call, const char *name) {
   const std::lock_guard lock(mutex_);
-  if (host_ && current == Current::Device) {
-    current = Current::Both;
+  if (!host_ && replicas_ && !wraps_device() && references_ > 1) {
+    fail(sylvite_error_code_device_free_failed,
+         "Other views share the device memory of %s, and it has no host memory to fall back on. Its memory is freed "
+         "along with the last view.",
+         name);
   }
+  take_in_replays(call, name);
+  const bool has_result = host_ && state_ == Current::Device && holds_result_;
+  const DeviceContext *context = has_result ? leading_replica()->context.load() : nullptr;
+  const bool is_lost = context && context->is_destroyed();
+  if (has_result && !is_lost) {
+    download(call, name);
+  }
+  const CUresult result = drop_replicas();
+  set_state(host_ && state_ == Current::Device ? Current::Both : state_.load());
   stamp_ = 0;
-  check(drop_replicas(), sylvite_error_code_device_free_failed, "free a buffer's device memory");
+  is_kept_ = false;
+  is_device_exposed_ = false;
+  check(result, sylvite_error_code_device_free_failed, "free a buffer's device memory");
+  if (is_lost) {
+    context->require_contents(sylvite_error_code_copy_to_host_failed, name);
+  }
 }
 
 bool Allocation::synchronize() const {
   bool waited = false;
   for (const Replica *replica = replicas_; replica; replica = replica->next) {
-    const DeviceContext *context = replica->context;
+    DeviceContext *context = replica->context;
     if (context && context->is_alive()) {
       const ContextScope scope(*context);
-      synchronize_context();
+      context->synchronize();
       waited = true;
     }
   }

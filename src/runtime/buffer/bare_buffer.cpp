@@ -1,6 +1,7 @@
 #include "runtime/buffer/bare_buffer.h"
 
 #include "runtime/buffer/transfer.h"
+#include "runtime/device/device_pool.h"
 
 #include <algorithm>
 #include <map>
@@ -99,7 +100,7 @@ void restore_on_failure(Call &call, sylvite_buffer_t &buffer, uint64_t side) {
 
 void copy(Call &call, Direction direction, sylvite_buffer_t &buffer, const char *name) {
   call.refuse_under_capture(direction == Direction::ToDevice ? "upload" : "copy back", name);
-  const DeviceContext *owner = owning_context(buffer);
+  DeviceContext *owner = owning_context(buffer);
   if (owner) {
     owner->require_contents(direction == Direction::ToDevice ? sylvite_error_code_copy_to_device_failed
                                                              : sylvite_error_code_copy_to_host_failed,
@@ -109,10 +110,11 @@ void copy(Call &call, Direction direction, sylvite_buffer_t &buffer, const char 
   if (stream && owner && owner != &call.device()) {
     stream = nullptr;
   }
-  const ContextScope scope(owner ? *owner : call.device());
+  DeviceContext &context = owner ? *owner : call.device();
+  const ContextScope scope(context);
   // The descriptor does not say which stream last used it, so unless the caller names one, wait for all.
   if (!stream) {
-    synchronize_context();
+    context.synchronize();
   }
   transfer(direction, Footprint::of(buffer), buffer.host, buffer.device, stream, name);
   set_dirty_side(buffer, 0);
@@ -124,9 +126,8 @@ void allocate_locked(Call &call, sylvite_buffer_t &buffer, const char *name) {
   }
   call.refuse_under_capture("allocate device memory for", name);
   const Footprint footprint = Footprint::of(buffer);
-  const CUdeviceptr block = call.device().pool.allocate(footprint.span, name);
-  DevicePool::free_if_throws(
-      block, [&] { OwnedBlocks::get().add(block - footprint.begin, buffer.host, {&call.device(), block}); });
+  const CUdeviceptr block = allocate_on_device(call.device(), footprint.span, name);
+  free_if_throws(block, [&] { OwnedBlocks::get().add(block - footprint.begin, buffer.host, {&call.device(), block}); });
   set_dirty_side(buffer, buffer.host ? host_dirty : 0);
   buffer.device_interface = sylvite_cuda_device_interface();
   Shared(buffer.device).store(block - footprint.begin);
@@ -198,7 +199,7 @@ void free_device(sylvite_buffer_t &buffer) {
   buffer.flags &= ~device_dirty;
   if (block && block->context->is_alive()) {
     const ContextScope scope(*block->context);
-    check(DevicePool::free(block->address), sylvite_error_code_device_free_failed, "free a buffer's device memory");
+    check(free_on_device(block->address), sylvite_error_code_device_free_failed, "free a buffer's device memory");
   }
 }
 

@@ -215,19 +215,37 @@ uint8_t *BufferBase::expose_host(bool writable) const {
   if (!raw_.host) {
     return nullptr;
   }
-  if (!writable) {
-    before_host_read();
-    return raw_.host;
-  }
-  before_host_write();
+  writable ? before_host_write() : before_host_read();
   if (Allocation *allocation = held_allocation(raw_)) {
-    allocation->note_pointer_escaped();
+    allocation->note_host_pointer_escaped(writable);
   }
   return raw_.host;
 }
 
+void BufferBase::set_host_dirty(bool value) {
+  if (Allocation *allocation = Allocation::of(raw_)) {
+    runtime::Call call(nullptr);
+    allocation->set_host_dirty(call, value);
+  } else {
+    raw_.set_host_dirty(value);
+  }
+}
+
 bool BufferBase::has_device_allocation() const {
   return refreshed()->device != 0;
+}
+
+int BufferBase::keep_on_device(bool keep, const sylvite_context_t *context) {
+  return runtime::run_as_call(context, [&](runtime::Call &call) {
+    track_memory();
+    Allocation *allocation = Allocation::of(raw_);
+    if (!allocation) {
+      fail(sylvite_error_code_host_is_null, "The buffer has no memory to keep on the device. Call allocate() first.");
+    }
+    if (raw_.host) {
+      allocation->keep_on_device(call, raw_, unnamed, keep);
+    }
+  });
 }
 
 int BufferBase::copy_to_host(const sylvite_context_t *context) const {
@@ -252,6 +270,10 @@ int BufferBase::device_malloc(const sylvite_device_interface_t *device_interface
 }
 
 int BufferBase::device_free(const sylvite_context_t *context) {
+  // Other views may still want the only copy, so the last of them frees it.
+  if (const Allocation *allocation = Allocation::of(raw_); allocation && !raw_.host && !allocation->wraps_device()) {
+    deallocate();
+  }
   return sylvite_device_free(context, &raw_);
 }
 

@@ -1,6 +1,7 @@
 // The C functions on a buffer's memory. Each hands a view to its Allocation, and a bare descriptor to bare_buffer.h.
 #include "runtime/buffer/allocation.h"
 #include "runtime/buffer/bare_buffer.h"
+#include "runtime/device/device_pool.h"
 
 struct sylvite_device_interface_t {
   const char *name;
@@ -26,11 +27,10 @@ uint64_t use_on_device(Call &call, sylvite_buffer_t &buffer, const char *name, i
                     : bare::use_on_device(call, buffer, name, access);
 }
 
-void free_device(sylvite_buffer_t &buffer, Allocation *allocation) {
+void free_device(Call &call, sylvite_buffer_t &buffer, Allocation *allocation) {
   if (allocation) {
-    buffer.device = 0;
-    buffer.device_interface = nullptr;
-    allocation->free_device();
+    allocation->free_device(call, unnamed);
+    allocation->describe(buffer);
   } else {
     bare::free_device(buffer);
   }
@@ -75,25 +75,27 @@ const sylvite_device_interface_t *sylvite_cuda_device_interface() {
 bool sylvite_buffer_get_flag(const sylvite_buffer_t *buffer, sylvite_buffer_flags flag) {
   bool value = (std::atomic_ref<uint64_t>(const_cast<uint64_t &>(buffer->flags)).load() & flag) != 0;
   guarded([&] {
-    const Allocation *allocation = Allocation::of(const_cast<sylvite_buffer_t &>(*buffer));
+    Allocation *allocation = Allocation::of(const_cast<sylvite_buffer_t &>(*buffer));
     if (allocation && flag != sylvite_buffer_flag_managed) {
-      value = allocation->current == (flag == sylvite_buffer_flag_host_dirty ? Current::Host : Current::Device);
+      Call call(nullptr);
+      value =
+          allocation->current_side(call) == (flag == sylvite_buffer_flag_host_dirty ? Current::Host : Current::Device);
     }
   });
   return value;
 }
 
 void sylvite_buffer_set_flag(sylvite_buffer_t *buffer, sylvite_buffer_flags flag, bool value) {
-  run_on_buffer(nullptr, buffer, nullptr, [&](Call &, Allocation *allocation) {
+  run_on_buffer(nullptr, buffer, nullptr, [&](Call &call, Allocation *allocation) {
     if (flag != sylvite_buffer_flag_host_dirty && flag != sylvite_buffer_flag_device_dirty) {
       fail(sylvite_error_code_generic_error, "Only host_dirty and device_dirty can be set, one at a time.");
     }
     if (!allocation) {
       buffer->flags = value ? buffer->flags | flag : buffer->flags & ~uint64_t{flag};
     } else if (flag == sylvite_buffer_flag_host_dirty) {
-      allocation->set_host_dirty(value);
+      allocation->set_host_dirty(call, value);
     } else {
-      allocation->set_device_dirty(value);
+      allocation->set_device_dirty(call, value);
     }
   });
 }
@@ -103,6 +105,7 @@ int sylvite_device_malloc(const sylvite_context_t *context, sylvite_buffer_t *bu
   return run_on_buffer(context, buffer, device_interface, [&](Call &call, Allocation *allocation) {
     if (allocation) {
       allocation->allocate_device(call, unnamed);
+      allocation->note_device_pointer_escaped();
       allocation->describe(*buffer);
     } else {
       bare::allocate_device(call, *buffer, unnamed);
@@ -112,14 +115,15 @@ int sylvite_device_malloc(const sylvite_context_t *context, sylvite_buffer_t *bu
 
 int sylvite_device_free(const sylvite_context_t *context, sylvite_buffer_t *buffer) {
   return run_on_buffer(context, buffer, nullptr,
-                       [&](Call &, Allocation *allocation) { free_device(*buffer, allocation); });
+                       [&](Call &call, Allocation *allocation) { free_device(call, *buffer, allocation); });
 }
 
 int sylvite_copy_to_device(const sylvite_context_t *context, sylvite_buffer_t *buffer,
                            const sylvite_device_interface_t *device_interface) {
   return run_on_buffer(context, buffer, device_interface, [&](Call &call, Allocation *allocation) {
     if (allocation) {
-      allocation->copy_to_device(call, *buffer, unnamed);
+      allocation->keep_on_device(call, *buffer, unnamed, true);
+      allocation->note_device_pointer_escaped();
     } else {
       bare::use_on_device(call, *buffer, unnamed, sylvite_rt_read);
     }
@@ -138,10 +142,11 @@ int sylvite_device_sync(const sylvite_context_t *context, sylvite_buffer_t *buff
   return run_as_call(context, [&](Call &call) {
     if (call.stream()) {
       call.refuse_under_capture("wait for", "the GPU");
+      call.device(); // CU_STREAM_LEGACY is that of the current context, and the thread may have none.
       check(driver().cuStreamSynchronize(call.stream()), sylvite_error_code_device_sync_failed, "wait for the stream");
       return;
     }
-    const DeviceContext *owner = nullptr;
+    DeviceContext *owner = nullptr;
     if (buffer) {
       if (const Allocation *allocation = Allocation::of(*buffer)) {
         if (allocation->synchronize()) {
@@ -157,8 +162,9 @@ int sylvite_device_sync(const sylvite_context_t *context, sylvite_buffer_t *buff
     if (owner) {
       owner->require_contents(sylvite_error_code_device_sync_failed, unnamed);
     }
-    const ContextScope scope(owner ? *owner : call.device());
-    synchronize_context();
+    DeviceContext &device = owner ? *owner : call.device();
+    const ContextScope scope(device);
+    device.synchronize();
   });
 }
 
@@ -180,7 +186,7 @@ int sylvite_device_wrap_native(const sylvite_context_t *context, sylvite_buffer_
 }
 
 int sylvite_device_detach_native(const sylvite_context_t *context, sylvite_buffer_t *buffer) {
-  return run_on_buffer(context, buffer, nullptr, [&](Call &, Allocation *allocation) {
+  return run_on_buffer(context, buffer, nullptr, [&](Call &call, Allocation *allocation) {
     if (allocation) {
       allocation->describe(*buffer);
     }
@@ -188,7 +194,7 @@ int sylvite_device_detach_native(const sylvite_context_t *context, sylvite_buffe
       fail(sylvite_error_code_device_detach_native_failed,
            "The buffer's device memory is the runtime's own, not wrapped. Call device_free() instead.");
     }
-    free_device(*buffer, allocation);
+    free_device(call, *buffer, allocation);
   });
 }
 
@@ -196,7 +202,10 @@ int sylvite_release_unused_device_allocations(const sylvite_context_t *context) 
   if (!driver_is_open()) {
     return 0;
   }
-  return run_as_call(context, [](Call &call) { call.device().pool.release_unused(); });
+  return run_as_call(context, [](Call &call) {
+    call.refuse_under_capture("wait for", "the GPU");
+    empty_pool(call.device());
+  });
 }
 
 int sylvite_get_device_info(const sylvite_context_t *context, sylvite_device_info_t *info) {

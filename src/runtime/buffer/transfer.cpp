@@ -103,8 +103,4 @@ void transfer(Direction direction, const Footprint &footprint, uint8_t *host, CU
   check(driver().cuStreamSynchronize(stream), code, action, name);
 }
 
-void synchronize_context() {
-  check(driver().cuCtxSynchronize(), sylvite_error_code_device_sync_failed, "wait for the GPU");
-}
-
 } // namespace sylvite::runtime

@@ -14,6 +14,7 @@ struct Footprint {
   struct Repeat {
     size_t count;
     size_t pitch;
+    bool operator==(const Repeat &) const = default;
   };
 
   ptrdiff_t begin = 0; ///< The lowest byte, relative to the element at the min coordinates.
@@ -22,6 +23,7 @@ struct Footprint {
   std::vector<Repeat> repeats; ///< Smallest pitch first.
 
   static Footprint of(const sylvite_buffer_t &buffer);
+  bool operator==(const Footprint &) const = default;
 };
 
 enum class Direction { ToDevice, ToHost };
@@ -29,8 +31,5 @@ enum class Direction { ToDevice, ToHost };
 /// Copies in the order of `stream`, and waits. Both addresses are those of the element at the min coordinates.
 void transfer(Direction direction, const Footprint &footprint, uint8_t *host, CUdeviceptr device, CUstream stream,
               const char *name);
-
-/// Waits for all work in the current CUDA context.
-void synchronize_context();
 
 } // namespace sylvite::runtime

@@ -1,6 +1,6 @@
 #include "runtime/call/ahead_of_time.h"
 
-#include "runtime/call/call.h"
+#include "runtime/buffer/allocation.h"
 #include "sylvite/runtime/buffer.h"
 #include "sylvite/runtime/generated.h"
 
@@ -96,7 +96,7 @@ sylvite_buffer_t *descriptor_of(sylvite_rt_embedded &embedded) {
     if (!loaded.load()) {
       const sylvite_type_t type(static_cast<sylvite_type_code_t>(embedded.type_code), embedded.type_bits);
       auto *buffer = new Runtime::Buffer<const void>(type, embedded.host, embedded.dimensions, embedded.shape);
-      buffer->set_host_dirty();
+      Allocation::of(*buffer->raw_buffer())->note_host_is_constant();
       loaded.store(buffer->raw_buffer());
     }
   }

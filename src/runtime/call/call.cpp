@@ -40,7 +40,7 @@ void Call::refuse_under_capture(const char *action, const char *subject) {
   if (is_capturing()) {
     fail(sylvite_error_code_not_capturable,
          "The stream is being captured into a graph, but this call would have to %s %s. Only a warm pipeline whose "
-         "buffers are on the device can be captured: call copy_to_device() on each, and run it once, before capturing.",
+         "buffers are on the device can be captured: call keep_on_device() on each, and run it once, before capturing.",
          action, subject);
   }
 }
@@ -87,6 +87,26 @@ void Call::release(uint64_t key) {
   }
 }
 
+void Call::add_duty(std::unique_ptr<Duty> duty) {
+  Duty *added = duty.release();
+  added->next = root_->duties_;
+  while (!root_->duties_.compare_exchange_weak(added->next, added)) {
+  }
+}
+
+int Call::discharge_duties() {
+  int code = 0;
+  while (duties_) {
+    const std::unique_ptr<Duty> duty(duties_);
+    duties_ = duty->next;
+    if (const int result = guarded([&] { duty->discharge(*this); }); result != 0) {
+      code = result;
+      set_failed();
+    }
+  }
+  return code;
+}
+
 void Call::release_all() {
   while (cleanup_count_ > 0) {
     run_cleanup(cleanup_count_ - 1);
@@ -121,6 +141,9 @@ int sylvite_rt_end(sylvite_rt_call *call, int code) {
   const sylvite_context_t *context = state.context();
   if (code != 0) {
     state.set_failed();
+  }
+  if (const int late = state.discharge_duties(); code == 0) {
+    code = late;
   }
   state.~Call();
   if (code != 0) {

@@ -6,6 +6,7 @@
 #include "runtime/entry_points.h"
 
 #include <atomic>
+#include <memory>
 #include <new>
 #include <optional>
 #include <vector>
@@ -20,6 +21,13 @@ public:
     uint64_t key; ///< What release() finds it by: a temporary's address, or 0 if it is never released early.
     void *data;
     void *detail;
+  };
+
+  /// What the whole call, parallel loops included, owes a buffer once its last kernel is launched. It may throw.
+  struct Duty {
+    virtual ~Duty() = default;
+    virtual void discharge(Call &call) = 0;
+    Duty *next = nullptr;
   };
 
   explicit Call(const sylvite_context_t *context) : context_(context), root_(this) {}
@@ -57,6 +65,10 @@ public:
   /// Unique to the whole call, parallel loops included, and never 0.
   uint64_t serial();
 
+  /// Tells the pipeline's loaded module from every other that there has been.
+  uint64_t module_id() const { return root_->module_id_; }
+  void set_module_id(uint64_t id) { root_->module_id_.store(id, std::memory_order_relaxed); }
+
   /// Whether an output is also an input, so that overwriting it must keep what it holds.
   bool in_place() const { return root_->in_place_; }
   void set_in_place() { root_->in_place_ = true; }
@@ -68,8 +80,23 @@ public:
   void defer(const Cleanup &cleanup);
   void release(uint64_t key);
 
+  /// Any of the call's threads may use these two.
+  void add_duty(std::unique_ptr<Duty> duty);
+  /// The first duty of this kind that `matches`, or null.
+  template <typename Kind, typename Test>
+  Kind *find_duty(const Test &matches) const {
+    for (Duty *duty = root_->duties_; duty; duty = duty->next) {
+      if (auto *found = dynamic_cast<Kind *>(duty); found && matches(*found)) {
+        return found;
+      }
+    }
+    return nullptr;
+  }
+  /// Returns 0, or the code of a duty that failed, after which the call has failed too.
+  int discharge_duties();
+
 private:
-  static constexpr size_t inline_cleanups = 12;
+  static constexpr size_t inline_cleanups = 11;
 
   DeviceContext &enter_device();
   uint64_t identify_stream();
@@ -87,6 +114,8 @@ private:
   bool in_place_ = false;
   bool failed_ = false;
   std::atomic<uint64_t> serial_{0};
+  std::atomic<uint64_t> module_id_{0};
+  std::atomic<Duty *> duties_{nullptr};
   size_t cleanup_count_ = 0;
   Cleanup cleanups_[inline_cleanups];
   std::vector<Cleanup> more_cleanups_;

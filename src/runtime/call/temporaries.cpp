@@ -1,6 +1,7 @@
 // The memory that a pipeline uses between its stages.
 #include "runtime/call/temporaries.h"
 #include "runtime/buffer/allocation.h"
+#include "runtime/device/device_pool.h"
 
 #include <algorithm>
 
@@ -31,27 +32,11 @@ uint8_t *allocate_host(Call &call, const char *name, size_t bytes) {
   return reinterpret_cast<uint8_t *>(address);
 }
 
-/// A graph may be replayed at any time on any stream, so it gets memory of its own, which it allocates and frees.
-CUdeviceptr allocate_in_graph(Call &call, const char *name, size_t bytes) {
-  if (!driver().cuMemAllocAsync || !driver().cuMemFreeAsync) {
-    fail(sylvite_error_code_not_capturable, "This driver cannot allocate %s inside a graph.", name);
-  }
-  CUdeviceptr address = 0;
-  check(driver().cuMemAllocAsync(&address, bytes, call.stream()), sylvite_error_code_device_malloc_failed,
-        "allocate graph memory for", name);
-  call.defer({[](Call &owner, const Call::Cleanup &cleanup) { driver().cuMemFreeAsync(cleanup.key, owner.stream()); },
-              address, nullptr, nullptr});
-  return address;
-}
-
 } // namespace
 
 CUdeviceptr allocate_temporary_on_device(Call &call, const char *name, size_t bytes) {
-  if (call.is_capturing()) {
-    return allocate_in_graph(call, name, bytes);
-  }
-  const CUdeviceptr address = call.device().pool.borrow(call.stream_id(), bytes, name);
-  call.defer({[](Call &owner, const Call::Cleanup &cleanup) { owner.device().pool.give_back(cleanup.key); }, address,
+  const CUdeviceptr address = allocate_from_pool(call.device(), call.stream(), bytes, name);
+  call.defer({[](Call &owner, const Call::Cleanup &cleanup) { return_to_pool(cleanup.key, owner.stream()); }, address,
               nullptr, nullptr});
   return address;
 }

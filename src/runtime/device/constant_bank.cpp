@@ -220,10 +220,11 @@ int sylvite_rt_table_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, co
   return guarded([&] {
     Allocation *allocation = Allocation::of(*buffer);
     if (allocation && is_immutable != 0) {
-      allocation->copy_to_device(Call::from(call), *buffer, name); // Which ends the uploads of wrapped host memory.
+      *address = allocation->use_as_immutable(Call::from(call), *buffer, name);
+    } else {
+      check_code(sylvite_rt_device_address(call, buffer, name, sylvite_rt_read, address));
     }
-    check_code(sylvite_rt_device_address(call, buffer, name, sylvite_rt_read, address));
-    const bool sees_writes = allocation && !allocation->wraps_device();
+    const bool sees_writes = allocation && allocation->sees_device_writes();
     // A bare descriptor is known by its address alone.
     const uint64_t stamp = !sees_writes && is_immutable == 0 ? fresh_stamp() : allocation ? allocation->stamp() : 1;
     *table = {buffer, stamp, buffer->begin_offset() * buffer->type.bytes(),

@@ -50,13 +50,24 @@ void restart_primary_context() {
   }
 }
 
+void plant_witness(DeviceContext &context) {
+  const RelaxedCapture relaxed;
+  check(driver().cuMemHostAlloc(&context.witness, 1, 0), device_error, "allocate pinned memory in the CUDA context");
+  const CUresult result = driver().cuPointerGetAttribute(&context.witness_id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                                         reinterpret_cast<CUdeviceptr>(context.witness));
+  if (result != CUDA_SUCCESS) {
+    driver().cuMemFreeHost(context.witness);
+  }
+  check(result, device_error, "identify pinned memory");
+}
+
 /// `handle` must be the current context.
 DeviceContext &describe_current(CUcontext handle) {
   unsigned long long id = 0;
-  CUresult result = driver().cuCtxGetId(handle, &id);
+  CUresult result = driver().cuCtxGetId(nullptr, &id);
   if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED) [[unlikely]] {
     restart_primary_context();
-    result = driver().cuCtxGetId(handle, &id);
+    result = driver().cuCtxGetId(nullptr, &id);
   }
   check(result, device_error, "identify the current CUDA context");
   if (DeviceContext *known = find_known(id)) [[likely]] {
@@ -71,6 +82,7 @@ DeviceContext &describe_current(CUcontext handle) {
   context->id = id;
   check(driver().cuCtxGetDevice(&context->device), device_error, "find the current CUDA context's GPU");
   context->limits = query_limits(context->device);
+  plant_witness(*context);
   context->next = known_contexts.load();
   known_contexts.store(context.get());
   return *context.release();
@@ -86,8 +98,9 @@ CUcontext current_handle() {
 
 CUresult DeviceContext::status() const {
   unsigned long long present_id = 0;
-  const CUresult result = driver().cuCtxGetId(handle, &present_id);
-  const bool is_gone = result == CUDA_SUCCESS ? present_id != id : result == CUDA_ERROR_INVALID_CONTEXT;
+  const CUresult result = driver().cuPointerGetAttribute(&present_id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                                         reinterpret_cast<CUdeviceptr>(witness));
+  const bool is_gone = result == CUDA_SUCCESS ? present_id != witness_id : result == CUDA_ERROR_INVALID_VALUE;
   return is_gone ? CUDA_ERROR_CONTEXT_IS_DESTROYED : result;
 }
 
@@ -100,6 +113,34 @@ void DeviceContext::require_contents(int code, const char *name) const {
          name);
   }
   check(result, code, "reach the device memory of", name);
+}
+
+void DeviceContext::synchronize() {
+  // Taken first, since a module that is retired during the wait may have later kernels.
+  std::list<CUmodule> finished;
+  {
+    const std::lock_guard lock(mutex_);
+    finished.swap(retired_);
+  }
+  if (const CUresult result = driver().cuCtxSynchronize(); result != CUDA_SUCCESS) {
+    const std::lock_guard lock(mutex_);
+    retired_.splice(retired_.end(), finished);
+    check(result, sylvite_error_code_device_sync_failed, "wait for the GPU");
+  }
+  for (CUmodule module : finished) {
+    const RelaxedCapture relaxed;
+    driver().cuModuleUnload(module);
+  }
+}
+
+void DeviceContext::retire(CUmodule module) {
+  const std::lock_guard lock(mutex_);
+  retired_.push_back(module);
+}
+
+size_t DeviceContext::retired_count() {
+  const std::lock_guard lock(mutex_);
+  return retired_.size();
 }
 
 ContextScope::~ContextScope() {
@@ -126,9 +167,10 @@ DeviceContext &ContextScope::enter_default() {
   if (CUcontext handle = current_handle()) {
     return describe_current(handle);
   }
-  // The program may have reset the device since the primary context was last used.
+  // The program may have reset the device since the primary context was last used. The handle is good, being retained.
   DeviceContext *primary = primary_context.load();
-  if (primary && primary->is_alive()) {
+  unsigned long long id = 0;
+  if (primary && driver().cuCtxGetId(primary->handle, &id) == CUDA_SUCCESS && id == primary->id) {
     push(primary->handle);
     return *primary;
   }

@@ -1,55 +1,33 @@
-// One CUDA context's device memory. Temporaries are reused only on the stream that last used them, which orders their
-// uses without any waiting. Every function needs the context to be current.
+// Device memory. Temporaries come from a stream-ordered pool of the driver's, one for each GPU, which reuses memory
+// without making the host wait. Every function needs the context to be current, and a `name` is for messages.
 #pragma once
 
-#include "runtime/device/driver.h"
+#include "runtime/device/device_context.h"
 
-#include <cstdint>
 #include <exception>
-#include <list>
-#include <mutex>
 
 namespace sylvite::runtime {
 
-class DevicePool {
-public:
-  /// Memory that is not pooled. `name` is for messages.
-  CUdeviceptr allocate(size_t bytes, const char *name);
-  /// Waits for the kernels that use it.
-  static CUresult free(CUdeviceptr address);
+/// Memory for a buffer, which is not pooled.
+CUdeviceptr allocate_on_device(DeviceContext &context, size_t bytes, const char *name);
+CUresult free_on_device(CUdeviceptr address);
 
-  /// Returns body(), which records a fresh allocation somewhere.
-  template <typename Body>
-  static auto free_if_throws(CUdeviceptr address, const Body &body) {
-    try {
-      return body();
-    } catch (const std::exception &) {
-      free(address);
-      throw;
-    }
+/// Returns body(), which records a fresh allocation somewhere.
+template <typename Body>
+auto free_if_throws(CUdeviceptr address, const Body &body) {
+  try {
+    return body();
+  } catch (const std::exception &) {
+    free_on_device(address);
+    throw;
   }
+}
 
-  /// A temporary for work on a stream.
-  CUdeviceptr borrow(uint64_t stream_id, size_t bytes, const char *name);
-  void give_back(CUdeviceptr address);
+/// A temporary for later work on the stream. Under capture it is the graph's own, and each replay allocates it.
+CUdeviceptr allocate_from_pool(DeviceContext &context, CUstream stream, size_t bytes, const char *name);
+void return_to_pool(CUdeviceptr address, CUstream stream);
 
-  void release_unused();
-
-private:
-  struct Block {
-    CUdeviceptr address;
-    size_t bytes;
-    uint64_t stream_id;
-  };
-  using Blocks = std::list<Block>;
-
-  void evict_for(uint64_t stream_id);
-  static void free_all(const Blocks &blocks);
-
-  std::mutex mutex_;
-  // Blocks move between these by splicing, which allocates nothing. Both are most recent first.
-  Blocks borrowed_;
-  Blocks unused_;
-};
+/// Waits for the context, so that its temporaries are all unused, and frees the pool's unused memory.
+void empty_pool(DeviceContext &context);
 
 } // namespace sylvite::runtime

@@ -117,9 +117,7 @@ Driver open_driver() {
   table.is_simulator = simulator_requested();
   table.library = table.is_simulator ? open_simulator() : open_real_driver();
 #define SYLVITE_REQUIRE(function) find_function(table, table.function, SYLVITE_SYMBOL_OF(function), true);
-#define SYLVITE_ALLOW(function) find_function(table, table.function, SYLVITE_SYMBOL_OF(function), false);
-  SYLVITE_REQUIRED_DRIVER_FUNCTIONS(SYLVITE_REQUIRE)
-  SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(SYLVITE_ALLOW)
+  SYLVITE_DRIVER_FUNCTIONS(SYLVITE_REQUIRE)
   find_function(table, table.simulator_error, "sylvite_sim_last_error", false);
   // The simulator's messages go into ours, so it need not print them too.
   void (*set_quiet)(int) = nullptr;
@@ -164,8 +162,7 @@ void fail_driver_call(CUresult result, int code, const char *action, const char 
 }
 
 bool RelaxedCapture::exchange() {
-  const auto function = driver().cuThreadExchangeStreamCaptureMode;
-  return function && function(&mode_) == CUDA_SUCCESS;
+  return driver().cuThreadExchangeStreamCaptureMode(&mode_) == CUDA_SUCCESS;
 }
 
 } // namespace sylvite::runtime

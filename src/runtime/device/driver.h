@@ -6,7 +6,7 @@
 #include <cuda.h>
 
 // cuda.h turns some names into versioned ones, such as cuMemAlloc_v2. Members and symbols follow it.
-#define SYLVITE_REQUIRED_DRIVER_FUNCTIONS(X)                                                                           \
+#define SYLVITE_DRIVER_FUNCTIONS(X)                                                                                    \
   X(cuInit)                                                                                                            \
   X(cuGetErrorName)                                                                                                    \
   X(cuDeviceGet)                                                                                                       \
@@ -22,14 +22,26 @@
   X(cuStreamSynchronize)                                                                                               \
   X(cuStreamGetId)                                                                                                     \
   X(cuStreamIsCapturing)                                                                                               \
+  X(cuThreadExchangeStreamCaptureMode)                                                                                 \
   X(cuMemAlloc)                                                                                                        \
   X(cuMemFree)                                                                                                         \
+  X(cuMemHostAlloc)                                                                                                    \
+  X(cuMemFreeHost)                                                                                                     \
+  X(cuMemPoolCreate)                                                                                                   \
+  X(cuMemPoolSetAttribute)                                                                                             \
+  X(cuMemPoolTrimTo)                                                                                                   \
+  X(cuMemAllocFromPoolAsync)                                                                                           \
+  X(cuMemFreeAsync)                                                                                                    \
+  X(cuPointerGetAttribute)                                                                                             \
+  X(cuMemsetD32Async)                                                                                                  \
   X(cuMemcpyHtoDAsync)                                                                                                 \
   X(cuMemcpyDtoHAsync)                                                                                                 \
   X(cuMemcpy2DAsync)                                                                                                   \
   X(cuMemcpyDtoDAsync)                                                                                                 \
   X(cuEventCreate)                                                                                                     \
   X(cuEventRecord)                                                                                                     \
+  X(cuEventRecordWithFlags)                                                                                            \
+  X(cuEventSynchronize)                                                                                                \
   X(cuEventDestroy)                                                                                                    \
   X(cuStreamWaitEvent)                                                                                                 \
   X(cuLinkCreate)                                                                                                      \
@@ -42,21 +54,14 @@
   X(cuModuleGetGlobal)                                                                                                 \
   X(cuFuncGetAttribute)                                                                                                \
   X(cuFuncSetAttribute)                                                                                                \
+  X(cuTensorMapEncodeTiled)                                                                                            \
   X(cuLaunchKernel)
-
-// Null where the library lacks them.
-#define SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(X)                                                                           \
-  X(cuThreadExchangeStreamCaptureMode)                                                                                 \
-  X(cuMemAllocAsync)                                                                                                   \
-  X(cuMemFreeAsync)                                                                                                    \
-  X(cuTensorMapEncodeTiled)
 
 namespace sylvite::runtime {
 
 struct Driver {
 #define SYLVITE_DECLARE(function) decltype(&::function) function = nullptr; // NOLINT(bugprone-macro-parentheses)
-  SYLVITE_REQUIRED_DRIVER_FUNCTIONS(SYLVITE_DECLARE)
-  SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(SYLVITE_DECLARE)
+  SYLVITE_DRIVER_FUNCTIONS(SYLVITE_DECLARE)
 #undef SYLVITE_DECLARE
   const char *(*simulator_error)() = nullptr;
   void *library = nullptr;

@@ -9,6 +9,8 @@
 namespace sylvite::runtime {
 namespace {
 
+constexpr size_t most_retired_modules = 32;
+
 /// A descriptor has no lock of its own, so each borrows one of these.
 std::mutex &mutex_for(const sylvite_rt_module &module) {
   static std::mutex mutexes[31];
@@ -86,6 +88,9 @@ LoadedModule &load_for_first_time(Call &call, sylvite_rt_module &module) {
   }
   call.refuse_under_capture("load", "its kernels");
   const RelaxedCapture relaxed;
+  if (context.retired_count() >= most_retired_modules) {
+    context.synchronize();
+  }
   auto loaded = std::make_unique<LoadedModule>();
   loaded->context = &context;
   loaded->kernels = std::vector<LoadedKernel>(module.kernel_count);
@@ -106,14 +111,28 @@ LoadedModule &load_for_first_time(Call &call, sylvite_rt_module &module) {
   return *loaded.release();
 }
 
+/// Waits for the legacy stream, unless that would spoil the capture of a stream that is ordered with it.
+bool finish_legacy_stream() {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver().cuStreamIsCapturing(nullptr, &status) == CUDA_SUCCESS &&
+         driver().cuStreamSynchronize(nullptr) == CUDA_SUCCESS;
+}
+
+/// The driver does not promise to wait for a module's kernels. Other streams may have been destroyed, and waiting for
+/// the whole context would spoil any capture during which a pipeline happens to be dropped. So their modules go later.
 void unload(const LoadedModule &loaded) {
-  if (loaded.context->is_alive()) {
-    const ContextScope scope(*loaded.context);
-    const RelaxedCapture relaxed;
+  if (!loaded.context->is_alive()) {
+    return;
+  }
+  const ContextScope scope(*loaded.context);
+  const RelaxedCapture relaxed;
+  if (loaded.bank) {
+    loaded.bank->destroy_events();
+  }
+  if (!loaded.has_other_streams && finish_legacy_stream()) {
     driver().cuModuleUnload(loaded.handle);
-    if (loaded.bank) {
-      loaded.bank->destroy_events();
-    }
+  } else {
+    loaded.context->retire(loaded.handle);
   }
 }
 
@@ -121,7 +140,11 @@ void unload(const LoadedModule &loaded) {
 
 LoadedModule &load_module(Call &call, sylvite_rt_module &module) {
   LoadedModule *loaded = find_loaded(module, call.device());
-  return loaded ? *loaded : load_for_first_time(call, module);
+  loaded = loaded ? loaded : &load_for_first_time(call, module);
+  if (call.stream() && call.stream() != CU_STREAM_LEGACY && !loaded->has_other_streams) {
+    loaded->has_other_streams = true;
+  }
+  return *loaded;
 }
 
 } // namespace sylvite::runtime
@@ -129,7 +152,7 @@ LoadedModule &load_module(Call &call, sylvite_rt_module &module) {
 using namespace sylvite::runtime;
 
 int sylvite_rt_load_module(sylvite_rt_call *call, sylvite_rt_module *module) {
-  return guarded([&] { load_module(Call::from(call), *module); });
+  return guarded([&] { Call::from(call).set_module_id(load_module(Call::from(call), *module).id); });
 }
 
 int sylvite_rt_inspect_linked(sylvite_rt_call *call, const sylvite_rt_module *module,

@@ -21,6 +21,9 @@ struct LoadedModule {
   CUmodule handle = nullptr;
   std::vector<LoadedKernel> kernels;
   std::unique_ptr<ConstantBank> bank; ///< Null if it has no tables there.
+  uint64_t id = fresh_stamp();
+  /// Whether it has been used on any but the legacy stream.
+  std::atomic<bool> has_other_streams{false};
   LoadedModule *next = nullptr;
 };
 

@@ -111,9 +111,9 @@ void encode(Call &call, void *map, const sylvite_rt_tensor_tile &tile, uint64_t 
   }
 
   const int capability = call.device().limits.compute_capability;
-  if (!generation_of(capability).has(Generation::TensorCopies) || !driver().cuTensorMapEncodeTiled) {
-    fail(sylvite_error_code_gpu_device_error, "%s is copied by TMA, which this GPU (sm_%d) or its driver lacks.",
-         tile.name, capability);
+  if (!generation_of(capability).has(Generation::TensorCopies)) {
+    fail(sylvite_error_code_gpu_device_error, "%s is copied by TMA, which this GPU (sm_%d) lacks.", tile.name,
+         capability);
   }
   CUtensorMap encoded{}; // cuda.h aligns it more strictly than a kernel does.
   check(driver().cuTensorMapEncodeTiled(&encoded, type, tile.rank, reinterpret_cast<void *>(address), sizes,

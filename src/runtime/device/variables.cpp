@@ -79,8 +79,7 @@ void write_profile(Call &call, sylvite_rt_module &module, const char *path) {
   }
   std::vector<uint64_t> counts(module.linkage->counted_count);
   call.refuse_under_capture("wait for", "the GPU");
-  call.device();
-  synchronize_context();
+  call.device().synchronize();
   if (!counts.empty()) {
     copy_variable(call, Direction::ToHost, module, read_counts_symbol, counts.data(), counts.size() * sizeof(uint64_t),
                   0);

@@ -48,6 +48,9 @@ Context &Driver::context() {
   if (thread().contexts.empty()) {
     fail(CUDA_ERROR_INVALID_CONTEXT, "this thread has no current context");
   }
+  if (!contexts.objects.contains(thread().contexts.back())) {
+    fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, "this thread's current context has been destroyed");
+  }
   return context(thread().contexts.back());
 }
 

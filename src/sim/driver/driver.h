@@ -60,6 +60,8 @@ struct LoadedModule {
   uint64_t context;
   std::shared_ptr<const Module> module;
   std::map<std::string, CUfunction> functions;
+  /// Shared with its functions.
+  std::shared_ptr<int> queued_launches = std::make_shared<int>(0);
 };
 
 struct LoadedFunction {
@@ -67,6 +69,7 @@ struct LoadedFunction {
   std::weak_ptr<const Module> module;
   const Kernel *kernel;
   uint32_t max_dynamic_shared_bytes;
+  std::shared_ptr<int> queued_launches;
   int shared_carveout = -1;
 };
 
@@ -76,9 +79,19 @@ struct ErrorLog {
   size_t size = 0;
 };
 
-struct Link {
+/// What a caller sets for a load, a link, or one input of a link.
+struct JitOptions {
   ErrorLog log;
+  uint32_t max_registers = 0;
+};
+
+/// The simulator frees memory at once, so a pool holds none.
+struct MemoryPool {};
+
+struct Link {
+  JitOptions options;
   Units units;
+  std::vector<uint32_t> max_registers; // For each unit, or 0.
   std::string image;
 };
 
@@ -104,7 +117,9 @@ struct Driver {
 
   CUcontext primary_context = nullptr;
   int primary_references = 0;
-  Handles<CUcontext, Context> contexts{"context", CUDA_ERROR_CONTEXT_IS_DESTROYED};
+  // Passing a destroyed context is undefined, so the error is not the one that a caller could hope to rely on.
+  Handles<CUcontext, Context> contexts{"context", CUDA_ERROR_ILLEGAL_STATE};
+  Handles<CUmemoryPool, MemoryPool> pools{"memory pool", CUDA_ERROR_INVALID_VALUE};
   Handles<CUmodule, LoadedModule> modules{"module", CUDA_ERROR_INVALID_HANDLE};
   Handles<CUfunction, LoadedFunction> functions{"function", CUDA_ERROR_INVALID_HANDLE};
   Handles<CUlinkState, Link> links{"link", CUDA_ERROR_INVALID_HANDLE};

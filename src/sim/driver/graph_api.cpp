@@ -105,7 +105,7 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
     if (nodes) {
       fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator can count the nodes of a graph, but cannot show them");
     }
-    required(count) = state.graphs.get(graph)->size();
+    required(count) = state.graphs.get(graph)->nodes.size();
   });
 }
 
@@ -121,11 +121,15 @@ CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned lon
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   return api([&](Driver &state) {
-    submit(state, stream, [graph = state.executable_graphs.get(executable)] {
-      for (const Work &node : *graph) {
+    const auto graph = state.executable_graphs.get(executable);
+    submit(state, stream, [graph] {
+      for (const Work &node : graph->nodes) {
         node();
       }
     });
+    for (const auto &event : graph->events) {
+      record(state, *event, stream);
+    }
   });
 }
 

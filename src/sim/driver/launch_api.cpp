@@ -115,7 +115,12 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
                   shared_bytes,
                   read_arguments(*function.kernel, arguments, extra)};
     check_limits(launch, function.max_dynamic_shared_bytes);
-    submit(state, stream_handle, [launch = std::move(launch), module = function.module] {
+    std::shared_ptr<void> in_queue;
+    if (!is_capturing(state, stream_handle)) {
+      in_queue = {nullptr, [count = function.queued_launches](void *) { --*count; }};
+      ++*function.queued_launches;
+    }
+    submit(state, stream_handle, [launch = std::move(launch), module = function.module, in_queue] {
       if (module.expired()) {
         fail(CUDA_ERROR_INVALID_HANDLE, "a graph launches a kernel whose module has been unloaded");
       }

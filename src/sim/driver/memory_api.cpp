@@ -110,7 +110,9 @@ CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t size, CUstream stream) {
   return api([&](Driver &state) {
     const bool is_captured = is_capturing(state, stream);
     CUdeviceptr &result = required(pointer);
-    result = size == 0 ? 0 : state.memory.allocate(Kind::Device, size, state.context().id).address;
+    // It belongs to no context, so cuMemFree waits for nothing, and it outlives the context that asked for it.
+    state.context();
+    result = size == 0 ? 0 : state.memory.allocate(Kind::Device, size, 0).address;
     if (is_captured && size != 0) {
       // The graph owns the memory, and each replay finds it fresh.
       const std::shared_ptr<void> owner(nullptr, [address = result](void *) { driver().memory.release(address); });
@@ -133,6 +135,46 @@ CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
              [pointer] { driver().memory.release(allocation_at(driver(), pointer, Kind::Device).address); });
     }
   });
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {
+  return api([&](Driver &state) {
+    const CUmemLocation &location = required(properties).location;
+    if (properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED || location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+        location.id != 0) {
+      fail(CUDA_ERROR_NOT_SUPPORTED, "the simulator's pools hold only pinned memory of device 0");
+    }
+    CUmemoryPool &result = required(pool);
+    result = state.pools.add(std::make_shared<MemoryPool>());
+  });
+}
+
+CUresult cuMemPoolDestroy(CUmemoryPool pool) {
+  return api([&](Driver &state) { state.pools.remove(pool); });
+}
+
+/// The attributes steer the reuse of memory, and the simulator never reuses any.
+CUresult cuMemPoolSetAttribute(CUmemoryPool pool, CUmemPool_attribute /*attribute*/, void *value) {
+  return api([&](Driver &state) {
+    state.pools.get(pool);
+    required(static_cast<const char *>(value));
+  });
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t /*kept_bytes*/) {
+  return api([&](Driver &state) { state.pools.get(pool); });
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t size, CUmemoryPool pool, CUstream handle) {
+  const CUresult result = api([&](Driver &state) {
+    state.pools.get(pool);
+    // A real pool would reuse what the stream has queued to be freed, so do not let that pile up.
+    if (const auto stream = find_stream(state, handle);
+        stream && !stream->capture && state.memory.bytes_in_use() + size > Device::memory_bytes / 8) {
+      stream->finish();
+    }
+  });
+  return result != CUDA_SUCCESS ? result : cuMemAllocAsync(pointer, size, handle);
 }
 
 /// All the flags ask for things that every pinned allocation has here.
@@ -212,4 +254,5 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
 }
 
 SYLVITE_SIM_ALIAS(cuMemAllocAsync, _ptsz);
+SYLVITE_SIM_ALIAS(cuMemAllocFromPoolAsync, _ptsz);
 SYLVITE_SIM_ALIAS(cuMemFreeAsync, _ptsz);

@@ -77,8 +77,21 @@ void submit(Driver &state, CUstream handle, Work work) {
   } else if (stream->capture->is_invalid) {
     fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error has spoiled the stream's capture");
   } else {
-    stream->capture->graph.push_back(std::move(work));
+    stream->capture->graph.nodes.push_back(std::move(work));
     stream->capture->progress[stream->id] = ++stream->captured[stream->id];
+  }
+}
+
+void record(Driver &state, Event &event, CUstream handle) {
+  const auto stream = find_stream(state, handle);
+  if (event.context != (stream ? stream->context : state.context().id)) {
+    fail(CUDA_ERROR_INVALID_HANDLE, "the event and the stream belong to different contexts");
+  }
+  if (stream) {
+    event = {event.context, stream, stream->submitted(), stream->capture, stream->captured};
+  } else {
+    enter_default_stream(state);
+    event = {event.context, nullptr, 0, nullptr, {}};
   }
 }
 

@@ -17,8 +17,13 @@ struct Driver;
 struct ThreadState;
 
 using Work = std::function<void()>;
-/// The order of capture is one valid order of a graph's nodes.
-using Graph = std::vector<Work>;
+struct Event;
+struct Graph {
+  /// The order of capture is one valid order of them.
+  std::vector<Work> nodes;
+  /// Each launch records these. They complete along with the whole graph.
+  std::vector<std::shared_ptr<Event>> events;
+};
 /// For each stream of a capture, how many of its nodes something depends on.
 using CaptureProgress = std::map<uint64_t, uint64_t>;
 
@@ -58,6 +63,8 @@ struct Event {
 std::shared_ptr<Stream> find_stream(Driver &state, CUstream handle);
 bool is_capturing(Driver &state, CUstream handle);
 void submit(Driver &state, CUstream handle, Work work);
+/// Makes the event follow the work that the stream has now.
+void record(Driver &state, Event &event, CUstream handle);
 void finish_all_streams(Driver &state);
 void finish_context(Driver &state, uint64_t context);
 

@@ -155,18 +155,20 @@ CUresult cuEventDestroy(CUevent handle) {
   return api([&](Driver &state) { state.events.remove(handle); });
 }
 
-CUresult cuEventRecord(CUevent handle, CUstream stream_handle) {
+CUresult cuEventRecord(CUevent handle, CUstream stream) {
+  return cuEventRecordWithFlags(handle, stream, CU_EVENT_RECORD_DEFAULT);
+}
+
+CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream, unsigned flags) {
   return api([&](Driver &state) {
-    Event &event = *state.events.get(handle);
-    const auto stream = find_stream(state, stream_handle);
-    if (event.context != (stream ? stream->context : state.context().id)) {
-      fail(CUDA_ERROR_INVALID_HANDLE, "the event and the stream belong to different contexts");
-    }
-    if (stream) {
-      event = {event.context, stream, stream->submitted(), stream->capture, stream->captured};
+    const auto event = state.events.get(handle);
+    if (flags == CU_EVENT_RECORD_DEFAULT) {
+      record(state, *event, stream);
+    } else if (flags == CU_EVENT_RECORD_EXTERNAL && is_capturing(state, stream)) {
+      submit(state, stream, [] {});
+      find_stream(state, stream)->capture->graph.events.push_back(event);
     } else {
-      synchronize(state, stream_handle);
-      event = {event.context, nullptr, 0, nullptr, {}};
+      fail(CUDA_ERROR_INVALID_VALUE, "the only flag for recording an event is CU_EVENT_RECORD_EXTERNAL, under capture");
     }
   });
 }
@@ -191,3 +193,4 @@ SYLVITE_SIM_ALIAS(cuStreamGetCtx, _ptsz);
 SYLVITE_SIM_ALIAS(cuStreamWaitEvent, _ptsz);
 SYLVITE_SIM_ALIAS(cuLaunchHostFunc, _ptsz);
 SYLVITE_SIM_ALIAS(cuEventRecord, _ptsz);
+SYLVITE_SIM_ALIAS(cuEventRecordWithFlags, _ptsz);

@@ -1,6 +1,9 @@
 // Running pipelines from the language: realize, handlers, bounds queries and computing in place.
 #include <gmock/gmock.h>
 
+#include <thread>
+
+#include "sylvite/generator.h"
 #include "sylvite/sylvite.h"
 
 namespace sylvite {
@@ -40,6 +43,71 @@ TEST_F(Realize, SeesNewParamsAndNewDefinitions) {
   EXPECT_EQ(Buffer<int>(f.realize({4}, cpu))(3), 23);
   f(x) *= 2;
   EXPECT_EQ(Buffer<int>(f.realize({4}, cpu))(3), 46);
+}
+
+TEST_F(Realize, WithNoTargetUsesThatOfTheLastCompileJit) {
+  f(x) = in(x) + 1;
+  f.gpu_tile(x, xi, 32);
+  f.compile_jit(gpu);
+  f.infer_input_bounds({8});
+  in.get().as<int>().fill(1);
+  Buffer<int> out(8);
+  f.realize(out);
+  EXPECT_TRUE(out.device_dirty() && out.all_equal(2));
+  EXPECT_EQ(f.compiled_module().report().kernels.size(), 1);
+
+  Func g("g");
+  g(x) = x;
+  g.compile_jit(gpu);
+  g.realize({8}, cpu);
+  g.gpu_tile(x, xi, 32);
+  EXPECT_EQ(Buffer<int>(g.realize({8}))(7), 7);
+}
+
+TEST_F(Realize, RefusesAParamThatWasNeverSet) {
+  Param<int> offset("offset");
+  f(x) = in(x + offset);
+  const auto names_it = ThrowsMessage<RuntimeError>(HasSubstr("The Param offset has no value"));
+  EXPECT_THAT([&] { f.infer_input_bounds({4}, cpu); }, names_it);
+  in.set(counting(4));
+  EXPECT_THAT([&] { f.realize({4}, cpu); }, names_it);
+  EXPECT_THAT([&] { f.realize(Buffer<int>(4), cpu); }, names_it);
+  EXPECT_THAT([&] { evaluate<int>(offset); }, names_it);
+  EXPECT_THAT([&] { offset.get(); }, names_it);
+  offset.set(0);
+  EXPECT_EQ(Buffer<int>(f.realize({4}, cpu))(3), 3);
+}
+
+struct WithDefaults : Generator<WithDefaults> {
+  Input<float> gain{"gain", 2.5F, 0, 4};
+  Input<int[2]> steps{"steps", 7};
+  Input<int> bias{"bias"};
+  Output<Func> out{"out"};
+  void generate() { out() = gain; }
+};
+
+TEST_F(Realize, GivesAGeneratorsInputItsDefault) {
+  const auto generator = GeneratorContext(cpu).create<WithDefaults>();
+  EXPECT_EQ(evaluate<float>(generator->gain + generator->steps[1]), 9.5F);
+  EXPECT_THAT([&] { evaluate<int>(generator->bias); }, ThrowsMessage<RuntimeError>(HasSubstr("bias has no value")));
+}
+
+TEST_F(Realize, KeepsTheInputsThatItBeganWith) {
+  constexpr int size = 1 << 16;
+  Param<int> offset("offset", 0);
+  f(x) = in(x) + offset;
+  f.compile_jit(cpu);
+  std::vector<std::jthread> threads(4);
+  for (int id = 0; id < 4; id++) {
+    threads[id] = std::jthread([&, id] {
+      for (int round = 0; round < 200; round++) {
+        in.set(Buffer<int>(size).fill(1 + id));
+        offset.set(10 * id);
+        const Buffer<int> out = f.realize({size}, cpu);
+        ASSERT_TRUE(out(0) % 10 >= 1 && out(0) % 10 <= 4 && out(0) / 10 < 4 && out.all_equal(out(0)));
+      }
+    });
+  }
 }
 
 TEST_F(Realize, AllocatesWhatAnUpdateRoundsUpToAndCropsIt) {

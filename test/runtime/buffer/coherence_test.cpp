@@ -185,12 +185,16 @@ TEST_F(Coherence, DeviceMemoryIsFreedOnce) {
   {
     Buffer<int> device_only(nullptr, 100);
     ASSERT_EQ(device_only.device_malloc(), 0);
-    const Buffer<int> view = device_only;
+    Buffer<int> view = device_only;
     ASSERT_EQ(add(module, in, device_only, 1), 0);
     ASSERT_EQ(add(module, device_only, out, 1), 0);
     EXPECT_TRUE(is_ramp(out, 2));
+    // The other view has no host copy to fall back on.
+    EXPECT_TRUE(failed_with(sylvite_device_free(&quiet, view), sylvite_error_code_device_free_failed, "Other views"));
     ASSERT_EQ(device_only.device_free(), 0);
-    EXPECT_FALSE(view.has_device_allocation());
+    EXPECT_FALSE(device_only.has_device_allocation());
+    EXPECT_EQ(frees.calls(), 0);
+    ASSERT_EQ(add(module, view, out, 1), 0);
   }
   EXPECT_EQ(frees.calls(), 1);
   ASSERT_EQ(out.device_free(), 0);

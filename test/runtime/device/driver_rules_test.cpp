@@ -1,6 +1,7 @@
 // What the real driver does that a runtime could easily forget: it reuses handles and addresses, resets contexts, keeps
 // errors, and does not survive a fork.
 #include "runtime/harness.h"
+#include "runtime/linkage.h"
 
 #include <array>
 #include <optional>
@@ -18,8 +19,7 @@ TEST(DriverRules, OnlyFunctionsOfCuda12AreAskedFor) {
                                         "cuMemcpy2DAsync_v2",  "cuMemcpyDtoDAsync_v2", "cuEventDestroy_v2",
                                         "cuLinkCreate_v2",     "cuLinkAddData_v2",     "cuModuleGetGlobal_v2"};
 #define SYMBOL_AND_COMMA(function) TEST_SYMBOL_OF(function),
-  for (const std::string symbol :
-       {SYLVITE_REQUIRED_DRIVER_FUNCTIONS(SYMBOL_AND_COMMA) SYLVITE_OPTIONAL_DRIVER_FUNCTIONS(SYMBOL_AND_COMMA)}) {
+  for (const std::string symbol : {SYLVITE_DRIVER_FUNCTIONS(SYMBOL_AND_COMMA)}) {
     EXPECT_TRUE(symbol.find('_') == std::string::npos || versioned.contains(symbol)) << symbol;
   }
 }
@@ -69,6 +69,86 @@ TEST(DriverRules, ADescriptorOfADestroyedContextLeavesItsAddressToTheNextOwner) 
   frees.fail_after(0, CUDA_SUCCESS); // The memory is still `backing`'s to free.
   EXPECT_EQ(sylvite_device_free(&quiet, &fresh), 0);
   EXPECT_EQ(frees.calls(), 1);
+}
+
+TEST(DriverRules, ADestroyedContextIsNeverPassedToTheDriver) {
+  std::optional<TestModule> module(std::in_place);
+  Buffer<int> in = ramp(10), out(10);
+  {
+    const TestContext context;
+    const CurrentContext current(context.handle);
+    ASSERT_EQ(add_in_two_steps(*module, in, out, 1), 0);
+  }
+  const Spy<&Driver::cuCtxGetId> questions;
+  const Spy<&Driver::cuCtxPushCurrent> entries;
+  const Spy<&Driver::cuMemFree> frees;
+  const Spy<&Driver::cuModuleUnload> unloads;
+  const sylvite_context_t quiet = quiet_context();
+  EXPECT_TRUE(failed_with(out.device_free(&quiet), sylvite_error_code_copy_to_host_failed, "has been destroyed"));
+  EXPECT_FALSE(out.has_device_allocation());
+  in.reset();
+  module.reset();
+  EXPECT_EQ(questions.calls() + entries.calls() + frees.calls() + unloads.calls(), 0);
+}
+
+TEST(DriverRules, TheLegacyStreamsHandleNeedsNoCurrentContext) {
+  const sylvite_context_t legacy = quiet_context(CU_STREAM_LEGACY);
+  ASSERT_EQ(current_context(), nullptr);
+  EXPECT_EQ(sylvite_device_sync(&legacy, nullptr), 0) << sylvite_last_error();
+  TestModule module;
+  int values[10] = {};
+  Buffer<int> out(10);
+  ASSERT_EQ(add_in_two_steps(module, ramp(10), out, 1, &legacy), 0) << sylvite_last_error();
+  EXPECT_EQ(out.device_sync(&legacy), 0);
+  EXPECT_EQ(out.copy_to_host(&legacy), 0);
+  ASSERT_EQ(add(module, out, Buffer<int>(values), 1, &legacy), 0) << sylvite_last_error();
+  EXPECT_EQ(values[9], 11);
+  EXPECT_EQ(current_context(), nullptr);
+}
+
+/// A function that stores at `data` the sum of products of its first 120 words, all of which it holds at once.
+std::string hungry_function() {
+  std::string text = ".version 7.0\n.target sm_75\n.address_size 64\n"
+                     ".visible .func hungry(.param .u64 data) {\n.reg .b32 %r<121>;\n.reg .b64 %rd;\n"
+                     "ld.param.u64 %rd, [data];\nmov.u32 %r120, 0;\n";
+  for (int i = 0; i < 120; i++) {
+    text += "ld.volatile.global.u32 %r" + std::to_string(i) + ", [%rd+" + std::to_string(4 * i) + "];\n";
+  }
+  for (int i = 120; i-- > 0;) {
+    text += "mad.lo.s32 %r120, %r120, 3, %r" + std::to_string(i) + ";\n";
+  }
+  return text + "st.global.u32 [%rd], %r120;\nret;\n}\n";
+}
+
+TEST(DriverRules, LinkedCodeGetsTheRegisterLimitOfItsCallers) {
+  uint32_t expected = 0;
+  for (int i = 120; i-- > 0;) {
+    expected = 3 * expected + i;
+  }
+  const std::string callee = hungry_function();
+  for (const std::string bounds : {".maxntid 1024", ".maxntid 256\n.minnctapersm 4", ".maxntid 32\n.maxnreg 40"}) {
+    const std::string caller =
+        ".version 7.0\n.target sm_75\n.address_size 64\n.extern .func hungry(.param .u64 data);\n"
+        ".visible .entry caller(.param .u64 data)\n" +
+        bounds +
+        "\n{\n.reg .b64 %rd;\nld.param.u64 %rd, [data];\n{\n.param .u64 argument;\n"
+        "st.param.u64 [argument], %rd;\n\tcall.uni hungry, (argument);\n}\nret;\n}\n";
+    const sylvite_rt_ptx version{caller.c_str(), 75, 0};
+    const sylvite_rt_kernel kernel{"caller", nullptr};
+    const sylvite_rt_link_input input{"hungry", callee.c_str(), std::ssize(callee), sylvite_rt_link_ptx};
+    const sylvite_rt_linkage linkage{&input, 1, nullptr, 0, nullptr, 0, ""};
+    sylvite_rt_module module{&version, &kernel, 1, 1, nullptr, &linkage};
+    Buffer<int> data = ramp(120);
+    const auto body = [&](sylvite_rt_call *call) {
+      uint64_t address = 0;
+      void *arguments[] = {&address};
+      TRY(sylvite_rt_device_address(call, data, "data", sylvite_rt_read_write, &address));
+      return sylvite_rt_launch(call, &module, 0, 1, 1, 1, 1, 1, 1, 0, arguments);
+    };
+    EXPECT_EQ(run(body), 0) << bounds << ": " << sylvite_last_error();
+    EXPECT_EQ(static_cast<uint32_t>(data(0)), expected);
+    sylvite_rt_release_module(&module);
+  }
 }
 
 std::string message_for(CUresult result) {

@@ -132,36 +132,28 @@ protected:
   const CurrentContext primary;
 };
 
-TEST_F(Pool, ReusesMemoryOnlyOnTheSameStream) {
-  const TestStream first;
-  const TestStream second;
-  const uint64_t address = borrow(1000, &first.context);
-  EXPECT_NE(borrow(1000, &second.context), address);
-  EXPECT_EQ(borrow(900, &first.context), address);
-}
-
-TEST_F(Pool, StaysBoundedAsSizesGrowAndStreamsComeAndGo) {
-  const Spy<&Driver::cuMemAlloc> allocations;
-  const Spy<&Driver::cuMemFree> frees;
-  for (int bytes = 1000; bytes < 20000; bytes += 1000) {
-    borrow(bytes);
-  }
-  EXPECT_EQ(allocations.calls() - frees.calls(), 1);
-  for (int i = 0; i < 100; i++) {
+TEST_F(Pool, NeverWaitsAsSizesGrowAndStreamsComeAndGo) {
+  const Spy<&Driver::cuMemAllocFromPoolAsync> allocations;
+  const Spy<&Driver::cuMemFreeAsync> frees;
+  const Spy<&Driver::cuMemFree> waiting_frees;
+  const Spy<&Driver::cuCtxSynchronize> waits;
+  for (int i = 1; i <= 100; i++) {
     const TestStream stream;
-    borrow(1000, &stream.context);
+    EXPECT_EQ(borrow(1000 * i, &stream.context) % 256, 0);
   }
-  EXPECT_EQ(allocations.calls() - frees.calls(), 64);
+  EXPECT_EQ(allocations.successful_calls(), 100);
+  EXPECT_EQ(frees.successful_calls(), 100);
+  EXPECT_EQ(waiting_frees.calls() + waits.calls(), 0);
 }
 
 TEST_F(Pool, IsEmptiedWhenMemoryRunsOut) {
   borrow(1000);
   Spy<&Driver::cuMemAlloc> allocations;
-  const Spy<&Driver::cuMemFree> frees;
+  const Spy<&Driver::cuMemPoolTrimTo> trims;
   allocations.fail_after(0, CUDA_ERROR_OUT_OF_MEMORY);
   Buffer<int> buffer(10);
   EXPECT_EQ(buffer.device_malloc(), 0);
-  EXPECT_EQ(frees.calls(), 1);
+  EXPECT_EQ(trims.successful_calls(), 1);
 
   uint64_t address = 0;
   EXPECT_TRUE(failed_with(

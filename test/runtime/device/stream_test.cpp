@@ -179,8 +179,28 @@ TEST_F(Streams, AnUploadWaitsForReadersOnOtherStreams) {
 
 TEST_F(Streams, ReleasingAModuleLetsItsKernelsFinish) {
   ASSERT_EQ(fill_slowly(out, stream.context), 0);
+  const Spy<&Driver::cuModuleUnload> unloads;
   sylvite_rt_release_module(&module);
+  EXPECT_EQ(unloads.calls(), 0);
+  EXPECT_EQ(out.device_sync(), 0);
+  EXPECT_EQ(unloads.successful_calls(), 1);
   EXPECT_TRUE(out.all_equal(turns));
+
+  ASSERT_EQ(fill_slowly(in, quiet_context()), 0);
+  const Spy<&Driver::cuStreamSynchronize> waits;
+  sylvite_rt_release_module(&module);
+  EXPECT_EQ(waits.calls(), 1);
+  EXPECT_EQ(unloads.successful_calls(), 2);
+}
+
+TEST_F(Streams, ReleasedModulesDoNotPileUp) {
+  const Spy<&Driver::cuModuleUnload> unloads;
+  for (int i = 0; i < 40; i++) {
+    TestModule brief;
+    ASSERT_EQ(add(brief, out, out, 1, &stream.context), 0);
+  }
+  EXPECT_EQ(unloads.successful_calls(), 32);
+  EXPECT_TRUE(out.all_equal(40));
 }
 
 TEST_F(Streams, DeviceSyncWaits) {
@@ -198,7 +218,6 @@ TEST_F(Streams, OnlyAWarmResidentCallCanBeCaptured) {
     *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     return CUDA_SUCCESS;
   });
-  EXPECT_EQ(add(module, in, out, 1, &stream.context), 0);
   TestModule cold;
   EXPECT_TRUE(failed_with(add(cold, in, out, 1, &stream.context), refused, "would have to load its kernels"));
   EXPECT_TRUE(
@@ -206,17 +225,24 @@ TEST_F(Streams, OnlyAWarmResidentCallCanBeCaptured) {
   EXPECT_TRUE(failed_with(out.copy_to_host(&stream.context), refused, "would have to copy back"));
   in(0) = 1;
   EXPECT_TRUE(failed_with(add(module, in, out, 1, &stream.context), refused, "would have to upload in"));
+  int values[32];
+  Buffer<int> wrapped(values);
+  ASSERT_EQ(wrapped.device_malloc(), 0);
+  EXPECT_TRUE(failed_with(add(module, in, wrapped, 1, &stream.context), refused, "would have to copy back out"));
   driver().cuStreamIsCapturing = is_capturing;
 }
 
 TEST_F(Streams, AGraphReplaysAPipelineWithATemporary) {
   const TestStream captured;
+  TestModule dropped;
+  ASSERT_EQ(add(dropped, in, out, 0, &stream.context), 0);
   ASSERT_EQ(DRIVER_FUNCTION(cuStreamBeginCapture)(captured.handle, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
   EXPECT_EQ(add_in_two_steps(module, in, out, 5, &captured.context), 0) << sylvite_last_error();
-  // Neither a refused call nor an allocation elsewhere may break the capture.
+  // No refused call, allocation elsewhere or dropped pipeline may break the capture.
   EXPECT_TRUE(failed_with(add(module, ramp(32), out, 1, &captured.context), sylvite_error_code_not_capturable,
                           "device memory for in"));
   EXPECT_EQ(Buffer<int>(32).device_malloc(), 0);
+  sylvite_rt_release_module(&dropped);
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   ASSERT_EQ(DRIVER_FUNCTION(cuStreamEndCapture)(captured.handle, &graph), CUDA_SUCCESS);
@@ -224,7 +250,6 @@ TEST_F(Streams, AGraphReplaysAPipelineWithATemporary) {
   for (int round = 0; round < 3; round++) {
     ASSERT_EQ(in.fill(round).copy_to_device(), 0);
     ASSERT_EQ(DRIVER_FUNCTION(cuGraphLaunch)(executable, stream.handle), CUDA_SUCCESS);
-    out.set_device_dirty();
     EXPECT_TRUE(out.all_equal(round + 5));
   }
   EXPECT_EQ(DRIVER_FUNCTION(cuGraphExecDestroy)(executable), CUDA_SUCCESS);
