@@ -17,9 +17,25 @@ x, xi = sv.vars("x xi")
 
 def succeeds(script):
     ended = subprocess.run(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)], capture_output=True, text=True, timeout=300, check=False
+        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
     )
     assert ended.returncode == 0, ended.stderr[-2000:]
+
+
+def test_threads_may_all_bring_the_first_array():
+    succeeds("""
+        import sys
+        class SlowImports:
+            def find_spec(self, *arguments):
+                time.sleep(0.05)
+        sys.meta_path.insert(0, SlowImports())
+        with ThreadPoolExecutor(4) as pool:
+            assert [buffer.width() for buffer in pool.map(sv.Buffer, [np.zeros(3)] * 4)] == [3] * 4
+    """)
 
 
 def test_inputs_can_be_set_while_another_thread_realizes():

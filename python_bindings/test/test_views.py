@@ -17,7 +17,9 @@ def filled(value):
     return sv.Buffer(I32, [8]).fill(value)
 
 
-@pytest.mark.parametrize("view_of", [np.asarray, np.from_dlpack, lambda buffer: np.asarray(buffer.cropped(0, 0, 4))[::2]])
+@pytest.mark.parametrize(
+    "view_of", [np.asarray, np.from_dlpack, lambda buffer: np.asarray(buffer.cropped(0, 0, 4))[::2]]
+)
 def test_a_live_view_is_current_and_a_dead_one_costs_nothing(view_of):
     out = filled(0)
     view = view_of(out)

@@ -229,7 +229,11 @@ Managed *export_as(const Buffer<> &buffer) {
 } // namespace
 
 ArrayHelper array_helper(const char *name) {
-  static const nb::handle helpers = nb::module_::import_("sylvite._arrays").release();
+  // Not an initializer: importing lets other threads run, and they would wait for it while holding the GIL.
+  static nb::handle helpers;
+  if (!helpers.is_valid()) {
+    helpers = or_sleep_at_exit([] { return nb::module_::import_("sylvite._arrays").release(); });
+  }
   return {helpers.attr(name)};
 }
 
