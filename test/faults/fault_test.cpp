@@ -22,12 +22,17 @@ struct Outcome {
 
 /// What the runtime can do without, or has another way to do.
 bool may_go_unreported(Fault fault, std::string_view function) {
-  const std::set<std::string_view> harmless{"cuCtxPopCurrent",      "cuThreadExchangeStreamCaptureMode",
-                                            "cuEventRecord",        "cuEventDestroy",
-                                            "cuLinkDestroy",        "cuModuleUnload",
-                                            "cuMemFreeAsync",       "cuMemFree",
-                                            "cuCtxGetId",           "cuMemFreeHost",
-                                            "cuPointerGetAttribute"};
+  const std::set<std::string_view> harmless{"cuCtxPopCurrent",
+                                            "cuThreadExchangeStreamCaptureMode",
+                                            "cuEventRecord",
+                                            "cuEventDestroy",
+                                            "cuLinkDestroy",
+                                            "cuModuleUnload",
+                                            "cuMemFreeAsync",
+                                            "cuMemFree",
+                                            "cuCtxGetId",
+                                            "cuMemFreeHost",
+                                            "cuPointerGetAttributes"};
   return fault != Fault::HostMemory && harmless.contains(function);
 }
 

@@ -34,7 +34,7 @@ bool host_fails() {
 
 CUresult driver_fault(const char *function) {
   const std::string_view name = function;
-  const bool is_context = name.starts_with("cuCtx") || name == "cuPointerGetAttribute";
+  const bool is_context = name.starts_with("cuCtx") || name == "cuPointerGetAttributes";
   // The runtime asks for a name only once something else has failed.
   if (name == "cuGetErrorName" || ((is_context || name.starts_with("cuStream")) && releasing_depth > 0)) {
     return CUDA_SUCCESS;

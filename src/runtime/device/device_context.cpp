@@ -50,11 +50,19 @@ void restart_primary_context() {
   }
 }
 
+/// Gives 0 for an address that is in no allocation. It needs no current context.
+CUresult identify_allocation(void *address, unsigned long long &id) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  void *destination = &id;
+  id = 0;
+  return driver().cuPointerGetAttributes(1, &attribute, &destination, reinterpret_cast<CUdeviceptr>(address));
+}
+
 void plant_witness(DeviceContext &context) {
   const RelaxedCapture relaxed;
-  check(driver().cuMemHostAlloc(&context.witness, 1, 0), device_error, "allocate pinned memory in the CUDA context");
-  const CUresult result = driver().cuPointerGetAttribute(&context.witness_id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
-                                                         reinterpret_cast<CUdeviceptr>(context.witness));
+  check(driver().cuMemHostAlloc(&context.witness, 1, CU_MEMHOSTALLOC_DEVICEMAP), device_error,
+        "allocate pinned memory in the CUDA context");
+  const CUresult result = identify_allocation(context.witness, context.witness_id);
   if (result != CUDA_SUCCESS) {
     driver().cuMemFreeHost(context.witness);
   }
@@ -98,10 +106,8 @@ CUcontext current_handle() {
 
 CUresult DeviceContext::status() const {
   unsigned long long present_id = 0;
-  const CUresult result = driver().cuPointerGetAttribute(&present_id, CU_POINTER_ATTRIBUTE_BUFFER_ID,
-                                                         reinterpret_cast<CUdeviceptr>(witness));
-  const bool is_gone = result == CUDA_SUCCESS ? present_id != witness_id : result == CUDA_ERROR_INVALID_VALUE;
-  return is_gone ? CUDA_ERROR_CONTEXT_IS_DESTROYED : result;
+  const CUresult result = identify_allocation(witness, present_id);
+  return result == CUDA_SUCCESS && present_id != witness_id ? CUDA_ERROR_CONTEXT_IS_DESTROYED : result;
 }
 
 void DeviceContext::require_contents(int code, const char *name) const {

@@ -32,7 +32,7 @@
   X(cuMemPoolTrimTo)                                                                                                   \
   X(cuMemAllocFromPoolAsync)                                                                                           \
   X(cuMemFreeAsync)                                                                                                    \
-  X(cuPointerGetAttribute)                                                                                             \
+  X(cuPointerGetAttributes)                                                                                            \
   X(cuMemsetD32Async)                                                                                                  \
   X(cuMemcpyHtoDAsync)                                                                                                 \
   X(cuMemcpyDtoHAsync)                                                                                                 \
