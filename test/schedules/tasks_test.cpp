@@ -115,7 +115,7 @@ TEST_F(SkippedStages, OnlyTheChosenBranchIsComputed) {
 }
 
 TEST_F(SkippedStages, AKernelMayThrowAwayWhatWasNeverComputed) {
-  Param<bool> wanted("wanted");
+  Param<bool> wanted("wanted", false);
   f(x, y) = counted(pattern(x, y));
   g(x, y) = f(x, y) + 1;
   out(x, y) = select(wanted, g(x, y), x);
