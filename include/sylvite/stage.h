@@ -134,6 +134,8 @@ public:
   /// Gives each iteration a warpgroup: 128 threads that work on tiles together.
   Self &gpu_warpgroups(Loop var);
   Self &gpu_single_thread(DeviceAPI device = any_gpu);
+  /// Says that the stage is meant to run on the host, though the pipeline has kernels.
+  Self &host();
   /// `gpu_blocks` and `gpu_threads` together.
   Self &gpu(Loop bx, Loop tx, DeviceAPI device = any_gpu);
   Self &gpu(Loop bx, Loop by, Loop tx, Loop ty, DeviceAPI device = any_gpu);

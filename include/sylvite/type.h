@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <type_traits>
 
+#include "sylvite/errors.h"
 #include "sylvite/float16.h"
 #include "sylvite/runtime/abi.h"
 
@@ -19,7 +20,11 @@ public:
 
   constexpr Type() = default;
   constexpr Type(int code, int bits, int lanes = 1)
-      : code_(static_cast<Code>(code)), bits_(static_cast<uint8_t>(bits)), lanes_(static_cast<uint16_t>(lanes)) {}
+      : code_(static_cast<Code>(code)), bits_(static_cast<uint8_t>(bits)), lanes_(static_cast<uint16_t>(lanes)) {
+    if (code_ != code || bits_ != bits || lanes_ != lanes) {
+      refuse(code, bits, lanes);
+    }
+  }
   Type(const sylvite_type_t &type) : Type(type.code, type.bits) {}
   operator sylvite_type_t() const {
     sylvite_type_t type{};
@@ -65,6 +70,11 @@ public:
   friend constexpr bool operator==(Type a, Type b) = default;
 
 private:
+  [[noreturn]] static void refuse(int code, int bits, int lanes) {
+    throw CompileError("There is no type of " + std::to_string(bits) + " bits, with the code " + std::to_string(code) +
+                       " and " + std::to_string(lanes) + " lanes. A number has 8, 16, 32 or 64 bits.");
+  }
+
   Code code_ = Handle;
   uint8_t bits_ = 0;
   uint16_t lanes_ = 0;

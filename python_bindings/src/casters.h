@@ -51,6 +51,8 @@ T *instance(nb::handle object) {
 }
 
 bool is_integer(nb::handle object);
+/// Python's bool, or NumPy's.
+bool is_truth_value(nb::handle object);
 bool is_real(nb::handle object);
 bool is_list(nb::handle object);
 bool is_expr_like(nb::handle object);

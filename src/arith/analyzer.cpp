@@ -110,6 +110,11 @@ Expr Analyzer::simplify(const Expr &e) {
   return e.defined() ? ir::simplify(*state_, e) : e;
 }
 
+Expr Analyzer::simplify_speculated(const Expr &e) {
+  Override speculation(state_->speculating, true);
+  return simplify(e);
+}
+
 bool Analyzer::can_prove(const Expr &condition) {
   return proves(*state_, simplify(without_likely(condition)), 6);
 }
@@ -128,8 +133,8 @@ Alignment Analyzer::alignment(const Expr &e) {
   return alignment_of(*state_, simplify(without_likely(e)));
 }
 
-Interval Analyzer::bounds(const Expr &e, const ExprMap<Interval> &ranges) {
-  return bounds_of(*state_, e, ranges);
+Interval Analyzer::bounds(const Expr &e, const ExprMap<Interval> &ranges, Floats floats) {
+  return bounds_of(*state_, e, ranges, floats);
 }
 
 Interval Analyzer::hull(const Interval &a, const Interval &b) {

@@ -31,6 +31,9 @@ struct Alignment {
   bool is_multiple_of(int64_t n) const { return modulus % n == 0 && remainder % n == 0; }
 };
 
+/// What bounds may assume of the floats that an integer is converted from.
+enum class Floats : uint8_t { Any, Finite };
+
 class Analyzer {
 public:
   /// Keeps something known until it is destroyed. Scopes must end in the reverse of the order they began in.
@@ -63,6 +66,9 @@ public:
   /// An equal expression in normal form. The bits of float results never change, and effects are kept. So are Likely
   /// marks and promises, unless what they say is proved. The predicates of Loads hold while their indices simplify.
   Expr simplify(const Expr &e);
+  /// The same for a value that is used only where the newest facts hold, but is evaluated everywhere. Its Loads stay
+  /// as they are.
+  Expr simplify_speculated(const Expr &e);
   bool can_prove(const Expr &condition);
 
   /// Of any integer or boolean expression.
@@ -71,8 +77,8 @@ public:
 
   /// Simplified bounds on `e`, of any scalar type, as each variable in `ranges` moves over its Interval. Other
   /// variables stay symbolic. The bounds read no memory, and have no effects, Likely marks or promises. Uses of one
-  /// variable cancel before they are bounded: over x, (x + 7) - x is [7, 7].
-  Interval bounds(const Expr &e, const ExprMap<Interval> &ranges);
+  /// variable cancel before they are bounded: over x, (x + 7) - x is [7, 7]. The bounds of a float leave out NaN.
+  Interval bounds(const Expr &e, const ExprMap<Interval> &ranges, Floats floats = Floats::Any);
   /// The smallest Interval that is known to hold both, simplified.
   Interval hull(const Interval &a, const Interval &b);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/finite.h"
 #include "arith/interval.h"
 #include "arith/learn.h"
 #include "arith/range.h"
@@ -42,7 +43,8 @@ void append_inequalities(const Expr &condition, bool holds, std::vector<Expr> &f
 
 class Bounder {
 public:
-  Bounder(Context &context, const ExprMap<Interval> &ranges) : context_(context), ranges_(ranges) {}
+  Bounder(Context &context, const ExprMap<Interval> &ranges, Floats floats)
+      : context_(context), ranges_(ranges), floats_(floats) {}
 
   /// `e` must be in normal form.
   Interval bound(const Expr &e) {
@@ -99,7 +101,26 @@ private:
     if (points.size() == operands.size()) {
       return Interval::point(simplify(context_, with_operands(e, std::move(points))));
     }
-    return is_query ? interval_of_type(e.type()) : interval_of_operation(context_, e, operands);
+    if (is_query) {
+      return interval_of_type(e.type());
+    }
+    const Interval result = interval_of_operation(context_, e, operands);
+    return is_float_to_integer(e) ? if_finite({e[0]}, result, e.type()) : result;
+  }
+
+  /// `ends` for the calls in which these floats are finite, and the whole integer type for the others.
+  Interval if_finite(const std::vector<Expr> &values, const Interval &ends, Type type) {
+    Expr holds = boolean(true);
+    for (size_t i = 0; i < values.size() && floats_ == Floats::Any; i++) {
+      holds = simplify(context_, holds && finite_over(values[i], [&](const Expr &e) { return bound(e); }));
+    }
+    if (is_false(holds)) {
+      return interval_of_type(type);
+    }
+    auto end = [&](const Expr &given, const Expr &otherwise) {
+      return given.defined() ? simplify(context_, select(holds, given, otherwise)) : Expr();
+    };
+    return {end(ends.min, type_min(type)), end(ends.max, type_max(type))};
   }
 
   Interval bound_variable(const Expr &variable) {
@@ -238,7 +259,7 @@ private:
         (mask_of(arm) & mask_of(condition)) == 0) {
       return bound(arm);
     }
-    Bounder inner(context_, ranges_);
+    Bounder inner(context_, ranges_, floats_);
     inner.nested_conditions_ = nested_conditions_ + 1;
     inner.narrowed_ = narrowed_;
     std::vector<Expr> inequalities;
@@ -266,6 +287,11 @@ private:
       return bound(e[is_true(condition.min) ? 1 : 2]);
     }
     if (!condition.is_point()) {
+      // An end that if_finite made, now bounded over a loop further out.
+      const bool is_end = e.type().is_int_or_uint() && (e[2] == type_min(e.type()) || e[2] == type_max(e.type()));
+      if (const std::vector<Expr> values = is_end ? tested_for_finite(e[0]) : std::vector<Expr>(); !values.empty()) {
+        return if_finite(values, bound(e[1]), e.type());
+      }
       return hull_of(context_, bound_arm(e[1], e[0]), bound_arm(e[2], simplify(context_, !e[0])));
     }
     Interval a = bound(e[1]);
@@ -278,6 +304,7 @@ private:
 
   Context &context_;
   const ExprMap<Interval> &ranges_;
+  Floats floats_;
   ExprMap<Interval> done_;
   /// What the conditions around the expression at hand say about some of its parts.
   ExprMap<Interval> narrowed_;
@@ -286,8 +313,8 @@ private:
 
 } // namespace
 
-Interval bounds_of(Context &context, const Expr &e, const ExprMap<Interval> &ranges) {
-  return Bounder(context, ranges).bound(simplify_keeping_clamps(context, without_likely(e)));
+Interval bounds_of(Context &context, const Expr &e, const ExprMap<Interval> &ranges, Floats floats) {
+  return Bounder(context, ranges, floats).bound(simplify_keeping_clamps(context, without_likely(e)));
 }
 
 } // namespace sylvite::ir

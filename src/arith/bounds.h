@@ -6,7 +6,7 @@
 namespace sylvite::ir {
 
 /// As Analyzer::bounds and Analyzer::hull.
-Interval bounds_of(Context &context, const Expr &e, const ExprMap<Interval> &ranges);
+Interval bounds_of(Context &context, const Expr &e, const ExprMap<Interval> &ranges, Floats floats = Floats::Any);
 Interval hull_of(Context &context, const Interval &a, const Interval &b);
 
 } // namespace sylvite::ir

@@ -93,13 +93,18 @@ Expr fold_floats(Op op, Type type, double a, double b) {
   case Op::Div:
     return float_constant(type, a / b);
   case Op::Mod: {
-    auto rounded = [&](double value) { return float_of(float_constant(type, value)); };
-    return float_constant(type, a - rounded(b * std::floor(rounded(a / b))));
+    double remainder = std::fmod(a, b);
+    return float_constant(type, remainder == 0               ? std::copysign(0.0, b)
+                                : (remainder < 0) != (b < 0) ? remainder + b
+                                                             : remainder);
   }
   case Op::Min:
   case Op::Max:
-    // Machines differ on NaNs and on zeros of opposite signs.
-    if (std::isunordered(a, b) || (a == b && std::signbit(a) != std::signbit(b))) {
+    if (std::isunordered(a, b)) {
+      return float_constant(type, a + b);
+    }
+    // Machines differ on zeros of opposite signs.
+    if (a == b && std::signbit(a) != std::signbit(b)) {
       return {};
     }
     return float_constant(type, op == Op::Min ? std::min(a, b) : std::max(a, b));
@@ -116,8 +121,12 @@ Expr fold_cast(Type type, const Expr &from) {
     }
     double whole = std::trunc(value);
     double limit = std::ldexp(1.0, type.bits() - (type.is_int() ? 1 : 0));
-    bool fits = whole < limit && whole >= (type.is_int() ? -limit : 0);
-    return fits ? wrapped(type, static_cast<Wide>(whole)) : Expr();
+    if (std::isnan(value)) {
+      return constant(type, 0);
+    }
+    return whole >= limit                         ? type_max(type)
+           : whole < (type.is_int() ? -limit : 0) ? type_min(type)
+                                                  : wrapped(type, static_cast<Wide>(whole));
   }
   Wide value = integer_of(from);
   if (!type.is_float()) {

@@ -64,13 +64,7 @@ public:
       return {};
     }
     if (source.is_float()) {
-      // Out of range, a conversion to an integer gives no particular value.
-      Interval ends{at(a.min), at(a.max)};
-      auto fits = [&](const Expr &from, const Expr &to) {
-        return to.defined() && (as_float(from) ? to.op() == Op::Constant : is_index_type(type_));
-      };
-      bool keeps_order = type_.is_float() || (!type_.is_bool() && fits(a.min, ends.min) && fits(a.max, ends.max));
-      return keeps_order ? ends : anything();
+      return type_.is_bool() ? anything() : filled({at(a.min), at(a.max)});
     }
     Range values = range_of_interval(context_, a, source);
     if (!type_.is_float() && !values.fits(type_, source)) {
@@ -93,9 +87,11 @@ public:
     case MathFunction::Sqrt:
       return {either(Op::Max, at(both(Op::Max, a.min, number(0))), number(0)), at(a.max)};
     case MathFunction::Exp:
-      return {a.min.defined() ? at(a.min) : number(0), at(a.max)};
-    case MathFunction::Log:
-      return {as_float(a.min) > 0 ? at(a.min) : Expr(), at(a.max)};
+      return with_slack({a.min.defined() ? at(a.min) : number(0), at(a.max)});
+    case MathFunction::Log: {
+      const Expr least = both(Op::Max, a.min, number(0));
+      return with_slack({as_float(least) == 0.0 ? Expr() : at(least), at(a.max)});
+    }
     case MathFunction::Sin:
     case MathFunction::Cos:
     case MathFunction::Tanh:
@@ -115,10 +111,31 @@ public:
     }
   }
 
+  Interval of_hypot(const Interval &a, const Interval &b) {
+    const Interval x = magnitudes(a), y = magnitudes(b);
+    return with_slack({at(x.min, y.min), at(x.max, y.max)});
+  }
+
   Interval of_not(const Interval &a) { return type_.is_bool() ? filled({at(a.max), at(a.min)}) : anything(); }
 
 private:
   enum class Sign : uint8_t { Unknown, NotNegative, NotPositive };
+
+  /// A math library's results differ by a few last bits between machines, and need not rise with the operand.
+  Interval with_slack(const Interval &a) {
+    const double slack = type_.bits() == 64 ? 0x1p-48 : type_.bits() == 32 ? 0x1p-20 : 0x1p-9;
+    auto end = [&](Op op, const Expr &value) {
+      auto scaled = [&](double factor) { return strictly(value * float_constant(type_, factor)); };
+      return value.defined() ? both(op, scaled(1 - slack), scaled(1 + slack)) : Expr();
+    };
+    return {end(Op::Min, a.min), end(Op::Max, a.max)};
+  }
+
+  Interval magnitudes(const Interval &a) {
+    auto negated = [&](const Expr &end) { return end.defined() ? math(MathFunction::Negate, {end}) : Expr(); };
+    return {either(Op::Max, either(Op::Max, a.min, negated(a.max)), constant(type_, 0)),
+            both(Op::Max, a.max, negated(a.min))};
+  }
 
   Interval anything() const { return interval_of_type(type_); }
   Range range(const Interval &a) { return range_of_interval(context_, a, type_); }
@@ -254,8 +271,8 @@ private:
   Interval of_remainder(const Interval &a, const Interval &b) {
     Expr zero = constant(type_, 0);
     if (type_.is_float()) {
-      // Rounding can take it outside [0, b).
-      return {};
+      // A tiny negative dividend rounds up to the divisor itself.
+      return as_float(b.min) > 0 ? Interval{zero, b.max} : Interval();
     }
     Range divisor = range(b);
     if (b.is_point() && divisor.min > 0) {
@@ -327,12 +344,13 @@ Interval interval_of_operation(Context &context, const Expr &e, const std::vecto
   Operation operation(context, e);
   switch (e.op()) {
   case Op::Math:
-    return operation.of_math(operands[0]);
+    return is_math(e, MathFunction::Hypot) ? operation.of_hypot(operands[0], operands[1])
+                                           : operation.of_math(operands[0]);
   case Op::Cast:
     return operation.of_cast(operands[0]);
   case Op::Reinterpret: {
     Type source = e[0].type();
-    bool keeps_value = e.type().is_int_or_uint() && source.is_int_or_uint() && source.is_scalar();
+    bool keeps_value = e.type().is_int_or_uint() && source.is_int_or_uint() && source.is_scalar() && !is_wrap_mark(e);
     return keeps_value ? operation.of_cast(operands[0]) : interval_of_type(e.type());
   }
   case Op::Not:

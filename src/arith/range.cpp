@@ -65,7 +65,7 @@ Range range_of_operation(Context &context, const Expr &e) {
   case Op::Cast:
     return is_exact_cast(context, e) ? intersect(operand(0), Range::of(e[0].type())) : anything(type);
   case Op::Reinterpret:
-    return is_data_mark(e) ? operand(0) : anything(type);
+    return is_data_mark(e) && !is_wrap_mark(e) ? operand(0) : anything(type);
   case Op::Math:
     return range_of_math(context, e);
   case Op::Select:

@@ -126,12 +126,12 @@ Expr simplify_sum(Context &context, const Expr &e) {
 Expr simplify_cast(Context &context, const Expr &e) {
   const Expr &value = e[0];
   if (is_data_mark(e)) {
-    return is_data_mark(value) ? value : e;
+    return is_data_mark(value) && (is_wrap_mark(value) || !is_wrap_mark(e)) ? value : e;
   }
   if (value.type() == e.type()) {
     return value;
   }
-  if (value.op() != e.op()) {
+  if (value.op() != e.op() || is_wrap_mark(value)) {
     return e;
   }
   Type source = value[0].type();

@@ -17,10 +17,12 @@
 #include "gpu/sync/elide_barriers.h"
 #include "gpu/sync/insert_async_waits.h"
 #include "gpu/sync/insert_proxy_fences.h"
+#include "gpu/threads/evaluate_on_host.h"
 #include "gpu/threads/fuse_thread_loops.h"
 #include "lower/host/check_arguments.h"
 #include "lower/host/extern_stages.h"
 #include "lower/host/fork_tasks.h"
+#include "lower/host/place_unscheduled.h"
 #include "lower/host/require_positive_factors.h"
 #include "lower/host/trace_funcs.h"
 #include "lower/loops/partition_loops.h"
@@ -30,6 +32,7 @@
 #include "lower/nest/build_loop_nests.h"
 #include "lower/nest/inline_functions.h"
 #include "lower/nest/mark_data.h"
+#include "lower/nest/pin_floats.h"
 #include "lower/storage/flatten.h"
 #include "lower/storage/fold_storage.h"
 #include "lower/storage/size_storage.h"
@@ -46,9 +49,11 @@ struct Pass {
 
 constexpr Pass passes[] = {
     // From the algorithm to loops over sized storage.
+    {"pin_floats", pin_floats},
     {"require_positive_factors", require_positive_factors},
     {"place_extern_stages", place_extern_stages},
     {"inline_functions", inline_functions},
+    {"place_unscheduled", place_unscheduled},
     {"bound_indices", bound_indices},
     {"mark_data", mark_data},
     {"build_loop_nests", build_loop_nests},
@@ -78,6 +83,7 @@ constexpr Pass passes[] = {
     {"vectorize_loops", vectorize_loops},
     {"flatten", flatten},
     {"merge_accesses", merge_accesses},
+    {"evaluate_on_host", evaluate_on_host},
 };
 
 } // namespace

@@ -167,6 +167,10 @@ Expr builtin(Builtin which) {
   return make_node(Op::Builtin, Int(32), {}, static_cast<uint64_t>(which));
 }
 
+Expr strictly(const Expr &e) {
+  return make_node(e.op(), e.type(), e->operands, e->payload, e->entity, true);
+}
+
 Expr ramp(const Expr &base, const Expr &stride, int lanes) {
   return make_node(Op::Ramp, base.type().with_lanes(base.type().lanes() * lanes), {base, matched(stride, base.type())});
 }

@@ -91,6 +91,8 @@ Expr select(const Expr &condition, const Expr &if_true, const Expr &if_false);
 Expr likely(const Expr &e);
 Expr math(MathFunction function, std::vector<Expr> operands);
 Expr builtin(Builtin which);
+/// The same node, as plain IEEE. Its operands stay as they are.
+Expr strictly(const Expr &e);
 
 Expr ramp(const Expr &base, const Expr &stride, int lanes);
 Expr broadcast(const Expr &e, int lanes);

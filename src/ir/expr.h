@@ -35,14 +35,18 @@ enum class Op : uint8_t {
   Call,
   /// The MathFunction in the payload.
   Math,
+  /// From a float to an integer it truncates and saturates, and gives 0 for a NaN. With a payload of 1 the user did not
+  /// ask for it, so the call checks that it keeps the value.
   Cast,
   Reinterpret,
   Add,
   Sub,
   Mul,
-  /// For integers, Div and Mod are Euclidean, and both give 0 for a divisor of 0.
+  /// For integers, Div and Mod are Euclidean, and both give 0 for a divisor of 0. A float's Mod is exact, and has
+  /// the sign of the divisor.
   Div,
   Mod,
+  /// NaN if an operand is.
   Min,
   Max,
   Equal,
@@ -89,6 +93,7 @@ enum class Op : uint8_t {
 enum class MathFunction : uint8_t {
   // Of floats.
   Sqrt,
+  // These come from a math library, so their last bits differ from machine to machine.
   Sin,
   Cos,
   Tan,
@@ -105,7 +110,9 @@ enum class MathFunction : uint8_t {
   Exp,
   Log,
   Pow,
+  Hypot,
   Erf,
+  // These are exact.
   Floor,
   Ceil,
   Round,
@@ -232,6 +239,19 @@ inline bool operator==(const Expr &a, const Expr &b) {
 /// Whether a node with this op appears anywhere in `e`. Constant time.
 inline bool contains_op(const Expr &e, Op op) {
   return (e->op_mask >> static_cast<int>(op) & 1) != 0;
+}
+
+inline bool is_math(const Expr &e, MathFunction first, MathFunction last) {
+  return e.op() == Op::Math && e->payload >= static_cast<uint64_t>(first) && e->payload <= static_cast<uint64_t>(last);
+}
+inline bool is_math(const Expr &e, MathFunction function) {
+  return is_math(e, function, function);
+}
+inline bool is_library_math(const Expr &e) {
+  return is_math(e, MathFunction::Sin, MathFunction::Erf);
+}
+inline bool is_float_to_integer(const Expr &e) {
+  return e.op() == Op::Cast && e[0].type().is_float() && e.type().is_int_or_uint() && !e.type().is_bool();
 }
 
 struct ExprHash {

@@ -26,6 +26,7 @@ const char *name_of(MathFunction function) {
                                           "exp",
                                           "log",
                                           "pow",
+                                          "hypot",
                                           "erf",
                                           "floor",
                                           "ceil",
@@ -184,7 +185,7 @@ private:
     } else if (e.op() == Op::Cast) {
       stream_ << e.type();
     } else if (e.op() == Op::Reinterpret && e->strict) {
-      stream_ << "data";
+      stream_ << (e->payload == 0 ? "data" : "wraps");
     } else if (e.op() == Op::Reinterpret) {
       stream_ << "reinterpret<" << e.type() << '>';
     } else {

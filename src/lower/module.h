@@ -22,6 +22,8 @@ struct Entry {
   std::vector<BufferInterface> buffers;
   /// If so, and any buffer is a query, each such buffer gets its proposed shape and the call succeeds.
   bool answers_queries = true;
+  /// The part of `checks` that a query needs too, since its answers are computed in int32.
+  Stmt coordinate_checks;
   /// Asserts on the arguments.
   Stmt checks;
   /// If false at run time, the call succeeds without running the body.
@@ -35,6 +37,8 @@ struct Module {
   /// For each of the program's buffers, the coordinates that the body may touch, in terms of the arguments alone.
   /// Nothing is touched if any of a Box's intervals is empty at run time, or if there is no Box.
   std::vector<std::optional<Box>> touched;
+  /// Asserts that no coordinate overflows, in terms of the arguments alone.
+  Stmt coordinate_checks;
   /// Filled in by check_arguments.
   Entry entry;
   /// Things that the user should hear of but that do not stop the compile.

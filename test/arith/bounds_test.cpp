@@ -7,8 +7,8 @@ class Bounds : public ArithTest {
 protected:
   using Ends = std::pair<Expr, Expr>;
 
-  Ends over(const Expr &e, const Interval &range) {
-    Interval result = analyzer.bounds(e, {{x, range}});
+  Ends over(const Expr &e, const Interval &range, ir::Floats floats = ir::Floats::Any) {
+    Interval result = analyzer.bounds(e, {{x, range}}, floats);
     return {result.min, result.max};
   }
   Ends ends(const Expr &min, const Expr &max) { return {simplify(min), simplify(max)}; }
@@ -54,8 +54,9 @@ TEST_F(Bounds, NarrowingCastsThatFit) {
 
 TEST_F(Bounds, Floats) {
   Expr unit = clamp(load(input(Float(32)), {x}), f32(0), f32(1));
-  EXPECT_EQ(over(cast(Int(32), unit * f32(255) + f32(0.5)), {}), ends(0, 255));
-  EXPECT_EQ(over(cast(Int(32), math(MathFunction::Sqrt, {unit * f32(16)})), {}), ends(0, 4));
+  EXPECT_EQ(over(cast(Int(32), unit * f32(255) + f32(0.5)), {}, ir::Floats::Finite), ends(0, 255));
+  EXPECT_EQ(over(cast(Int(32), unit * f32(255) + f32(0.5)), {}), Ends());
+  EXPECT_EQ(over(cast(Int(32), math(MathFunction::Sqrt, {unit * f32(16)})), {}, ir::Floats::Finite), ends(0, 4));
   EXPECT_EQ(over(cast(Int(32), math(MathFunction::Floor, {cast(Float(32), x) / f32(-3)})), {1, 10}), ends(-4, -1));
   EXPECT_EQ(over(cast(Int(32), load(input(Float(32)), {x})), {}), Ends());
 }

@@ -37,6 +37,7 @@ TEST(Fold, FloatsRoundInTheirOwnType) {
   EXPECT_EQ(fold(math(MathFunction::Round, {f32(2.5)})), f32(2));
   EXPECT_EQ(fold(f32(-1) % f32(4)), f32(3));
   EXPECT_EQ(fold(cast(Int(32), f32(-2.75))), Expr(-2));
+  EXPECT_EQ(fold(cast(UInt(8), f32(256))), constant(UInt(8), 255));
   EXPECT_EQ(fold(cast(Float(32), 16777217)), f32(16777216));
   EXPECT_EQ(fold(reinterpret(UInt(32), f32(1))), constant(UInt(32), 0x3f800000));
   EXPECT_EQ(fold(reinterpret(BFloat(16), constant(UInt(16), 0xc000))), float_constant(BFloat(16), -2));
@@ -44,8 +45,8 @@ TEST(Fold, FloatsRoundInTheirOwnType) {
 }
 
 TEST(Fold, WhatDependsOnTheMachineIsLeftToIt) {
-  for (const Expr &e : {cast(UInt(8), f32(256)), min(f32(NAN), f32(1)), binary(Op::ShiftLeft, 1, 32),
-                        math(MathFunction::Sin, {f32(1)}), reinterpret(Float(32), 0x7fc00001)}) {
+  for (const Expr &e : {min(f32(-0.0), f32(0)), binary(Op::ShiftLeft, 1, 32), math(MathFunction::Sin, {f32(1)}),
+                        reinterpret(Float(32), 0x7fc00001)}) {
     EXPECT_FALSE(fold(e).defined()) << e;
   }
 }

@@ -161,5 +161,20 @@ TEST(SmallStack, ChainsFiveHundredStages) {
   });
 }
 
+using DeepNest = PipelineTest;
+
+// Each guarded level would double the time of LLVM's loop analyses.
+TEST_F(DeepNest, OfGuardedSplitsCompiles) {
+  out(x) = x * 3;
+  Var rest = x;
+  for (int level = 29; level > 0; level--) {
+    const Var outer, inner;
+    out.split(rest, outer, inner, 2 * level + 1, TailStrategy::GuardWithIf);
+    rest = inner;
+  }
+  EXPECT_TRUE(holds(out.realize({3}, cpu), [](int i, int) { return 3 * i; }));
+  EXPECT_THAT(out.gpu_blocks(Var::outermost()).compile_to_ptx(gpu), HasSubstr("st.global"));
+}
+
 } // namespace
 } // namespace sylvite::test

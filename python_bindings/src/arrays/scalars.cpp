@@ -31,10 +31,6 @@ uint64_t real_bits(Type type, double value) {
                              : std::bit_cast<uint64_t>(value);
 }
 
-bool is_numpy_bool(nb::handle object) {
-  return std::string_view(nb::inst_name(object).c_str()).starts_with("numpy.bool");
-}
-
 } // namespace
 
 uint64_t to_scalar(Type type, nb::handle number, const std::string &what) {
@@ -46,7 +42,7 @@ uint64_t to_scalar(Type type, nb::handle number, const std::string &what) {
     }
     return real_bits(type, value);
   }
-  if (type.is_bool() && is_numpy_bool(number)) {
+  if (type.is_bool() && is_truth_value(number)) {
     return nb::bool_(number) ? 1 : 0;
   }
   if (type.is_float() || !is_integer(number)) {
@@ -64,6 +60,10 @@ uint64_t to_scalar(Type type, nb::handle number, const std::string &what) {
 Any from_scalar(Type type, const void *address) {
   uint64_t bits = 0;
   std::memcpy(&bits, address, type.bytes());
+  if (type == Float(64)) {
+    // It is a Python float too, but keeps its precision in an Expr.
+    return nb::borrow<Any>(nb::module_::import_("numpy").attr("float64")(real_at(type, bits)));
+  }
   const int unused = 64 - type.bits();
   return nb::borrow<Any>(type.is_float()  ? nb::cast(real_at(type, bits))
                          : type.is_bool() ? nb::cast(bits != 0)

@@ -48,21 +48,27 @@ Expr integer_literal(nb::handle object, const std::vector<Type> &beside) {
                      "Give it a type, as in " + (wide.type().is_int() ? "i64(" : "u64(") + text + ").");
 }
 
+/// NumPy's float64 and longdouble say how precise they are. Python's own float does not.
+bool is_typed_double(nb::handle object) {
+  return !PyFloat_CheckExact(object.ptr()) && nb::cast<int>(nb::getattr(object, "itemsize", nb::int_(0))) >= 8;
+}
+
 Expr real_literal(nb::handle object, const std::vector<Type> &beside) {
   const auto value = nb::cast<double>(object);
   if (std::ranges::find(beside, Float(64)) != beside.end()) {
     return Expr(value);
   }
-  if (std::isfinite(value) && !std::isfinite(static_cast<float>(value))) {
+  const auto rounded = static_cast<float>(value);
+  if (std::isfinite(value) != std::isfinite(rounded) || (value == 0) != (rounded == 0)) {
     const std::string text = nb::str(object).c_str();
     throw CompileError("The constant " + text + " does not fit in a float32. Give it a type, as in f64(" + text + ").");
   }
-  return static_cast<float>(value);
+  return rounded;
 }
 
 Expr literal(nb::handle object, const std::vector<Type> &beside) {
-  if (PyBool_Check(object.ptr())) {
-    return cast(Bool(), object.is(Py_True) ? 1 : 0);
+  if (is_truth_value(object)) {
+    return cast(Bool(), nb::bool_(object) ? 1 : 0);
   }
   if (is_integer(object)) {
     return integer_literal(object, beside);
@@ -97,6 +103,10 @@ Region image_bounds(const Image &image) {
 
 } // namespace
 
+bool is_truth_value(nb::handle object) {
+  return PyBool_Check(object.ptr()) || nb::isinstance(object, nb::module_::import_("numpy").attr("bool_"));
+}
+
 bool is_integer(nb::handle object) {
   // An array has __index__ too, and a length.
   return PyLong_Check(object.ptr()) || (PyIndex_Check(object.ptr()) && !nb::hasattr(object, "__len__"));
@@ -117,7 +127,7 @@ bool is_list(nb::handle object) {
 bool is_expr_like(nb::handle object) {
   return instance<Expr>(object) || instance<Var>(object) || instance<FuncRef>(object) || instance<RVar>(object) ||
          instance<RDom>(object) || instance<AnyParam>(object) || instance<FuncTupleElementRef>(object) ||
-         is_real(object);
+         is_real(object) || is_truth_value(object);
 }
 
 std::string class_name(nb::handle object) {
@@ -153,6 +163,12 @@ std::vector<Expr> to_exprs(std::span<const nb::handle> objects, std::vector<Type
   for (const nb::handle object : objects) {
     if (const auto &e = held.emplace_back(held_expr(object)); e && e->defined()) {
       beside.push_back(e->type());
+    }
+  }
+  // Beside a float32 it gives way, so that x * np.sqrt(2) is no kernel of doubles.
+  for (size_t i = 0; i < objects.size() && std::ranges::none_of(beside, &Type::is_float); i++) {
+    if (!held[i] && is_real(objects[i]) && !is_integer(objects[i]) && is_typed_double(objects[i])) {
+      beside.push_back(Float(64));
     }
   }
   std::vector<Expr> exprs;

@@ -72,7 +72,7 @@ void bind_binary_functions(nb::module_ &module) {
 #define SYLVITE_OF_TWO(function) #function, SYLVITE_BINARY(sylvite::function(a, b))
   const Entry<BinaryFunction> functions[] = {
       {SYLVITE_OF_TWO(atan2), "The angle of the point whose y is a and whose x is b."},
-      {SYLVITE_OF_TWO(hypot), "sqrt(a * a + b * b)."},
+      {SYLVITE_OF_TWO(hypot), "sqrt(a * a + b * b), without overflow on the way."},
       {SYLVITE_OF_TWO(pow), "a to the power b. A constant integer exponent multiplies, and keeps the type of a."},
       {SYLVITE_OF_TWO(fast_pow), "A faster and less exact pow, for float32."},
       {SYLVITE_OF_TWO(absd), "The distance between a and b. For integers it is unsigned."},
@@ -156,7 +156,7 @@ void bind_ternary_functions(nb::module_ &module) {
 void bind_casts(nb::module_ &module) {
   using Cast = Expr (*)(Type, const Expr &);
   const Entry<Cast> casts[] = {
-      {SYLVITE_NAMED(cast), "Converts a value. From a float to an integer it truncates, and must be in range."},
+      {SYLVITE_NAMED(cast), "Converts a value. From a float to an integer it truncates and saturates."},
       {SYLVITE_NAMED(saturating_cast), "Clamps a value to the range of the type, and then converts it."}};
   for (const auto &[name, function, doc] : casts) {
     add_function(

@@ -158,6 +158,8 @@ void bind_gpu_loops(nb::handle type) {
              directive<Loop>(&Stage::gpu_warpgroups), "var"_a);
   add_method(type, "gpu_single_thread", "Runs the stage in one GPU thread.",
              directive<Device>(&Stage::gpu_single_thread), device);
+  add_method(type, "host", "Says that the stage is meant to run on the host, though the pipeline has kernels.",
+             directive<>(&Stage::host));
 
   const char *both = "gpu_blocks and gpu_threads together.";
   add_method(type, "gpu", both, directive<Loop, Loop, Device>(&Stage::gpu), "bx"_a, "tx"_a, device);

@@ -16,10 +16,10 @@ namespace {
 const char *library_name(MathFunction function) {
   using enum MathFunction;
   static constexpr std::pair<MathFunction, const char *> names[] = {
-      {Sin, "sin"},     {Cos, "cos"},     {Tan, "tan"},     {Asin, "asin"},    {Acos, "acos"},   {Atan, "atan"},
-      {Atan2, "atan2"}, {Sinh, "sinh"},   {Cosh, "cosh"},   {Tanh, "tanh"},    {Asinh, "asinh"}, {Acosh, "acosh"},
-      {Atanh, "atanh"}, {Exp, "exp"},     {Log, "log"},     {Pow, "pow"},      {Erf, "erf"},     {FastSin, "sin"},
-      {FastCos, "cos"}, {FastExp, "exp"}, {FastLog, "log"}, {FastTanh, "tanh"}};
+      {Sin, "sin"},     {Cos, "cos"},     {Tan, "tan"},     {Asin, "asin"},     {Acos, "acos"},   {Atan, "atan"},
+      {Atan2, "atan2"}, {Sinh, "sinh"},   {Cosh, "cosh"},   {Tanh, "tanh"},     {Asinh, "asinh"}, {Acosh, "acosh"},
+      {Atanh, "atanh"}, {Exp, "exp"},     {Log, "log"},     {Pow, "pow"},       {Erf, "erf"},     {FastSin, "sin"},
+      {FastCos, "cos"}, {FastExp, "exp"}, {FastLog, "log"}, {FastTanh, "tanh"}, {Hypot, "hypot"}};
   for (const auto &[candidate, name] : names) {
     if (candidate == function) {
       return name;
@@ -149,6 +149,25 @@ llvm::Value *Emitter::compute_fused(const Expr &e) {
   return builder_.CreateFMA(a, b, subtracts ? builder_.CreateFNeg(addend) : addend);
 }
 
+llvm::Value *Emitter::compute_float_extreme(const Expr &e) {
+  // With a constant, the comparison that a NaN fails is enough, and is one instruction on x86.
+  const bool swaps = as_float(e[0]).has_value();
+  Value *a = value_of(e[swaps ? 1 : 0]), *b = value_of(e[swaps ? 0 : 1]);
+  const bool is_min = e.op() == Op::Min;
+  if (capabilities_.has_nan_extremes && e.type().bits() == 32) {
+    return is_min ? builder_.CreateMinimum(a, b) : builder_.CreateMaximum(a, b);
+  }
+  Value *result = builder_.CreateSelect(is_min ? builder_.CreateFCmpOLT(b, a) : builder_.CreateFCmpOGT(b, a), b, a);
+  return builder_.CreateSelect(builder_.CreateFCmpUNO(b, b), b, result);
+}
+
+llvm::Value *Emitter::compute_float_remainder(const Expr &e) {
+  Value *remainder = call_math_library("fmod", e), *divisor = value_of(e[1]);
+  Value *signed_as_divisor = builder_.CreateCopySign(remainder, divisor);
+  Value *has_other_sign = builder_.CreateFCmpUNE(signed_as_divisor, remainder);
+  return builder_.CreateSelect(has_other_sign, builder_.CreateFAdd(remainder, divisor), signed_as_divisor);
+}
+
 llvm::Value *Emitter::compute_float(const Expr &e) {
   if (e.op() == Op::Add || e.op() == Op::Sub || e.op() == Op::Div) {
     if (Value *special = e.op() == Op::Div ? compute_float_function(e) : compute_fused(e)) {
@@ -165,14 +184,11 @@ llvm::Value *Emitter::compute_float(const Expr &e) {
     return builder_.CreateFMul(a, b);
   case Op::Div:
     return builder_.CreateFDiv(a, b);
-  case Op::Mod: {
-    Value *quotient = builder_.CreateUnaryIntrinsic(llvm::Intrinsic::floor, builder_.CreateFDiv(a, b));
-    return builder_.CreateFSub(a, builder_.CreateFMul(b, quotient));
-  }
+  case Op::Mod:
+    return compute_float_remainder(e);
   case Op::Min:
-    return builder_.CreateSelect(builder_.CreateFCmpOLT(a, b), a, b);
   case Op::Max:
-    return builder_.CreateSelect(builder_.CreateFCmpOGT(a, b), a, b);
+    return compute_float_extreme(e);
   case Op::Equal:
     return builder_.CreateFCmpOEQ(a, b);
   case Op::NotEqual:
@@ -229,18 +245,18 @@ llvm::Value *Emitter::compute_math(const Expr &e) {
   case MathFunction::CountTrailingZeros:
     return defined_everywhere(llvm::Intrinsic::cttz);
   default:
-    return call_math_library(e);
+    return call_math_library(library_name(static_cast<MathFunction>(e->payload)), e);
   }
 }
 
-llvm::Value *Emitter::call_math_library(const Expr &e) {
+llvm::Value *Emitter::call_math_library(const char *function, const Expr &e) {
   std::vector<Value *> operands;
   for (const Expr &operand : e->operands) {
     operands.push_back(value_of(operand));
   }
   llvm::Type *type = type_of(e.type().element_of());
   std::string name = capabilities_.math_prefix;
-  name += library_name(static_cast<MathFunction>(e->payload));
+  name += function;
   name += e.type().bits() == 32 ? "f" : "";
   llvm::FunctionCallee callee =
       module_.getOrInsertFunction(name, llvm::FunctionType::get(type, std::vector(operands.size(), type), false));

@@ -1,7 +1,10 @@
 // The Emitter's expressions: which are emitted once, and all but arithmetic and loads.
 #include "codegen/common/emitter.h"
 
+#include <cmath>
+
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "codegen/common/expansions.h"
 #include "ir/build.h"
@@ -134,14 +137,37 @@ llvm::Value *Emitter::compute_cast(const Expr &e) {
     }
     return from.is_int() ? builder_.CreateSIToFP(value, type) : builder_.CreateUIToFP(value, type);
   }
-  if (!from.is_float()) {
-    return builder_.CreateIntCast(value, type, from.is_int());
-  }
-  // Out of range the result is any value, but freezing makes it one value, which a clamp can then make a safe index.
-  bool fits_signed = to.is_int() || to.bits() < 32;
+  return from.is_float() ? compute_float_to_integer(e) : builder_.CreateIntCast(value, type, from.is_int());
+}
+
+/// LLVM's own saturating conversions are slow, for vectors and in kernels alike.
+llvm::Value *Emitter::compute_float_to_integer(const Expr &e) {
+  const Type from = e[0].type(), to = e.type();
+  Value *value = value_of(e[0]);
   llvm::Type *wide = type_of(Int(std::max(to.bits(), 32), to.lanes()));
-  value = fits_signed ? builder_.CreateFPToSI(value, wide) : builder_.CreateFPToUI(value, wide);
-  return builder_.CreateTrunc(builder_.CreateFreeze(value), type);
+  const bool is_unsigned = to.is_uint() && to.bits() >= 32;
+  if (capabilities_.converts_with_saturation && from == Float(32) && to.bits() <= 32) {
+    value =
+        builder_.CreateIntrinsic(is_unsigned ? llvm::Intrinsic::nvvm_f2ui_rz : llvm::Intrinsic::nvvm_f2i_rz, {value});
+    if (to.bits() < 32) {
+      value = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value, builder_.getInt32(*as_int(type_min(to))));
+      value = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, value, builder_.getInt32(*as_int(type_max(to))));
+    }
+    return builder_.CreateTrunc(value, type_of(to));
+  }
+  const auto number = [&](double known) { return llvm::ConstantFP::get(value->getType(), known); };
+  const double limit = std::ldexp(1.0, to.is_int() ? to.bits() - 1 : to.bits());
+  Value *least = number(to.is_int() ? -limit : 0), *greatest = number(limit - 1);
+  Value *inside = to.is_int() ? builder_.CreateSelect(builder_.CreateFCmpORD(value, value), value, number(0)) : value;
+  inside = builder_.CreateSelect(builder_.CreateFCmpOGT(inside, least), inside, least);
+  const bool holds_greatest = from.element_of().can_represent(to.element_of());
+  if (holds_greatest) {
+    inside = builder_.CreateSelect(builder_.CreateFCmpOLT(inside, greatest), inside, greatest);
+  }
+  Value *whole = is_unsigned ? builder_.CreateFPToUI(inside, wide) : builder_.CreateFPToSI(inside, wide);
+  return holds_greatest
+             ? builder_.CreateTrunc(whole, type_of(to))
+             : builder_.CreateSelect(builder_.CreateFCmpOLT(inside, number(limit)), whole, value_of(type_max(to)));
 }
 
 llvm::Value *Emitter::compute_half_cast(const Expr &e) {

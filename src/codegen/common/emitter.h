@@ -124,6 +124,7 @@ private:
   Value *compute(const Expr &e);
   Value *compute_constant(const Expr &e);
   Value *compute_cast(const Expr &e);
+  Value *compute_float_to_integer(const Expr &e);
   Value *compute_half_cast(const Expr &e);
   Value *compute_reinterpret(const Expr &e);
   Value *compute_shuffle(const Expr &e);
@@ -136,9 +137,11 @@ private:
   Value *compute_division(const Expr &e);
   Value *compute_shift(const Expr &e);
   Value *compute_float(const Expr &e);
+  Value *compute_float_extreme(const Expr &e);
+  Value *compute_float_remainder(const Expr &e);
   Value *compute_fused(const Expr &e);
   Value *compute_math(const Expr &e);
-  Value *call_math_library(const Expr &e);
+  Value *call_math_library(const char *function, const Expr &e);
 
   // emit_memory.cpp
   const Storage &storage_of(const Expr &access);

@@ -11,9 +11,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-Expr strictly(const Expr &e) {
-  return make_node(e.op(), e.type(), e->operands, e->payload, e->entity, true);
-}
 Expr as(Type element, const Expr &e) {
   return cast(element.with_lanes(e.type().lanes()), e);
 }
@@ -174,6 +171,12 @@ Expr as_polynomial(const Expr &e) {
   case MathFunction::Log:
   case MathFunction::FastLog:
     return log_polynomial(e[0]);
+  case MathFunction::Hypot: {
+    // No square of a float32 overflows a float64.
+    Expr a = as(Float(64), e[0]), b = as(Float(64), e[1]);
+    Expr is_infinite = equal(magnitude_of(e[0]), like(e, infinity)) || equal(magnitude_of(e[1]), like(e, infinity));
+    return select(is_infinite, like(e, infinity), as(Float(32), math(MathFunction::Sqrt, {a * a + b * b})));
+  }
   case MathFunction::FastSin:
     return sine_polynomial(e[0], 0);
   case MathFunction::FastCos:

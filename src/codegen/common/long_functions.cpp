@@ -1,6 +1,8 @@
 #include "codegen/common/long_functions.h"
 
 #include <llvm/Analysis/CFG.h>
+#include <llvm/Analysis/LoopInfo.h>
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
@@ -109,6 +111,18 @@ bool has_very_many_branches(const llvm::Module &module) {
   return llvm::any_of(module, [](const llvm::Function &function) {
     const auto branches = [](const llvm::BasicBlock &block) { return block.getTerminator()->getNumSuccessors() > 1; };
     return llvm::count_if(function, branches) > most_branches;
+  });
+}
+
+bool has_very_deep_loops(llvm::Module &module) {
+  constexpr unsigned deepest_analyzed = 12;
+  return llvm::any_of(module, [](llvm::Function &function) {
+    if (function.size() <= deepest_analyzed) {
+      return false;
+    }
+    const llvm::LoopInfo loops{llvm::DominatorTree(function)};
+    return llvm::any_of(function,
+                        [&](const llvm::BasicBlock &block) { return loops.getLoopDepth(&block) > deepest_analyzed; });
   });
 }
 

@@ -26,4 +26,8 @@ void cut_long_sums(llvm::Module &module);
 /// Whether some function has, as long unrolled code with a guard on each access does.
 bool has_very_many_branches(const llvm::Module &module);
 
+/// Whether loops nest so deep that LLVM's analysis of their counters, which doubles with each guarded level, would
+/// take longer than it could ever save.
+bool has_very_deep_loops(llvm::Module &module);
+
 } // namespace sylvite::ir

@@ -29,9 +29,12 @@ namespace {
 constexpr const char *kernel_passes = "nvvm-reflect,always-inline,globaldce,"
                                       "function(mem2reg,early-cse,simplifycfg,loop-mssa(licm),early-cse,adce)";
 constexpr const char *fewest_kernel_passes = "nvvm-reflect,always-inline,globaldce,function(mem2reg,simplifycfg,adce)";
-constexpr const char *host_passes =
-    "function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),loop(indvars),gvn,"
-    "vector-combine,instcombine<no-verify-fixpoint>,loop-mssa(licm),dse,adce,simplifycfg)";
+
+std::string host_passes(bool analyzes_loops) {
+  return concat("function(sroa,early-cse<memssa>,simplifycfg,instcombine<no-verify-fixpoint>,loop-mssa(licm),",
+                analyzes_loops ? "loop(indvars)," : "",
+                "gvn,vector-combine,instcombine<no-verify-fixpoint>,loop-mssa(licm),dse,adce,simplifycfg)");
+}
 
 std::string x86_features(const Target &target) {
   using enum Target::Feature;
@@ -135,6 +138,7 @@ Machine Machine::host(const Target &target) {
                   features);
   machine.capabilities_ = {.fused_multiply_add = !is_x86 || features.find("+fma") != std::string::npos,
                            .converts_float16 = !is_x86 || features.find("+f16c") != std::string::npos,
+                           .has_nan_extremes = !is_x86,
                            .has_vector_unit = true};
   return machine;
 }
@@ -148,6 +152,8 @@ Machine Machine::gpu(int capability, bool exact) {
                            .rounds_to_bfloat16 = generation.has(Generation::RoundingToBfloat16),
                            .adds_float16_atomically = true,
                            .adds_bfloat16_atomically = generation.has(Generation::AtomicBfloat16Add),
+                           .has_nan_extremes = generation.has(Generation::ExtremesOfNaN),
+                           .converts_with_saturation = true,
                            .swap_bytes = 4,
                            .math_prefix = "__nv_"};
   return machine;
@@ -191,6 +197,10 @@ std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
   LLVMContextRef context = llvm::wrap(&module.getContext());
   LLVMContextSetDiagnosticHandler(context, keep_error, &error);
   PassGate gate;
+  const bool is_deep = has_very_deep_loops(module);
+  if (is_deep) {
+    gate.skipped.emplace_back("Loop Strength Reduction");
+  }
   if (is_gpu) {
     const bool is_branchy = has_very_many_branches(module);
     optimize(module, *machine_, is_branchy ? fewest_kernel_passes : kernel_passes);
@@ -201,7 +211,7 @@ std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
     cut_long_sums(module);
   } else {
     spare_long_glue(module);
-    optimize(module, *machine_, host_passes);
+    optimize(module, *machine_, host_passes(!is_deep).c_str());
     scalarize_lone_lane_stores(module);
     const size_t longest = longest_block(module);
     // The usual register allocator is quadratic too, and straight-line code this long waits on the decoder anyway.

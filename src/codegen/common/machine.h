@@ -19,6 +19,10 @@ struct Capabilities {
   bool fused_multiply_add = false;
   bool converts_float16 = false, rounds_to_bfloat16 = false;
   bool adds_float16_atomically = false, adds_bfloat16_atomically = false;
+  /// Whether one instruction gives the greater of two float32 values, and NaN if either is.
+  bool has_nan_extremes = false;
+  /// Whether a float32 converts to a 32-bit integer as the language says, out of range too.
+  bool converts_with_saturation = false;
   /// Of the narrowest compare-and-swap.
   int swap_bytes = 1;
   bool has_vector_unit = false;

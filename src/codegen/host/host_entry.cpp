@@ -55,13 +55,14 @@ void HostEmitter::emit_pipeline(Value *arguments) {
   Value *table = argument_table(), *count = builder_.getInt32(buffers.size());
   Value *is_query = ask_runtime("sylvite_rt_check_buffers", {table, arguments, count}, builder_.getInt32Ty());
   bind_arguments(arguments);
+  is_host_only_ = true;
   if (pipeline.entry.answers_queries) {
     return_if(builder_.CreateIsNotNull(is_query), [&] {
+      emit(pipeline.entry.coordinate_checks);
       answer_bounds_queries(arguments);
       return builder_.getInt32(0);
     });
   }
-  is_host_only_ = true;
   emit(pipeline.entry.checks);
   is_host_only_ = false;
   if (pipeline.entry.has_work.defined()) {

@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/nest/call_graph.h"
 
 namespace sylvite::ir {
 
@@ -32,8 +33,29 @@ struct Read {
 };
 using Readers = std::unordered_map<uint64_t, std::vector<Read>>;
 
-void note_reads(const Function &function, size_t index, const Stage &stage, bool is_update, Readers &readers) {
-  bool is_pointwise = stage.args == function.variables && !(function.is_output && is_update);
+/// Whether an update reads another point of its own Func than the one that it stores, as a scan does.
+bool mixes_points(const Function &function, const Stage &stage) {
+  bool mixes = false;
+  for_each_definition_expr(stage, [&](const Expr &e) {
+    for (const Expr &read : find_all(e, Op::Load)) {
+      mixes = mixes || (std::ranges::count(function.arrays, read.array()) > 0 &&
+                        !std::ranges::equal(indices_of(read), stage.args));
+    }
+  });
+  return mixes;
+}
+
+/// Whether a point of it may depend on points of its sources that an output has already overwritten.
+bool looks_at_other_points(const Function &function) {
+  // A Func at root is complete before any of its consumers starts.
+  const bool runs_in_pieces = function.schedule.compute.kind != Level::Kind::Root;
+  return function.is_extern || (runs_in_pieces && std::ranges::any_of(function.stages, [&](const Stage &stage) {
+                                  return mixes_points(function, stage);
+                                }));
+}
+
+void note_reads(const Function &function, size_t index, const Stage &stage, bool may_be_pointwise, Readers &readers) {
+  bool is_pointwise = may_be_pointwise && stage.args == function.variables;
   auto note = [&](const Expr &e, bool is_value) {
     for (const Expr &read : e.defined() ? find_all(e, Op::Load) : std::vector<Expr>()) {
       bool is_own_point = is_value && is_pointwise && std::ranges::equal(indices_of(read), function.variables);
@@ -55,7 +77,7 @@ void note_reads(const Function &function, size_t index, const Stage &stage, bool
   note(stage.predicate, false);
   for (const Specialization &specialization : stage.specializations) {
     note(specialization.condition, false);
-    note_reads(function, index, specialization.stage, is_update, readers);
+    note_reads(function, index, specialization.stage, may_be_pointwise, readers);
   }
 }
 
@@ -92,8 +114,10 @@ InPlace::InPlace(const Program &program) {
   Readers readers;
   for (size_t index = 0; index < program.functions.size(); index++) {
     const Function &function = program.functions[index];
+    const bool keeps_points_apart = !looks_at_other_points(function);
     for (size_t stage = 0; stage < function.stages.size(); stage++) {
-      note_reads(function, index, function.stages[stage], stage > 0, readers);
+      note_reads(function, index, function.stages[stage], keeps_points_apart && !(function.is_output && stage > 0),
+                 readers);
     }
   }
   for (const BufferArgument &buffer : program.buffers) {

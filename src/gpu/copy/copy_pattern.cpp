@@ -45,13 +45,15 @@ Expr match_copy_source(const Expr &value, Analyzer &analyzer) {
       return {};
     }
   }
-  // Where the condition holds, the clamps of a boundary condition do nothing.
+  // Where the condition holds, the clamps of a boundary condition do nothing. An address is computed either
+  // way, so a read inside it keeps its own guard.
   condition = analyzer.simplify(predicate_of(source) && condition);
   Analyzer::Scope holds = analyzer.assume(without_likely(condition));
   std::vector<Expr> indices;
   for (const Expr &index : indices_of(source)) {
-    Expr plain = analyzer.simplify(without_likely(index));
-    indices.push_back(contains_op(plain, Op::Min) || contains_op(plain, Op::Max) ? analyzer.simplify(index) : plain);
+    Expr plain = analyzer.simplify_speculated(without_likely(index));
+    indices.push_back(contains_op(plain, Op::Min) || contains_op(plain, Op::Max) ? analyzer.simplify_speculated(index)
+                                                                                 : plain);
   }
   return load(source.array(), std::move(indices), condition);
 }

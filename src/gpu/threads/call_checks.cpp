@@ -6,18 +6,23 @@
 
 namespace sylvite::ir {
 
-CallChecks::CallChecks(const Launch &launch, const Layouts &layouts, Analyzer &analyzer)
-    : layouts_(layouts), analyzer_(analyzer), condition_(boolean(true)), checks_{launch.checks} {
+ExprSet kernel_variables(const Launch &launch) {
+  ExprSet variables;
   for (size_t axis = 0; axis < 3; axis++) {
-    kernel_variables_.insert({launch.blocks[axis].variable, launch.threads[axis].variable});
+    variables.insert({launch.blocks[axis].variable, launch.threads[axis].variable});
   }
   visit(launch.body, [&](const Stmt &s) {
     if (s.kind() == StmtKind::For || s.kind() == StmtKind::Let) {
-      kernel_variables_.insert(s.kind() == StmtKind::For ? s.as<For>()->variable : s.as<Let>()->variable);
+      variables.insert(s.kind() == StmtKind::For ? s.as<For>()->variable : s.as<Let>()->variable);
     }
     return true;
   });
+  return variables;
 }
+
+CallChecks::CallChecks(const Launch &launch, const Layouts &layouts, Analyzer &analyzer)
+    : layouts_(layouts), analyzer_(analyzer), kernel_variables_(kernel_variables(launch)), condition_(boolean(true)),
+      checks_{launch.checks} {}
 
 bool CallChecks::is_uniform(const Expr &e) const {
   return !e->reads_memory && !uses_any(e, kernel_variables_);

@@ -6,6 +6,9 @@
 
 namespace sylvite::ir {
 
+/// Those that the launch and its body bind. The host knows all the others.
+ExprSet kernel_variables(const Launch &launch);
+
 class CallChecks {
 public:
   CallChecks(const Launch &launch, const Layouts &layouts, Analyzer &analyzer);

@@ -3,6 +3,7 @@
 #include "arith/simplify_stmt.h"
 #include "gpu/layout/layouts.h"
 #include "gpu/threads/block_shape.h"
+#include "gpu/threads/grid_pieces.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/storage/size_storage.h"
@@ -40,6 +41,11 @@ struct Threads {
   bool any_bound() const { return is_bound[0] || is_bound[1] || is_bound[2]; }
 };
 
+bool is_private_global(const Stmt &s) {
+  const auto *allocate = s.as<Allocate>();
+  return allocate != nullptr && allocate->array->memory == MemoryType::Global && !is_cooperative(s);
+}
+
 class KernelFuser {
 public:
   KernelFuser(Module &module, Analyzer &analyzer, const Produce &stage)
@@ -51,19 +57,22 @@ public:
     launch.resource_summary = shape_.summary;
     launch.blocks_per_sm = stage_.blocks_per_sm;
     launch.max_registers = stage_.max_registers;
+    const std::optional<GridPieces> pieces =
+        contains(kernel, &is_private_global) ? std::optional(GridPieces(shape_.blocks, symbols_)) : std::nullopt;
     for (size_t axis = 0; axis < 3; axis++) {
       launch.threads[axis] = {symbols_.variable(concat("thread.", "xyz"[axis])), shape_.threads[axis]};
       thread_variables_.insert(launch.threads[axis].variable);
-      block_.append(shape_.blocks[axis].variable, shape_.blocks[axis].extent);
+      const Launch::Axis &place = (pieces ? pieces->places() : shape_.blocks)[axis];
+      block_.append(place.variable, place.extent);
     }
     launch.body = fuse(hoist_asserts(kernel, boolean(true)), {.axes = launch.threads, .in_update = stage_.is_update});
     launch.checks = block(std::move(checks_));
-    Stmt result = std::move(launch);
+    Stmt result = pieces ? pieces->launch_each(std::move(launch)) : std::move(launch);
     for (Allocate &allocate : global_allocates_) {
       allocate.body = result;
       result = std::move(allocate);
     }
-    return maximum_.wrap(result);
+    return maximum_.wrap(pieces ? pieces->with_sizes(result, global_block_bytes_) : result);
   }
 
 private:
@@ -223,6 +232,8 @@ private:
     owner.append(threads.warpgroup.number, threads.warpgroup.count);
     allocate.is_per_warpgroup = threads.barrier.threads != 0;
     if (is_global) {
+      global_block_bytes_ = global_block_bytes_ +
+                            element_count(allocate.layout) * cast(Int(64), owner.count) * allocate.array->type.bytes();
       owner.append(block_.number, max(block_.count, 0));
     }
     if (!is_constant(owner.count, 1)) {
@@ -245,6 +256,7 @@ private:
   ExprSet thread_variables_;
   std::vector<Stmt> enclosing_, checks_;
   std::vector<Allocate> global_allocates_;
+  Expr global_block_bytes_ = constant(Int(64), 0);
 };
 
 Stmt fuse_kernels(const Stmt &s, const Produce *stage, Module &module, Analyzer &analyzer) {

@@ -1,5 +1,6 @@
 #include "sylvite/boundary_conditions.h"
 
+#include "lang/algorithm/coercion.h"
 #include "lang/schedule/func_contents.h"
 #include "sylvite/math_functions.h"
 #include "sylvite/operators.h"
@@ -26,7 +27,9 @@ void for_each_bound(const Func &source, const Region &bounds, const char *name,
                      ". Give both a min and an extent, or neither.");
     }
     if (min.defined()) {
-      on_bounded(d, cast<int>(min), cast<int>(min) + cast<int>(extent) - 1);
+      const std::string where = ir::concat(" that ", name, " was given for dimension ", d);
+      const Expr low = ir::wrap(ir::checked_int(min, "The min" + where));
+      on_bounded(d, low, low + ir::wrap(ir::checked_int(extent, "The extent" + where)) - 1);
     }
   }
 }
@@ -101,7 +104,14 @@ Func constant_exterior(const detail::Source &source, const Tuple &values, const 
                    " tuple elements.");
   }
   Func extended(name);
-  extended(vars) = select(likely(inside), Tuple(read_remapped(source, bounds, name, nearest)), values);
+  const Tuple read = read_remapped(source, bounds, name, nearest);
+  Tuple exterior = values;
+  for (size_t i = 0; i < exterior.size(); i++) {
+    const ir::Expr value = ir::unwrap(values[i], name);
+    exterior[i] = ir::wrap(value.op() == ir::Op::Constant ? ir::constant_as(read[i].type(), value, name)
+                                                          : ir::match_constants(read[i], values[i], name).second);
+  }
+  extended(vars) = select(likely(inside), read, exterior);
   return extended;
 }
 

@@ -123,11 +123,7 @@ Expr likely_if_innermost(const Expr &e) {
 Expr strict_float(const Expr &e) {
   return wrap(rewrite(
       unwrap(e, "strict_float"), [](const ir::Expr &node) { return !node->operands.empty(); },
-      [](const ir::Expr &node) {
-        return is_float_arithmetic(node)
-                   ? make_node(node.op(), node.type(), node->operands, node->payload, node->entity, true)
-                   : node;
-      }));
+      [](const ir::Expr &node) { return is_float_arithmetic(node) ? strictly(node) : node; }));
 }
 
 Expr gpu_sm_count() {

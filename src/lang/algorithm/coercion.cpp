@@ -51,13 +51,51 @@ Expr convert(Type type, const Expr &e) {
   return folded.defined() ? folded : converted;
 }
 
-Expr literal_beside(const sylvite::Expr &other, int value, std::string_view user) {
-  const Type type = unwrap(other, user).type();
-  if (type.is_handle() ? value != 0 : !type.can_represent(int64_t{value})) {
+Expr constant_as(Type type, const Expr &value, std::string_view user) {
+  Expr converted = type.is_handle() ? Expr() : lossless_cast(type, value);
+  if (!converted.defined()) {
     user_error("The constant ", value, " in ", user, " takes the type of the other operand, and a ", type,
                " cannot hold it. Cast that operand to a wider type.");
   }
-  return type.is_handle() ? reinterpret(type, constant(UInt(64), 0)) : constant(type, value);
+  return converted;
+}
+
+Expr literal_beside(const sylvite::Expr &other, int value, std::string_view user) {
+  const Type type = unwrap(other, user).type();
+  return type.is_handle() && value == 0 ? reinterpret(type, constant(UInt(64), 0)) : constant_as(type, value, user);
+}
+
+Expr checked_int(const sylvite::Expr &e, const std::string &what) {
+  const Expr value = unwrap(e, what);
+  if (Int(32).can_represent(value.type())) {
+    return convert(Int(32), value);
+  }
+  if (value.op() != Op::Constant && !value.type().is_handle()) {
+    return make_node(Op::Cast, Int(32), {value}, 1);
+  }
+  Expr converted = value.type().is_handle() ? Expr() : lossless_cast(Int(32), value);
+  if (!converted.defined()) {
+    user_error(what, " is ", value, ", which an int32 cannot hold.");
+  }
+  return converted;
+}
+
+Expr compare(Op op, const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user) {
+  const auto [left, right] = match_types(a, b, user);
+  const bool is_left_unsigned = a.type().is_uint();
+  const Expr natural = unwrap(is_left_unsigned ? a : b), other = unwrap(is_left_unsigned ? b : a);
+  if (!left.type().is_int() || !natural.type().is_uint() || left.type().can_represent(natural.type())) {
+    return binary(op, left, right);
+  }
+  // A negative number is less than any unsigned one, and the others compare as unsigned.
+  const Type type = natural.type();
+  const Expr as_unsigned = binary(op, convert(type, unwrap(a)), convert(type, unwrap(b)));
+  const bool holds_if_negative = op == Op::NotEqual || (op != Op::Equal && !is_left_unsigned);
+  return holds_if_negative ? other < 0 || as_unsigned : other >= 0 && as_unsigned;
+}
+
+Type counting_type(Type type) {
+  return type.is_bool() ? Int(32) : type;
 }
 
 std::pair<Expr, Expr> match_types(const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user) {
@@ -76,10 +114,12 @@ std::pair<Expr, Expr> match_types(const sylvite::Expr &a, const sylvite::Expr &b
 std::pair<Expr, Expr> match_constants(const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user) {
   Expr left = unwrap(a, user);
   Expr right = unwrap(b, user);
-  if (is_signed_constant(left) && !right.type().is_handle()) {
-    left = convert(right.type(), left);
+  const bool left_gives_way =
+      is_signed_constant(left) && (!is_signed_constant(right) || right.type().can_represent(*as_int(left)));
+  if (left_gives_way && !right.type().is_handle()) {
+    left = constant_as(right.type(), left, user);
   } else if (is_signed_constant(right) && !left.type().is_handle()) {
-    right = convert(left.type(), right);
+    right = constant_as(left.type(), right, user);
   }
   if (left.type() != right.type()) {
     user_error("The values in ", user, " must have one type, but are a ", left.type(), " and a ", right.type(),
@@ -90,9 +130,15 @@ std::pair<Expr, Expr> match_constants(const sylvite::Expr &a, const sylvite::Exp
 
 std::vector<Expr> match_constants(const std::vector<sylvite::Expr> &values, std::string_view user) {
   std::vector<Expr> matched = unwrap(values, user);
-  const auto typed = std::find_if_not(matched.begin(), matched.end(), is_signed_constant);
+  Expr typed;
+  for (const Expr &value : matched) {
+    const bool outranks =
+        !typed.defined() ||
+        (is_signed_constant(typed) && (!is_signed_constant(value) || value.type().bits() >= typed.type().bits()));
+    typed = outranks ? value : typed;
+  }
   for (size_t i = 0; i < matched.size(); i++) {
-    matched[i] = match_constants(values[i], typed != matched.end() ? wrap(*typed) : values.back(), user).first;
+    matched[i] = match_constants(values[i], wrap(typed), user).first;
   }
   return matched;
 }

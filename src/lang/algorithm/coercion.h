@@ -8,13 +8,25 @@ namespace sylvite::ir {
 /// A cast that folds constants.
 Expr convert(Type type, const Expr &e);
 
+/// A constant in the type of the operand beside it, which must hold it.
+Expr constant_as(Type type, const Expr &value, std::string_view user);
+
 /// A C++ int as a constant of the type of the operand beside it.
 Expr literal_beside(const sylvite::Expr &other, int value, std::string_view user);
 
 /// Brings two numbers to one type: a float beats an integer, the wider beats the narrower, and signed beats unsigned.
 std::pair<Expr, Expr> match_types(const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user);
 
-/// Converts only a signed integer constant, and refuses any other mismatch.
+/// Compares two numbers. Integers compare by their true values, whatever their signs.
+Expr compare(Op op, const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user);
+
+/// The type in which values are added. A sum of bools counts them.
+Type counting_type(Type type);
+
+/// Any number as an int32, which must hold it exactly. If only the call can tell, the call checks.
+Expr checked_int(const sylvite::Expr &e, const std::string &what);
+
+/// Converts only a signed integer constant, which the other type must hold, and refuses any other mismatch.
 std::pair<Expr, Expr> match_constants(const sylvite::Expr &a, const sylvite::Expr &b, std::string_view user);
 std::vector<Expr> match_constants(const std::vector<sylvite::Expr> &values, std::string_view user);
 

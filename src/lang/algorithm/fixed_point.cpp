@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "lang/algorithm/coercion.h"
 #include "lang/program/parameter.h"
@@ -53,20 +52,6 @@ Expr widened_right(const Expr &a, const Expr &b, const char *user) {
   return cast(a.type(), b);
 }
 
-Expr saturate_float(Type type, const Expr &e) {
-  // Every integer of up to 24 bits is a float32.
-  const Expr value = e.type().bits() == 16 ? cast<float>(e) : e;
-  const Type real = value.type();
-  const double limit = std::ldexp(1.0, type.is_int() ? type.bits() - 1 : type.bits());
-  const bool holds_max = type.bits() <= (real.bits() == 32 ? 24 : 53);
-  const double highest = holds_max           ? limit - 1
-                         : real.bits() == 32 ? std::nextafter(static_cast<float>(limit), 0.f)
-                                             : std::nextafter(limit, 0.0);
-  const Expr in_range =
-      cast(type, clamp(select(is_nan(value), 0, value), cast(real, type.min()), cast(real, Expr(highest))));
-  return holds_max ? in_range : select(value >= cast(real, Expr(limit)), type.max(), in_range);
-}
-
 Expr saturate_integer(Type type, const Expr &e) {
   const Type given = e.type();
   Expr value = e;
@@ -97,7 +82,7 @@ Expr saturating_cast(Type type, const Expr &e) {
   const Type given = ir::match_types(e, e, "saturating_cast").first.type();
   ir::check_value_type(type, "A saturating_cast");
   if (type.is_int_or_uint()) {
-    return given.is_float() ? saturate_float(type, e) : saturate_integer(type, e);
+    return !given.is_float() ? saturate_integer(type, e) : type.is_bool() ? e >= 1 : cast(type, e);
   }
   if (type.is_handle() || type.bits() == 64 || (type.bits() == 32 && given != Float(64))) {
     return cast(type, e);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "lang/algorithm/coercion.h"
 #include "lang/schedule/func_contents.h"
 #include "sylvite/operators.h"
 
@@ -75,7 +76,10 @@ void define_start(const FuncRef &call, const std::vector<ir::Expr> &values, int 
   std::vector<ir::Expr> starts;
   starts.reserve(values.size());
   for (size_t i = 0; i < values.size(); i++) {
-    starts.push_back(ir::constant(i < func.types.size() ? func.types[i] : values[i].type(), start));
+    starts.push_back(ir::constant(i < func.types.size() ? func.types[i]
+                                  : start == 0          ? ir::counting_type(values[i].type())
+                                                        : values[i].type(),
+                                  start));
   }
   define(func, std::move(args), std::move(starts));
 }

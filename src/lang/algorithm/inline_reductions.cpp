@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
-#include "lang/schedule/func_contents.h"
+#include "lang/algorithm/coercion.h"
+#include "lang/schedule/associativity.h"
 #include "sylvite/fixed_point.h"
 #include "sylvite/operators.h"
 
@@ -46,6 +47,7 @@ public:
     term_ = wrap(substitute(body, free));
   }
 
+  bool skips_points() const { return !is_true(domain_->predicate); }
   const Expr &term() const { return term_; }
   /// The hidden Func at its own Vars, and as the user's expression reads it.
   FuncRef inside() const { return func_(dimensions_); }
@@ -95,7 +97,7 @@ Expr fold(const RDom &r, const Expr &e, const Func &func, Start start, Operator 
   return reduction.outside();
 }
 
-Tuple locate(const RDom &r, const Expr &e, const Func &func, Start start, Operator beats) {
+Tuple locate(const RDom &r, const Expr &e, const Func &func, bool least_wins) {
   const Reduction reduction(r, e, func);
   std::vector<Expr> candidate = reduction.rvars();
   // If no value beats the start, they all equal it, and the first point is the answer.
@@ -104,12 +106,28 @@ Tuple locate(const RDom &r, const Expr &e, const Func &func, Start start, Operat
     const auto *variable = ir::entity_as<ir::DomainVariable>(unwrap(rvar));
     first.push_back(wrap(variable->domain->variables[variable->index].min));
   }
-  first.push_back(start(e.type()));
+  ir::Contest contest{.key = first.size(), .challenger = unwrap(reduction.term()), .least_wins = least_wins};
+  contest.nan_wins = e.type().is_float();
+  const Expr first_x = first[0];
+  // Under a `where`, the first point is not known beforehand, so the place starts vacant.
+  if (reduction.skips_points()) {
+    contest.vacancy = 0;
+    first[0] = ir::Contest::vacant;
+  }
+  first.push_back(least_wins ? e.type().max() : e.type().min());
   candidate.push_back(reduction.term());
   reduction.inside() = Tuple(first);
   const Tuple best = reduction.inside();
-  reduction.update(select(beats(reduction.term(), best[best.size() - 1]), Tuple(candidate), best));
-  return reduction.outside();
+  const Expr is_won = wrap(contest.is_won_by(contest.challenger, unwrap(best.as_vector(), func.name())));
+  reduction.update(select(is_won, Tuple(candidate), best));
+  Tuple result = reduction.outside();
+  if (contest.vacancy) {
+    const Expr is_vacant = result[0] == ir::Contest::vacant;
+    for (size_t d = 0; d < contest.key; d++) {
+      result[d] = select(is_vacant, d == 0 ? first_x : first[d], result[d]);
+    }
+  }
+  return result;
 }
 
 } // namespace
@@ -124,7 +142,7 @@ Expr sum(const RDom &r, const Expr &e, const std::string &name) {
   return sum(r, e, Func(name));
 }
 Expr sum(const RDom &r, const Expr &e, const Func &func) {
-  return fold(r, e, func, [](Type type) { return cast(type, 0); }, operator+);
+  return fold(r, e, func, [](Type type) { return cast(ir::counting_type(type), 0); }, operator+);
 }
 
 Expr saturating_sum(const Expr &e, const std::string &name) {
@@ -189,7 +207,7 @@ Tuple argmin(const RDom &r, const Expr &e, const std::string &name) {
   return argmin(r, e, Func(name));
 }
 Tuple argmin(const RDom &r, const Expr &e, const Func &func) {
-  return locate(r, e, func, [](Type type) { return type.max(); }, operator<);
+  return locate(r, e, func, true);
 }
 
 Tuple argmax(const Expr &e, const std::string &name) {
@@ -202,7 +220,7 @@ Tuple argmax(const RDom &r, const Expr &e, const std::string &name) {
   return argmax(r, e, Func(name));
 }
 Tuple argmax(const RDom &r, const Expr &e, const Func &func) {
-  return locate(r, e, func, [](Type type) { return type.min(); }, operator>);
+  return locate(r, e, func, false);
 }
 
 } // namespace sylvite

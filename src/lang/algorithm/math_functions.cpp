@@ -18,6 +18,15 @@ Type math_type(const Expr &x, const char *user) {
   return type == Float(16) || type == Float(64) ? type : Float(32);
 }
 
+/// The same for two operands. A float16 stays one only beside what a float16 holds.
+Type math_type(const Expr &x, const Expr &y, const char *user) {
+  const Type first = math_type(x, user), second = math_type(y, user);
+  if (first == Float(64) || second == Float(64)) {
+    return Float(64);
+  }
+  return first == Float(16) && ir::lossless_cast(first, unwrap(y)).defined() ? first : Float(32);
+}
+
 Expr call(MathFunction function, Type type, const std::vector<Expr> &operands) {
   std::vector<ir::Expr> converted;
   converted.reserve(operands.size());
@@ -210,18 +219,18 @@ Expr count_trailing_zeros(const Expr &x) {
 }
 
 Expr atan2(const Expr &y, const Expr &x) {
-  return call(MathFunction::Atan2, math_type(y, "atan2"), {y, x});
+  return call(MathFunction::Atan2, math_type(y, x, "atan2"), {y, x});
 }
 Expr hypot(const Expr &x, const Expr &y) {
-  return sqrt(x * x + y * y);
+  return call(MathFunction::Hypot, math_type(x, y, "hypot"), {x, y});
 }
 Expr fract(const Expr &x) {
   return x - trunc(x);
 }
 
 Expr pow(const Expr &x, const Expr &y) {
-  const Type type = math_type(x, "pow");
   const std::optional<int64_t> exponent = integer_exponent(y, "pow");
+  const Type type = math_type(x, y, "pow");
   return exponent ? integer_power(x, *exponent) : call(MathFunction::Pow, type, {x, y});
 }
 

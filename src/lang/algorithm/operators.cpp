@@ -23,14 +23,19 @@ Expr literal(const Expr &other, int value, const char *user) {
 
 Expr arithmetic(Op op, const Expr &a, const Expr &b, const char *user) {
   const auto [left, right] = ir::match_types(a, b, user);
-  return wrap(binary(op, left, right));
+  const Type type = op == Op::Add || op == Op::Sub ? ir::counting_type(left.type()) : left.type();
+  return wrap(binary(op, convert(type, left), convert(type, right)));
+}
+
+Expr comparison(Op op, const Expr &a, const Expr &b, const char *user) {
+  return wrap(ir::compare(op, a, b, user));
 }
 
 Expr equality(Op op, const Expr &a, const Expr &b, const char *user) {
   if (unwrap(a, user).type().is_handle() && unwrap(b, user).type().is_handle()) {
     return arithmetic(op, reinterpret<uint64_t>(a), reinterpret<uint64_t>(b), user);
   }
-  return arithmetic(op, a, b, user);
+  return comparison(op, a, b, user);
 }
 
 Expr bitwise(Op op, const Expr &a, const Expr &b, const char *user) {
@@ -178,7 +183,7 @@ Expr operator%(float a, const Expr &b) {
 }
 
 Expr operator<(const Expr &a, const Expr &b) {
-  return arithmetic(Op::Less, a, b, "operator<");
+  return comparison(Op::Less, a, b, "operator<");
 }
 Expr operator<(const Expr &a, int b) {
   return a < literal(a, b, "operator<");
@@ -194,7 +199,7 @@ Expr operator<(float a, const Expr &b) {
 }
 
 Expr operator<=(const Expr &a, const Expr &b) {
-  return arithmetic(Op::LessEqual, a, b, "operator<=");
+  return comparison(Op::LessEqual, a, b, "operator<=");
 }
 Expr operator<=(const Expr &a, int b) {
   return a <= literal(a, b, "operator<=");
@@ -210,7 +215,7 @@ Expr operator<=(float a, const Expr &b) {
 }
 
 Expr operator>(const Expr &a, const Expr &b) {
-  return arithmetic(Op::Less, b, a, "operator>");
+  return comparison(Op::Less, b, a, "operator>");
 }
 Expr operator>(const Expr &a, int b) {
   return a > literal(a, b, "operator>");
@@ -226,7 +231,7 @@ Expr operator>(float a, const Expr &b) {
 }
 
 Expr operator>=(const Expr &a, const Expr &b) {
-  return arithmetic(Op::LessEqual, b, a, "operator>=");
+  return comparison(Op::LessEqual, b, a, "operator>=");
 }
 Expr operator>=(const Expr &a, int b) {
   return a >= literal(a, b, "operator>=");

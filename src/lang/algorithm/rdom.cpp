@@ -1,7 +1,7 @@
 #include "sylvite/rdom.h"
 
 #include "ir/traverse.h"
-#include "lang/algorithm/entities.h"
+#include "lang/algorithm/coercion.h"
 #include "lang/program/limits.h"
 
 namespace sylvite {
@@ -51,9 +51,8 @@ RDom::RDom(const Region &region, const std::string &name) {
   for (const Range &range : region) {
     const std::string rvar = rvar_name(prefix, static_cast<int>(variables.size()));
     const auto bound = [&](const Expr &e, const char *which) {
-      const bool converts = e.defined() && !e.type().is_handle();
-      return ir::uniform_int(converts ? wrap(ir::cast(Int(32), unwrap(e))) : e,
-                             ir::concat("The ", which, " of ", rvar));
+      const std::string what = ir::concat("The ", which, " of ", rvar);
+      return ir::uniform_int(e.defined() ? wrap(ir::checked_int(e, what)) : e, what);
     };
     variables.push_back({ir::bare_rvar(rvar), bound(range.min, "min"), bound(range.extent, "extent")});
   }

@@ -67,6 +67,10 @@ public:
       }
     }
     fold_.contest = sole_contest();
+    // Its partial results must say whether any point won, and only a sole contest can.
+    if (skips_nan_on_ties_ && !fold_.contest) {
+      return std::nullopt;
+    }
     fold_.combine = [combiners = combiners_](const Values &total, const Values &partial) {
       Values combined;
       for (const Combiner &combiner : combiners) {
@@ -156,13 +160,30 @@ private:
     if (value.op() != Op::Select || (value[1] != olds_[i] && value[2] != olds_[i])) {
       return std::nullopt;
     }
-    bool takes_if_true = value[2] == olds_[i];
+    const bool takes_if_true = value[2] == olds_[i];
     const Expr &taken = value[takes_if_true ? 1 : 2];
-    Expr test = value[0];
-    for (; test.op() == Op::Not; test = Expr(test[0])) {
-      takes_if_true = !takes_if_true;
+    const Expr is_taken = takes_if_true ? value[0] : !value[0];
+    std::optional<Contest> contest = is_new(taken) ? contest_in(is_taken, i) : std::nullopt;
+    return contest ? std::optional(std::pair(*contest, taken)) : std::nullopt;
+  }
+
+  /// The contest that `test` says the challenger has won, as element i sees it.
+  std::optional<Contest> contest_in(Expr test, size_t i) const {
+    Contest contest;
+    for (size_t j = 0; j < olds_.size() && test.op() == Op::Or; j++) {
+      if (olds_[j].type() == Int(32) && test[0] == equal(olds_[j], Contest::vacant)) {
+        contest.vacancy = j;
+        test = Expr(test[1]);
+      }
     }
-    if (!is_new(taken) || (test.op() != Op::Less && test.op() != Op::LessEqual) || is_new(test[0]) == is_new(test[1])) {
+    const Expr whole = test;
+    contest.nan_wins = test.op() == Op::And;
+    test = contest.nan_wins ? whole[1] : whole;
+    bool is_negated = false;
+    for (; test.op() == Op::Not; test = Expr(test[0])) {
+      is_negated = !is_negated;
+    }
+    if ((test.op() != Op::Less && test.op() != Op::LessEqual) || is_new(test[0]) == is_new(test[1])) {
       return std::nullopt;
     }
     const bool challenger_is_left = is_new(test[0]);
@@ -170,22 +191,35 @@ private:
     if (key == olds_.end()) {
       return std::nullopt;
     }
-    return std::pair(Contest{static_cast<size_t>(key - olds_.begin()), test[challenger_is_left ? 0 : 1],
-                             challenger_is_left == takes_if_true, (test.op() == Op::LessEqual) == takes_if_true},
-                     taken);
+    contest.key = key - olds_.begin();
+    contest.challenger = test[challenger_is_left ? 0 : 1];
+    contest.least_wins = challenger_is_left != is_negated;
+    contest.challenger_wins_ties = (test.op() == Op::LessEqual) != is_negated;
+    if (contest.nan_wins) {
+      return whole == contest.is_better(contest.challenger, *key) ? std::optional(contest) : std::nullopt;
+    }
+    // "Not >=" takes a NaN, and then takes whatever follows it. That is harmless only beside a key that stays NaN.
+    const bool depends_on_order = is_negated && key->type().is_float() && (i == contest.key || !keeps_extreme(contest));
+    return depends_on_order ? std::nullopt : std::optional(contest);
+  }
+
+  /// Whether the key's own element is a min or a max.
+  bool keeps_extreme(const Contest &contest) const {
+    const Expr &value = values_[contest.key];
+    const Expr &old = olds_[contest.key];
+    const Op extreme = contest.least_wins ? Op::Min : Op::Max;
+    return value == binary(extreme, old, contest.challenger) || value == binary(extreme, contest.challenger, old);
   }
 
   /// Whether the key's own element keeps the winning key.
   bool key_follows(const Contest &contest) const {
-    const Expr &value = values_[contest.key];
-    const Expr &old = olds_[contest.key];
-    const Op extreme = contest.least_wins ? Op::Min : Op::Max;
-    if (value == binary(extreme, old, contest.challenger) || value == binary(extreme, contest.challenger, old)) {
+    if (keeps_extreme(contest)) {
       return true;
     }
     const auto own = as_contest(contest.key);
     return own && own->first.key == contest.key && own->first.challenger == contest.challenger &&
-           own->first.least_wins == contest.least_wins && own->second == contest.challenger;
+           own->first.least_wins == contest.least_wins && own->first.nan_wins == contest.nan_wins &&
+           own->second == contest.challenger;
   }
 
   bool match_contest(size_t i) {
@@ -199,11 +233,15 @@ private:
       // Which of two equal keys wins shows in the values that go with them.
       fold_.is_commutative = false;
       fold_.identities_are_neutral = fold_.identities_are_neutral && !contest.challenger_wins_ties;
+      skips_nan_on_ties_ = skips_nan_on_ties_ || (contest.challenger_wins_ties &&
+                                                  contest.challenger.type().is_float() && !keeps_extreme(contest));
     }
-    return accept(i, i == contest.key ? identity_of(contest.least_wins ? Op::Min : Op::Max, type) : constant(type, 0),
-                  [i, contest](const Values &total, const Values &partial) {
-                    return select(contest.is_won_by(partial[contest.key], total[contest.key]), partial[i], total[i]);
-                  });
+    const Expr identity = i == contest.key       ? identity_of(contest.least_wins ? Op::Min : Op::Max, type)
+                          : i == contest.vacancy ? Expr(Contest::vacant)
+                                                 : constant(type, 0);
+    return accept(i, identity, [i, contest](const Values &total, const Values &partial) {
+      return select(contest.is_won_by(partial[contest.key], total), partial[i], total[i]);
+    });
   }
 
   std::optional<Contest> sole_contest() const {
@@ -256,10 +294,26 @@ private:
   Values olds_, values_;
   ExprSet uses_old_;
   Fold fold_;
+  bool skips_nan_on_ties_ = false;
   std::vector<Combiner> combiners_;
 };
 
 } // namespace
+
+Expr Contest::is_better(const Expr &candidate, const Expr &held) const {
+  if (nan_wins) {
+    return equal(held, held) && !(least_wins ? held <= candidate : candidate <= held);
+  }
+  return least_wins ? candidate < held : held < candidate;
+}
+
+Expr Contest::is_won_by(const Expr &candidate, const std::vector<Expr> &holder) const {
+  const Expr &held = holder[key];
+  const Expr wins = !challenger_wins_ties ? is_better(candidate, held)
+                    : least_wins          ? candidate <= held
+                                          : held <= candidate;
+  return vacancy ? equal(holder[*vacancy], vacant) || wins : wins;
+}
 
 std::optional<Fold> find_fold(const FuncContents &func, const Definition &definition) {
   // The Func may be read only in the values, and there only at the point that is stored.

@@ -9,17 +9,24 @@ namespace sylvite::ir {
 
 /// A choice between the old key and a new one, as in argmin.
 struct Contest {
+  /// The value of the `vacancy` element until some point has been taken.
+  static constexpr int vacant = INT32_MIN;
+
   size_t key = 0;
   Expr challenger;
   bool least_wins = false;
   bool challenger_wins_ties = false;
+  /// Whether a NaN beats every number. Otherwise it neither wins nor is beaten.
+  bool nan_wins = false;
+  /// The element that says whether the place is still vacant, in which case any challenger wins.
+  std::optional<size_t> vacancy = std::nullopt;
 
   bool operator==(const Contest &) const = default;
 
-  Expr is_won_by(const Expr &candidate, const Expr &holder) const {
-    const Op op = challenger_wins_ties ? Op::LessEqual : Op::Less;
-    return least_wins ? binary(op, candidate, holder) : binary(op, holder, candidate);
-  }
+  /// Whether one key is better than another, and not only equal to it.
+  Expr is_better(const Expr &candidate, const Expr &held) const;
+  /// `holder` is the whole tuple.
+  Expr is_won_by(const Expr &candidate, const std::vector<Expr> &holder) const;
 };
 
 /// An update that folds a value into one point. Run alone from `identities`, each group of iterations gives a partial

@@ -287,6 +287,11 @@ Self &LoopDirectives<Self>::allow_race_conditions() {
 }
 
 template <class Self>
+Self &LoopDirectives<Self>::host() {
+  return edit(*this, "host", [&](LoopEditor &loops) { loops.schedule().stays_on_host = true; });
+}
+
+template <class Self>
 Stage LoopDirectives<Self>::specialize(const Expr &condition) {
   return add_specialization(static_cast<Self &>(*this), ir::unwrap(condition, "specialize"), std::nullopt);
 }

@@ -35,12 +35,15 @@ public:
     }
     std::optional<Fold> fold = find_fold(func_, original_);
     if (!fold) {
-      editor_.refuse("this update is not known to be associative. It must read ", func_.name,
-                     " only at the point that it stores, and combine that with +, *, min, max, a logical or bitwise "
-                     "operator, or a select as in argmin.");
+      editor_.refuse(
+          "this update is not known to be associative. It must read ", func_.name,
+          " only at the point that it stores, and combine that with +, *, min, max, a logical or bitwise "
+          "operator, or a select as in argmin. For floats, that select must take the new value where a comparison "
+          "holds, as in select(new > old, new, old), since the other way round a NaN makes the order matter.");
     }
     fold_ = std::move(*fold);
     check_order();
+    record_whether_any_ran();
     for (const auto &[variable, min, extent] : original_.reduction) {
       ranges_[variable->entity->name] = {variable, min, extent};
     }
@@ -97,16 +100,36 @@ private:
     }
   }
 
+  Expr is_contest_won() const {
+    Values holder;
+    for (size_t i = 0; i < func_.types.size(); i++) {
+      holder.push_back(call_func(&func_, func_, update_.args, i));
+    }
+    return fold_.contest->is_won_by(fold_.contest->challenger, holder);
+  }
+
   /// Gives each partial result of a contest more elements: the RVars at which it was won, innermost first.
   void record_positions() {
-    const Contest &contest = *fold_.contest;
-    const Expr is_won = contest.is_won_by(contest.challenger, call_func(&func_, func_, original_.args, contest.key));
+    const Expr is_won = is_contest_won();
     for (const ReductionVariable &rvar : original_.reduction) {
       positions_.push_back(update_.values.size());
       const Expr old = make_node(Op::Reference, Int(32), original_.args, positions_.back(), func_.relative);
       update_.values.push_back(select(is_won, rvar.variable, old));
       fold_.identities.emplace_back(0);
     }
+  }
+
+  /// Where the identities could be mistaken for a result, one more element says whether any iteration ran.
+  void record_whether_any_ran() {
+    if (fold_.identities_are_neutral) {
+      return;
+    }
+    // A NaN does not count, unless it is the key that stays.
+    const std::optional<Contest> &contest = fold_.contest;
+    const bool skips_nan =
+        contest && contest->challenger.type().is_float() && update_.values[contest->key].op() == Op::Select;
+    const Expr old = make_node(Op::Reference, Bool(), update_.args, update_.values.size(), func_.relative);
+    update_.values.push_back(skips_nan ? select(is_contest_won(), boolean(true), old) : boolean(true));
   }
 
   /// Whether one partial result of a contest beats another, by its key or else by its position.
@@ -118,8 +141,13 @@ private:
           (contest.challenger_wins_ties ? own(i) < rival(i) : rival(i) < own(i)) || (equal(own(i), rival(i)) && wins);
     }
     const size_t key = contest.key;
-    return (contest.least_wins ? rival(key) < own(key) : own(key) < rival(key)) ||
-           (equal(own(key), rival(key)) && wins);
+    wins = contest.is_better(rival(key), own(key)) || (!contest.is_better(own(key), rival(key)) && wins);
+    if (const std::optional<size_t> place = contest.vacancy) {
+      wins = not_equal(rival(*place), Contest::vacant) && (equal(own(*place), Contest::vacant) || wins);
+    }
+    // A NaN that a min or a max keeps must reach the total.
+    const bool keeps_nan = own(key).type().is_float() && !contest.nan_wins;
+    return keeps_nan ? equal(own(key), own(key)) && (not_equal(rival(key), rival(key)) || wins) : wins;
   }
 
   Values combine(const Values &earlier, const Values &later) const {
@@ -251,11 +279,9 @@ private:
   }
 
   void define_partial_results(FuncContents &partial) {
-    // Where the identities could be mistaken for a result, one more element says whether any iteration ran.
     std::vector<Expr> starts = fold_.identities;
     if (!fold_.identities_are_neutral) {
       starts.push_back(boolean(false));
-      update_.values.push_back(boolean(true));
     }
     define(partial, extended(func_.variables, true), std::move(starts));
     std::copy(func_.schedule.storage_order.begin(), func_.schedule.storage_order.end(),

@@ -69,6 +69,8 @@ struct StageSchedule {
   bool allow_tf32 = false;
   /// Set by `gpu_reduce`, whose lane loops may cover several warps.
   bool lanes_span_warps = false;
+  /// From `host()`.
+  bool stays_on_host = false;
   int blocks_per_sm = 0;
   int max_registers = 0;
   std::vector<Prefetch> prefetches;

@@ -1,5 +1,6 @@
 #include "lower/host/check_arguments.h"
 
+#include "arith/widen.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "sylvite/runtime/abi.h"
@@ -58,6 +59,7 @@ public:
       propose_shapes();
     }
     if (!module_.target.has_feature(Target::NoAsserts)) {
+      entry_.coordinate_checks = only_if(entry_.has_work, module_.coordinate_checks);
       entry_.checks = checks();
     }
   }
@@ -236,14 +238,17 @@ private:
     for (size_t d = 0; d < box.size(); d++) {
       const Expr &first = buffer.shape[d].min;
       Expr last = first + buffer.shape[d].extent - 1;
-      asserts.push_back(check(
-          box[d].min >= first, sylvite_error_code_access_out_of_bounds,
-          message(start, box[d].min, concat(" in dimension ", d, ", which is before its min of "), first, advice)));
-      asserts.push_back(check(
-          box[d].max <= last, sylvite_error_code_access_out_of_bounds,
-          message(start, box[d].max, concat(" in dimension ", d, ", which is beyond its max of "), last, advice)));
+      auto require = [&](const Expr &holds, const Expr &end, const char *where, const Expr &limit) {
+        if (const Expr simplified = analyzer_.simplify(holds); !is_true(simplified)) {
+          asserts.emplace_back(
+              Assert{widened_(simplified), sylvite_error_code_access_out_of_bounds,
+                     message(start, widened_(end), concat(" in dimension ", d, ", which is ", where), limit, advice)});
+        }
+      };
+      require(box[d].min >= first, box[d].min, "before its min of ", first);
+      require(box[d].max <= last, box[d].max, "beyond its max of ", last);
     }
-    return only_if(has_points(box), block(std::move(asserts)));
+    return only_if(widened_(has_points(box)), block(std::move(asserts)));
   }
 
   static Stmt only_if(const Expr &condition, const Stmt &s) {
@@ -277,7 +282,7 @@ private:
       }
       always.push_back(check(requirement.condition, sylvite_error_code_requirement_failed, std::move(parts)));
     }
-    always.push_back(only_if(entry_.has_work, block(std::move(with_work))));
+    always.push_back(only_if(entry_.has_work, block({module_.coordinate_checks, block(std::move(with_work))})));
     return block(std::move(always));
   }
 
@@ -285,6 +290,7 @@ private:
   Program &program_;
   Entry &entry_;
   Analyzer analyzer_;
+  Widener widened_;
 };
 
 Stmt with_device_alignment_checks(Launch launch, const std::vector<BufferArgument> &buffers) {

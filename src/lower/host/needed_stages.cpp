@@ -30,7 +30,8 @@ public:
       needs_[index] = function.is_output ? boolean(true) : analyzer_.simplify(needs_[index]);
       const Expr need = needs_[index];
       for (int stage = 0; stage < std::ssize(function.stages) && !is_inlined(function); stage++) {
-        for_each_definition_expr(function.stages[stage], [&](const Expr &e) { note_reads(index, e, need); });
+        const Expr runs = analyzer_.simplify(need && has_iterations(function.stages[stage]));
+        for_each_definition_expr(function.stages[stage], [&](const Expr &e) { note_reads(index, e, runs); });
       }
     }
   }
@@ -91,6 +92,14 @@ private:
 };
 
 } // namespace
+
+Expr has_iterations(const Stage &stage) {
+  Expr all = boolean(true);
+  for (const ReductionVariable &r : stage.reduction) {
+    all = all && r.extent > 0;
+  }
+  return all;
+}
 
 std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {
   return NeedFinder(program, graph).result();

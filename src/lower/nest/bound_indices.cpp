@@ -5,73 +5,11 @@
 #include "arith/linear.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
-#include "lower/nest/call_graph.h"
+#include "lower/nest/safe_indices.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-class ValueRanges {
-public:
-  explicit ValueRanges(const Program &program) : program_(program), graph_(program) {}
-
-  /// A real clamp, not a promise: a point past a tile's end may read a value that was never computed.
-  Expr clamp_loads(const Expr &index) {
-    return rewrite(index, Op::Load, [&](const Expr &load) {
-      Interval range = range_of(load);
-      Expr value = range.max.defined() ? min(load, range.max) : load;
-      return range.min.defined() ? max(value, range.min) : value;
-    });
-  }
-
-private:
-  /// Only the ends that say more than the type does.
-  Interval range_of(const Expr &load) {
-    if (auto known = ranges_.find(load->entity->id); known != ranges_.end()) {
-      return known->second;
-    }
-    Element element = graph_.element_of(load);
-    Interval range;
-    if (element.function >= 0 && !load.type().is_bool() && !load.type().is_handle()) {
-      range = range_of(program_.functions[element.function], element);
-      range.min = range.min == type_min(load.type()) ? Expr() : range.min;
-      range.max = range.max == type_max(load.type()) ? Expr() : range.max;
-    }
-    return ranges_[load->entity->id] = range;
-  }
-
-  Interval range_of(const Function &function, Element element) {
-    // Its own value, as an update reads it, may be anything.
-    for (const ArrayRef &array : function.arrays) {
-      ranges_.try_emplace(array->id);
-    }
-    std::optional<Interval> all;
-    for (const Stage &stage : function.stages) {
-      ExprMap<Interval> ranges;
-      for (const Expr &variable : function.variables) {
-        ranges[variable] = {};
-      }
-      for (const ReductionVariable &r : stage.reduction) {
-        ranges[r.variable] = {r.min, r.min + r.extent - 1};
-      }
-      // A scatter has a value for each of its points.
-      for (size_t i = element.index; i < stage.values.size(); i += function.arrays.size() + 1) {
-        const Expr &value = stage.values[i];
-        Interval range = contains_op(value, Op::Undefined) ? Interval{} : analyzer_.bounds(clamp_loads(value), ranges);
-        all = all ? analyzer_.hull(*all, range) : range;
-      }
-    }
-    for (const ArrayRef &array : function.arrays) {
-      ranges_.erase(array->id);
-    }
-    return *all;
-  }
-
-  const Program &program_;
-  CallGraph graph_;
-  Analyzer analyzer_;
-  std::unordered_map<uint64_t, Interval> ranges_;
-};
 
 /// What a stage's predicate says, as sums that are at most 0.
 class Limits {
@@ -111,13 +49,14 @@ private:
   std::vector<Expr> sums_;
 };
 
-void bound_stage(const Function &function, Stage &stage, ValueRanges &ranges) {
+void bound_stage(const Function &function, Stage &stage, SafeIndices &indices) {
+  const ExprMap<Interval> everywhere = ranges_everywhere(function, stage);
   Limits limits(stage.predicate);
   auto bound_coordinates = [&](std::span<const Expr> coordinates, bool is_own, bool predicate_holds) {
     std::vector<Expr> bounded(coordinates.begin(), coordinates.end());
     for (size_t d = 0; d < bounded.size(); d++) {
       if (!is_own || bounded[d] != function.variables[d]) {
-        bounded[d] = ranges.clamp_loads(bounded[d]);
+        bounded[d] = indices.make_safe(bounded[d], everywhere);
         bounded[d] = predicate_holds ? limits.promise(bounded[d]) : bounded[d];
       }
     }
@@ -138,7 +77,7 @@ void bound_stage(const Function &function, Stage &stage, ValueRanges &ranges) {
   stage.predicate = bound_loads(stage.predicate, false);
   for (Specialization &specialization : stage.specializations) {
     if (!specialization.failure) {
-      bound_stage(function, specialization.stage, ranges);
+      bound_stage(function, specialization.stage, indices);
     }
   }
 }
@@ -146,11 +85,11 @@ void bound_stage(const Function &function, Stage &stage, ValueRanges &ranges) {
 } // namespace
 
 void bound_indices(Module &module) {
-  ValueRanges ranges(module.program);
+  SafeIndices indices(module.program);
   for (Function &function : module.program.functions) {
     if (!is_inlined(function)) {
       for (Stage &stage : function.stages) {
-        bound_stage(function, stage, ranges);
+        bound_stage(function, stage, indices);
       }
     }
   }

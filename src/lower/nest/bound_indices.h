@@ -1,5 +1,5 @@
-// Writes into each index what the algorithm tells about it, so that bounds inference need look nowhere else: the range
-// of the Funcs that it reads, and the limits that `where` sets. It runs once Funcs are inlined.
+// Writes into each index what the algorithm tells about it, so that bounds inference need look nowhere else: the clamps
+// of safe_indices.h, and the limits that `where` sets. It runs once Funcs are inlined.
 #pragma once
 
 #include "lower/module.h"

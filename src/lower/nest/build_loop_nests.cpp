@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/program/limits.h"
+#include "lower/host/check_coordinates.h"
 #include "lower/host/extern_stages.h"
 #include "lower/host/needed_stages.h"
 #include "lower/host/prefetches.h"
@@ -99,6 +100,9 @@ private:
     ask(finder);
     ScopeStack names;
     site.regions = finder.finish(names.scopes);
+    if (site.depth == 0) {
+      module_.coordinate_checks = check_coordinates(program_, site.regions, needs_, analyzer_);
+    }
 
     std::vector<std::pair<int, Storage>> outer_storage;
     std::vector<Allocate> allocates;
@@ -217,7 +221,7 @@ private:
         check_extern_level(program_, id.function, site);
         return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
       }
-      return produce(nest, block({site.depth == 0 ? nest.loops.check_extents() : Stmt(), build_loop(nest, 0, site)}));
+      return produce(nest, block({nest.loops.check_extents(site.depth == 0), build_loop(nest, 0, site)}));
     }
     const Specialization &special = stage.specializations[first_special];
     If branch{special.condition, {}};

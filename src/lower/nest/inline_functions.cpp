@@ -1,9 +1,12 @@
 #include "lower/nest/inline_functions.h"
 
+#include <algorithm>
+
+#include "arith/linear.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/program/limits.h"
-#include "lower/nest/call_graph.h"
+#include "lower/nest/safe_indices.h"
 #include "lower/size_budget.h"
 
 namespace sylvite::ir {
@@ -60,6 +63,15 @@ public:
   }
 
 private:
+  /// Simplifying would drop a clamp that only an overflow makes needed, so such a coordinate has only its sum gathered.
+  Expr normal_form(const Expr &coordinate) {
+    auto is_risky = [](const Expr &product) { return is_risky_product(product, [](const Expr &) { return true; }); };
+    if (!coordinate->reads_memory && std::ranges::none_of(find_all(coordinate, Op::Mul), is_risky)) {
+      return analyzer_.simplify(coordinate);
+    }
+    return linear_form(coordinate).to_expr();
+  }
+
   Expr expand_load(const Expr &load) {
     Element element = graph_.element_of(load);
     if (element.function < 0 || !is_inlined(program_.functions[element.function])) {
@@ -69,7 +81,7 @@ private:
     std::vector<Expr> point;
     ExprMap<Expr> values;
     for (size_t d = 0; d < function.variables.size(); d++) {
-      point.push_back(analyzer_.simplify(load[d]));
+      point.push_back(normal_form(load[d]));
       values.emplace(function.variables[d], point.back());
     }
     Expr key = with_indices(load, std::move(point));

@@ -113,8 +113,9 @@ void check_host_directives(const Function &function, const std::string &name, co
   if (placement == Placement::Host) {
     return;
   }
-  if (function.schedule.is_host_copy) {
-    user_error(name, " has copy_to_host, but it is computed in a GPU kernel. Compute it outside any gpu_block loop.");
+  if (function.schedule.is_host_copy || stage.schedule.stays_on_host) {
+    user_error(name, " has ", function.schedule.is_host_copy ? "copy_to_host" : "host()",
+               ", but it is computed in a GPU kernel. Compute it outside any gpu_block loop.");
   }
   if (!stage.schedule.prefetches.empty()) {
     user_error(name, " has a prefetch in a GPU kernel, which is unsupported. Stage the data in GPUSharedAsync memory ",

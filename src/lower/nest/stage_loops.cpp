@@ -132,11 +132,14 @@ void StageLoops::limit_extents() {
                  INT32_MAX, " in a loop with its last tile. Use smaller factors, or fuse fewer loops.");
     }
     extents_fit_ = extents_fit_ && fits;
+    return fits;
   };
   for (size_t i = steps_.size(); i-- > 0;) {
     const Step &step = steps_[i];
     if (step.kind == Split::Kind::Fuse) {
-      require_fit(step.whole, extent_of(step.inner) * extent_of(step.outer));
+      const Expr fits = require_fit(step.whole, extent_of(step.inner) * extent_of(step.outer));
+      const std::optional<int64_t> most = analyzer_.range(pieces_[step.whole].extent).max;
+      fused_extents_fit_ = fused_extents_fit_ && (most && *most <= limits::tile_points ? boolean(true) : fits);
     } else if (step.kind == Split::Kind::Rename) {
       excess[step.whole] = excess[step.outer];
     } else {
@@ -151,11 +154,12 @@ void StageLoops::limit_extents() {
   }
 }
 
-Stmt StageLoops::check_extents() const {
-  if (is_true(extents_fit_)) {
+Stmt StageLoops::check_extents(bool is_root) const {
+  const Expr &fits = is_root ? extents_fit_ : fused_extents_fit_;
+  if (is_true(fits)) {
     return {};
   }
-  return Assert{extents_fit_,
+  return Assert{fits,
                 sylvite_error_code_buffer_extents_too_large,
                 {string_constant(concat("A split or fused loop of ", stage_name(function_, stage_index_),
                                         " would count past ", INT32_MAX, "."))}};

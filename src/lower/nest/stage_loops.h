@@ -38,8 +38,9 @@ public:
   /// A point is computed only if all of these hold.
   const std::vector<Expr> &guards() const { return guards_; }
 
-  /// Fails the call if a split or fused loop would count past an int32. Undefined if none can.
-  Stmt check_extents() const;
+  /// Fails the call if a split or fused loop would count past an int32. Undefined if none can. Inside another stage's
+  /// loops it checks only fused loops, since a split one would need a region that check_coordinates nearly refuses.
+  Stmt check_extents(bool is_root) const;
 
   /// Where the loop at `position` starts, if it runs over one of the stage's variables whole; else undefined.
   Expr first_coordinate(size_t position) const;
@@ -96,7 +97,7 @@ private:
   std::vector<ScheduledLoop> loops_;
   ExprMap<Expr> values_;
   std::vector<Expr> guards_;
-  Expr has_points_ = boolean(true), extents_fit_ = boolean(true);
+  Expr has_points_ = boolean(true), extents_fit_ = boolean(true), fused_extents_fit_ = boolean(true);
 };
 
 } // namespace sylvite::ir

@@ -22,7 +22,21 @@ bool is_zero(const Expr &e) {
 Expr read_only_within(const Expr &read, const Function &function, const Stage &stage, const Box &needed,
                       const ExprMap<Expr> &values, Analyzer &analyzer) {
   Expr predicate = predicate_of(read);
-  ExprMap<Expr> promised;
+  ExprMap<Expr> promised, guarded_variables;
+  auto require = [&](const Expr &condition, const Expr &variable) {
+    predicate = predicate && likely(condition);
+    guarded_variables.emplace(likely(condition), variable);
+  };
+  // A read inside an index needs only the guards of its own coordinates, so that a row's index stays one value.
+  auto with_own_guards = [&](const Expr &inner) {
+    Expr own = boolean(true);
+    for (const Expr &guard : conjuncts(predicate_of(inner))) {
+      const auto variable = guarded_variables.find(guard);
+      auto uses_it = [&](const Expr &index) { return uses_variable(index, variable->second); };
+      own = variable == guarded_variables.end() || std::ranges::any_of(indices_of(inner), uses_it) ? own && guard : own;
+    }
+    return load(inner.array(), {indices_of(inner).begin(), indices_of(inner).end()}, own);
+  };
   for (size_t d = 0; d < needed.size(); d++) {
     const Expr &variable = function.variables[d];
     if (stage.args[d] != variable) {
@@ -31,18 +45,18 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
     Expr value = plain(values.at(variable));
     Expr inside = variable;
     if (!analyzer.can_prove(needed[d].min <= value)) {
-      predicate = predicate && likely(needed[d].min <= value);
+      require(needed[d].min <= value, variable);
       inside = make_node(Op::PromiseAtLeast, Int(32), {inside, needed[d].min});
     }
     if (!analyzer.can_prove(value <= needed[d].max)) {
-      predicate = predicate && likely(value <= needed[d].max);
+      require(value <= needed[d].max, variable);
       inside = make_node(Op::PromiseAtMost, Int(32), {inside, needed[d].max});
     }
     promised.emplace(variable, inside);
   }
   std::vector<Expr> indices;
   for (const Expr &index : indices_of(read)) {
-    indices.push_back(substitute(index, promised));
+    indices.push_back(substitute(rewrite(index, Op::Load, with_own_guards), promised));
   }
   return load(read.array(), std::move(indices), predicate);
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 
+#include "arith/widen.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "sylvite/runtime/abi.h"
@@ -11,21 +12,6 @@
 namespace sylvite::ir {
 
 namespace {
-
-/// An int32 value computed in int64 all the way down, so that a product of extents cannot wrap, and neighbouring
-/// indices still differ by a constant.
-Expr widened(const Expr &e, ExprMap<Expr> &done) {
-  if (e.type().bits() == 64) {
-    return e;
-  }
-  if (auto known = done.find(e); known != done.end()) {
-    return known->second;
-  }
-  bool distributes = e.op() >= Op::Add && e.op() <= Op::Max && e.type() == Int(32);
-  Expr result =
-      distributes ? binary(e.op(), widened(e[0], done), widened(e[1], done)) : cast(Int(64, e.type().lanes()), e);
-  return done[e] = result;
-}
 
 class Flattener {
 public:
@@ -92,13 +78,14 @@ private:
     Expr limit = float_constant(Float(64), large_ ? 0x1p56 : std::numeric_limits<int32_t>::max());
     std::vector<Expr> message{string_constant(concat("The storage for ", allocate.array->name, " is too large: "))};
     for (const Layout::Dimension &dimension : allocate.layout.dimensions) {
-      Expr extent = cast(Float(64), dimension.extent);
+      Expr extent = cast(Float(64), widened_(dimension.extent));
       dense = dense * extent;
-      fits = fits && extent * cast(Float(64), widened(dimension.stride, widened_)) <= limit;
+      fits = fits && extent * cast(Float(64), widened_(dimension.stride)) <= limit;
       if (message.size() > 1) {
         message.push_back(string_constant(" x "));
       }
-      message.push_back(dimension.extent);
+      fits = fits && extent <= float_constant(Float(64), INT32_MAX);
+      message.push_back(widened_(dimension.extent));
     }
     fits = analyzer_.simplify(fits && dense <= limit);
     message.push_back(string_constant(
@@ -129,7 +116,7 @@ private:
                 std::max(alignment_of(index, found->second, array->type.bytes()), static_cast<int>(access->payload)));
   }
 
-  Expr as_index(const Expr &e) { return large_ ? widened(e, widened_) : cast(Int(32, e.type().lanes()), e); }
+  Expr as_index(const Expr &e) { return large_ ? widened_(e) : cast(Int(32, e.type().lanes()), e); }
 
   /// The one place that knows where an element lies. The result is scalar if all lanes agree, and a Ramp if they are
   /// evenly spaced.
@@ -179,7 +166,8 @@ private:
   bool in_kernel_ = false;
   Analyzer analyzer_;
   std::unordered_map<uint64_t, Layout> layouts_;
-  ExprMap<Expr> done_, widened_;
+  ExprMap<Expr> done_;
+  Widener widened_;
 };
 
 } // namespace

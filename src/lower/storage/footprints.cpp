@@ -60,6 +60,9 @@ public:
         arguments_.insert({dimension.min, dimension.extent, dimension.stride});
       }
       open_[buffer.array->id].is_argument = true;
+      for (size_t d = 0; d < buffer.passed.size() && buffer.array->role == Array::Role::Output; d++) {
+        output_extents_.insert(buffer.passed[d].extent);
+      }
     }
     walk(module.body);
     for (const BufferArgument &buffer : module.program.buffers) {
@@ -102,6 +105,7 @@ private:
     const auto *produce = s.as<Produce>();
     bool binds = loop != nullptr || s.kind() == StmtKind::Let;
     int is_block_loop = loop != nullptr && loop->kind == LoopKind::GPUBlock ? 1 : 0;
+    const Expr outer_condition = std::exchange(condition_, loop != nullptr ? with_iterations(*loop) : condition_);
     Analyzer::Scope known = analyzer_.enter(s);
     const std::string *outer_stage = std::exchange(stage_, produce != nullptr ? &produce->name : stage_);
     if (binds) {
@@ -114,6 +118,15 @@ private:
       enclosing_.pop_back();
     }
     stage_ = outer_stage;
+    condition_ = outer_condition;
+  }
+
+  /// The condition for the body of a loop. An empty reduction needs no input, though its coordinates have bounds.
+  Expr with_iterations(const For &loop) {
+    if (!depends_only_on_arguments(loop.extent) || uses_any(loop.extent, output_extents_)) {
+      return condition_;
+    }
+    return condition_ && analyzer_.simplify(loop.extent > 0);
   }
 
   /// A persistent block's turns end with its own last tile. Intervals cannot follow that through the division, so every
@@ -220,7 +233,7 @@ private:
   }
 
   Analyzer analyzer_, without_loops_;
-  ExprSet arguments_;
+  ExprSet arguments_, output_extents_;
   std::unordered_map<uint64_t, Open> open_;
   std::vector<Stmt> enclosing_;
   Expr condition_ = boolean(true);

@@ -24,6 +24,9 @@ namespace {
 constexpr int64_t largest_stack_bytes = 16 * 1024;
 /// Up to this size, storage in a kernel takes its constant upper bound, which gives constant strides.
 constexpr int64_t largest_rounded_shared_bytes = 32 * 1024;
+/// The driver reserves a thread's local memory for every thread that the GPU can hold, which is 270 MB for each KB on
+/// an H100. Funcs that may fit in registers always go there, and a kernel's larger ones share a budget.
+constexpr int64_t largest_register_bytes = 1024, local_bytes_budget = 4 * 1024;
 /// The widest access of a GPU thread.
 constexpr int copy_bytes = 16;
 constexpr int tma_alignment = 128;
@@ -117,6 +120,7 @@ private:
     std::optional<size_t> outer_kernel_depth = kernel_depth_;
     if (loop != nullptr && loop->kind == LoopKind::GPUBlock && !kernel_depth_) {
       kernel_depth_ = enclosing_.size();
+      local_bytes_ = 0;
     }
     if (binds) {
       enclosing_.push_back(s);
@@ -241,8 +245,8 @@ private:
   }
 
   /// `bytes` is a constant upper bound on the size, or negative.
-  static MemoryType choose_memory(const Function &function, const Footprint &footprint, const Position &position,
-                                  double bytes) {
+  MemoryType choose_memory(const Function &function, const Footprint &footprint, const Position &position,
+                           double bytes) {
     MemoryType asked = function.schedule.memory;
     auto refuse = [&](const auto &...why) { user_error(function.name, " is stored in ", asked, ", but ", why...); };
     if (asked > MemoryType::Constant) {
@@ -279,8 +283,14 @@ private:
       // A thread's stack is as private as its registers, so the same ownership rule must hold.
       return asked == MemoryType::Auto ? MemoryType::GPUShared : is_local ? MemoryType::Register : asked;
     }
-    bool is_small = bytes >= 0 && bytes <= 4 * largest_stack_bytes;
-    return asked != MemoryType::Auto ? asked : is_small ? MemoryType::Stack : MemoryType::Global;
+    if (asked != MemoryType::Auto) {
+      return asked;
+    }
+    if (bytes < 0 || (bytes > largest_register_bytes && local_bytes_ + bytes > local_bytes_budget)) {
+      return MemoryType::Global;
+    }
+    local_bytes_ += bytes > largest_register_bytes ? bytes : 0;
+    return MemoryType::Stack;
   }
 
   Layout lay_out(const Function &function, const Array &array, const std::vector<Expr> &extents) {
@@ -311,6 +321,8 @@ private:
   std::vector<Stmt> enclosing_;
   std::optional<size_t> kernel_depth_;
   ExprMap<Expr> rewritten_;
+  /// What the current kernel has spent of its budget.
+  double local_bytes_ = 0;
   bool uses_tma_ = false;
 };
 

@@ -1,8 +1,10 @@
-// Floating-point arithmetic. Approximate instructions give the correctly rounded result, within their stated range.
+// Floating-point arithmetic. Approximate instructions err about as much as the PTX manual allows, so that a
+// program that counts on their last bits fails here as it may on a GPU.
 #include "sim/ops/float_operands.h"
 #include "sim/ops/lanewise.h"
 
 #include <cfenv>
+#include <cfloat>
 
 namespace sylvite::sim {
 
@@ -99,37 +101,59 @@ Handler exact(Decoder &decoder, std::string_view types, int source_count, Operat
 using Function = double (*)(double, double);
 
 struct Approximation {
-  std::string_view opcode, types;
+  std::string_view opcode, form, types;
   Function function;
+  /// The greatest relative error of a float32 result before it is rounded.
+  double error;
 };
 
 constexpr Approximation approximations[] = {
-    {"rcp", "f32 f64", [](double a, double) { return 1 / a; }},
-    {"sqrt", "f32", [](double a, double) { return std::sqrt(a); }},
-    {"rsqrt", "f32 f64", [](double a, double) { return 1 / std::sqrt(a); }},
-    {"sin", "f32", [](double a, double) { return std::sin(a); }},
-    {"cos", "f32", [](double a, double) { return std::cos(a); }},
-    {"lg2", "f32", [](double a, double) { return std::log2(a); }},
-    {"ex2", "f32 f16 f16x2 bf16 bf16x2", [](double a, double) { return std::exp2(a); }},
-    {"tanh", "f32 f16 f16x2 bf16 bf16x2", [](double a, double) { return std::tanh(a); }},
+    {"rcp", "approx", "f32 f64", [](double a, double) { return 1 / a; }, 0x1p-25},
+    {"sqrt", "approx", "f32", [](double a, double) { return std::sqrt(a); }, 0x1p-24},
+    {"rsqrt", "approx", "f32 f64", [](double a, double) { return 1 / std::sqrt(a); }, 0x1p-24},
+    {"sin", "approx", "f32", [](double a, double) { return std::sin(a); }, 0x1p-21},
+    {"cos", "approx", "f32", [](double a, double) { return std::cos(a); }, 0x1p-21},
+    {"lg2", "approx", "f32", [](double a, double) { return std::log2(a); }, 0x1p-23},
+    {"ex2", "approx", "f32 f16 f16x2 bf16 bf16x2", [](double a, double) { return std::exp2(a); }, 0x1.8p-24},
+    {"tanh", "approx", "f32 f16 f16x2 bf16 bf16x2", [](double a, double) { return std::tanh(a); }, 0x1p-12},
     // It multiplies by a reciprocal, which is zero for a huge divisor.
-    {"div", "f32", [](double a, double b) { return std::abs(b) > 0x1p126 ? a * std::copysign(0.0, b) : a / b; }},
+    {"div", "approx", "f32",
+     [](double a, double b) { return std::abs(b) > 0x1p126 ? a * std::copysign(0.0, b) : a / b; }, 0x1.8p-24},
+    {"div", "full", "f32", [](double a, double b) { return a / b; }, 0x1.8p-24},
 };
+
+/// The same operands always give the same error. As on the hardware there is none at a power of two, and no result
+/// crosses one, so a sine stays within 1.
+double with_error(const Approximation &approximation, double a, double b) {
+  const double exact = approximation.function(a, b);
+  const bool divides = approximation.opcode == "div";
+  int exponent = 0;
+  if (!std::isnormal(exact) || std::abs(std::frexp(divides ? b : exact, &exponent)) == 0.5) {
+    return exact;
+  }
+  constexpr uint64_t odd_mixer = 0x9e3779b97f4a7c15;
+  const auto noise = static_cast<int64_t>(((bits_of(a) >> 29) * odd_mixer + (bits_of(b) >> 29)) * odd_mixer);
+  const double result = exact * (1 + approximation.error * std::ldexp(static_cast<double>(noise), -63));
+  const bool overflows = std::abs(result) > FLT_MAX;
+  return overflows || (!divides && std::ilogb(result) != std::ilogb(exact)) ? exact : result;
+}
 
 Handler decode_approximation(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   for (const Approximation &approximation : approximations) {
-    if (decoder.opcode != approximation.opcode) {
+    if (decoder.opcode != approximation.opcode || (decoder.has("full") && approximation.form != "full")) {
       continue;
     }
-    decoder.require("approx");
+    decoder.require(approximation.form);
     instruction.variant = &approximation - approximations;
     const Type type = read_operands(decoder, approximation.types, decoder.opcode == "div" ? 2 : 1);
     instruction.set_if(type == f64 && instruction.has(FlushDenormals), HighWordOnly);
     return lanewise([](const Instruction &i, Value a, Value b) {
       const Value kept = i.has(HighWordOnly) ? ~Value{0} << 32 : ~Value{0};
-      const Function function = approximations[i.variant].function;
-      return kept & for_each_element(i, a & kept, b, 0, [&](double x, double y, double) { return function(x, y); });
+      const Approximation &row = approximations[i.variant];
+      return kept & for_each_element(i, a & kept, b, 0, [&](double x, double y, double) {
+               return i.type == f32 ? with_error(row, x, y) : row.function(x, y);
+             });
     });
   }
   return nullptr;
@@ -180,8 +204,7 @@ Handler decode_float_arithmetic(Decoder &decoder) {
   if (opcode == "mul") {
     return exact(decoder, all_floats, 2, [](auto a, auto b, auto) { return a * b; });
   }
-  if (opcode == "div" && !decoder.has("approx")) {
-    decoder.take("full");
+  if (opcode == "div" && !decoder.has("approx") && !decoder.has("full")) {
     return exact(decoder, "f32 f64", 2, [](auto a, auto b, auto) { return a / b; });
   }
   if (opcode == "rcp" && !decoder.has("approx")) {

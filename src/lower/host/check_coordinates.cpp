@@ -1,0 +1,162 @@
+#include "lower/host/check_coordinates.h"
+
+#include <ranges>
+
+#include "arith/data.h"
+#include "arith/linear.h"
+#include "arith/widen.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/host/needed_stages.h"
+#include "sylvite/runtime/abi.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// A sum inside a min, a comparison or a division trades terms with the other side, and needs room for them.
+constexpr int64_t room_for_regrouping = int64_t{1} << 27;
+
+/// Where a value stands in a coordinate.
+enum class Role : uint8_t { Whole, Operand, Intermediate };
+
+class CoordinateChecker {
+public:
+  CoordinateChecker(const Regions &regions, Analyzer &analyzer)
+      : analyzer_(analyzer), named_(regions.lets.begin(), regions.lets.end()) {}
+
+  Stmt check(const Function &function, const std::vector<Box> &boxes) {
+    for (int index = static_cast<int>(boxes.size()) - 1; index >= 0; index--) {
+      const std::string name = stage_name(function, index);
+      for (const Interval &range : boxes[index]) {
+        note_limit(substitute(analyzer_.simplify(range.max - range.min + 1), named_), true);
+      }
+      flush(
+          concat("The region of ", name, " that this call needs has more than ", INT32_MAX, " points in a dimension."));
+      if (!function.is_extern) {
+        check_stage(name, function.stages[index], stage_ranges(function, function.stages[index], boxes[index]));
+      }
+    }
+    return block(std::exchange(checks_, {}));
+  }
+
+private:
+  void check_stage(const std::string &name, const Stage &stage, const ExprMap<Interval> &ranges) {
+    const std::string overflows = concat("With these arguments a coordinate in ", name, " overflows an int32.");
+    done_ = {};
+    for (const ReductionVariable &r : stage.reduction) {
+      note_arithmetic(r.min + r.extent, {});
+      note_arithmetic(r.extent, {});
+    }
+    flush(overflows);
+    std::vector<Stmt> before = std::exchange(checks_, {});
+    std::ranges::for_each(stage.args, [&](const Expr &coordinate) { note_arithmetic(coordinate, ranges); });
+    for_each_definition_expr(stage, [&](const Expr &e) {
+      for (const Expr &read : find_all(e, Op::Load)) {
+        std::ranges::for_each(indices_of(read), [&](const Expr &index) { note_arithmetic(index, ranges); });
+      }
+    });
+    flush(overflows);
+    before.push_back(guarded(analyzer_.simplify(has_iterations(stage)), block(std::move(checks_))));
+    checks_ = std::move(before);
+  }
+
+  /// Whether an operand may overflow on the way to a result that is checked, or that is marked as wrapping.
+  static bool is_intermediate(const Expr &e, const Expr &operand) {
+    if (is_data(operand)) {
+      return ignores_wrapping(e) || is_wrap_mark(e);
+    }
+    auto is_sum = [](const Expr &node) { return node.op() == Op::Add || node.op() == Op::Sub; };
+    return !is_data(e) && is_sum(e) && is_sum(operand);
+  }
+
+  void note_arithmetic(const Expr &e, const ExprMap<Interval> &ranges, Role role = Role::Whole) {
+    if (e->operands.empty() || e.op() == Op::Load || !done_[static_cast<size_t>(role)].insert(e).second) {
+      return;
+    }
+    for (const Expr &operand : e->operands) {
+      const Role inner = ignores_wrapping(e) && role == Role::Whole ? Role::Whole : Role::Operand;
+      note_arithmetic(operand, ranges, is_intermediate(e, operand) ? Role::Intermediate : inner);
+    }
+    if (e.op() == Op::Cast && e->payload != 0) {
+      checks_.emplace_back(
+          Assert{equal(cast(e[0].type(), e), e[0]) && (!e[0].type().is_uint() ? boolean(true) : e >= 0),
+                 sylvite_error_code_constraint_violated,
+                 {string_constant(concat("The bound ", e[0], " is ")), e[0],
+                  string_constant(", which an int32 cannot hold.")}});
+    }
+    if (role != Role::Intermediate && can_overflow(e) && e.type() == Int(32)) {
+      if (const Interval ends = analyzer_.bounds(e, ranges); ends.is_bounded()) {
+        const int64_t room = role == Role::Operand ? room_for_regrouping : 0;
+        note_limit(ends.min, false, -room);
+        note_limit(ends.max, true, room);
+      }
+    }
+  }
+
+  /// Of the ends that differ by a constant, as a stencil's do, only the furthest is kept.
+  void note_limit(const Expr &end, bool is_upper, int64_t room = 0) {
+    Linear form = linear_form(end);
+    const int64_t offset = std::exchange(form.constant, 0) + room;
+    const Expr base = form.to_expr();
+    const bool is_harmless =
+        base.op() == Op::Constant || (base.op() == Op::Variable && (is_upper ? offset <= 0 : offset >= 0));
+    if (is_harmless) {
+      return;
+    }
+    auto found = std::ranges::find_if(
+        limits_, [&](const Limit &limit) { return limit.base == base && limit.is_upper == is_upper; });
+    if (found == limits_.end()) {
+      limits_.push_back({base, offset, is_upper});
+    } else {
+      found->offset = is_upper ? std::max(found->offset, offset) : std::min(found->offset, offset);
+    }
+  }
+
+  void flush(const std::string &message) {
+    Expr all = boolean(true);
+    for (const auto &[base, offset, is_upper] : std::exchange(limits_, {})) {
+      const Expr limit = constant(Int(64), (is_upper ? INT32_MAX : INT32_MIN) - offset);
+      const ConstantRange known = analyzer_.range(base);
+      if (is_upper ? known.max.value_or(INT64_MAX) > *as_int(limit) : known.min.value_or(INT64_MIN) < *as_int(limit)) {
+        all = all && (is_upper ? widened_(base) <= limit : widened_(base) >= limit);
+      }
+    }
+    if (!is_true(all)) {
+      checks_.emplace_back(Assert{all, sylvite_error_code_access_out_of_bounds, {string_constant(message)}});
+    }
+  }
+
+  struct Limit {
+    Expr base;
+    int64_t offset;
+    bool is_upper;
+  };
+
+  Analyzer &analyzer_;
+  ExprMap<Expr> named_;
+  Widener widened_;
+  /// The values of this stage that have been noted, by Role.
+  std::array<ExprSet, 3> done_;
+  std::vector<Limit> limits_;
+  std::vector<Stmt> checks_;
+};
+
+} // namespace
+
+Stmt check_coordinates(const Program &program, const Regions &regions, const std::vector<Expr> &needs,
+                       Analyzer &analyzer) {
+  CoordinateChecker checker(regions, analyzer);
+  std::vector<Stmt> checks;
+  // Consumers first: a producer's region is computed from their coordinates, and means nothing if those overflowed.
+  for (const auto &[index, boxes] : std::views::reverse(regions.stages)) {
+    checks.push_back(guarded(needs[index], checker.check(program.functions[index], boxes)));
+  }
+  Stmt all = block(std::move(checks));
+  for (size_t i = regions.lets.size(); i-- > 0 && all.defined();) {
+    all = Let{regions.lets[i].first, regions.lets[i].second, all};
+  }
+  return all;
+}
+
+} // namespace sylvite::ir
