@@ -1,6 +1,9 @@
 #include "schedules/built_pipeline.h"
 
 #include <numeric>
+#include <set>
+
+#include "schedules/extern_stage.h"
 
 namespace sylvite::fuzz {
 
@@ -37,10 +40,22 @@ const std::map<std::string, Builder> builders = {
     {"saturating_add", {2, [](Exprs e) { return saturating_add(e[0], e[1]); }}},
     {"saturating_sub", {2, [](Exprs e) { return saturating_sub(e[0], e[1]); }}},
     {"halving_add", {2, [](Exprs e) { return halving_add(e[0], e[1]); }}},
+    {"sqrt", {1, [](Exprs e) { return sqrt(e[0]); }}},
+    {"abs", {1, [](Exprs e) { return abs(e[0]); }}},
+    {"floor", {1, [](Exprs e) { return floor(e[0]); }}},
+    {"ceil", {1, [](Exprs e) { return ceil(e[0]); }}},
+    {"trunc", {1, [](Exprs e) { return trunc(e[0]); }}},
+    {"round", {1, [](Exprs e) { return round(e[0]); }}},
+    {"hypot", {2, [](Exprs e) { return hypot(e[0], e[1]); }}},
     {"select", {3, [](Exprs e) { return select(e[0], e[1], e[2]); }}},
     {"clamp", {3, [](Exprs e) { return clamp(e[0], e[1], e[2]); }}},
     {"likely", {1, [](Exprs e) { return likely(e[0]); }}},
     {"gpu_sm_count", {0, [](Exprs) { return gpu_sm_count(); }}}};
+
+bool is_inline_reduction(const Term &term) {
+  static const std::set<std::string> names = {"sum", "minimum", "maximum", "argmin", "argmax"};
+  return term.kind == Term::Kind::Call && names.contains(term.name);
+}
 
 Box box_of(const Term &term, size_t first) {
   Box box;
@@ -67,7 +82,7 @@ BuiltPipeline::BuiltPipeline(const Script &script) {
     if (statement.is_assignment() && statement[0].kind == Term::Kind::Call) {
       const Term &left = statement[0], &right = statement[1];
       const Func &func = funcs.try_emplace(left.name, left.name).first->second;
-      func(exprs_of(left.parts)) = Tuple(exprs_of(right.is_call("tuple") ? right.parts : std::vector{right}));
+      func(exprs_of(left.parts)) = tuple_of(right);
     } else if (statement.is_assignment()) {
       declare(statement[0].name, statement[1]);
     } else if (statement.kind == Term::Kind::Call) {
@@ -107,7 +122,7 @@ void BuiltPipeline::declare(const std::string &name, const Term &value) {
       input.image = ImageParam(sylvite_type(input.type), dimensions, name);
     }
   } else {
-    funcs.emplace(name, extended(value));
+    funcs.emplace(name, value.is_call("extern") ? extern_stage(name, value) : extended(value));
   }
 }
 
@@ -122,6 +137,8 @@ void BuiltPipeline::configure(const Term &setting) {
     calls.push_back(box_of(setting, 0));
   } else if (setting.is_call("layout")) {
     lay_out(setting);
+  } else if (setting.is_call("in_place")) {
+    in_place_input = look_up(inputs, setting[0].name).compiled_in ? "" : setting[0].name;
   } else if (setting.is_call("slack")) {
     look_up(inputs, setting[0].name).slack = std::max(setting[1].as_number(), 0);
   } else if (setting.is_call("place")) {
@@ -136,7 +153,7 @@ void BuiltPipeline::configure(const Term &setting) {
         return last_first;
       };
     }
-  } else {
+  } else if (!setting.is_call("data")) {
     throw Invalid(concat("Unknown statement ", setting));
   }
 }
@@ -177,16 +194,49 @@ Func BuiltPipeline::extended(const Term &term) {
     bounds = bounds.empty() ? BoundaryConditions::detail::bounds_of(buffer) : bounds;
   }
   using namespace BoundaryConditions;
-  return is_constant                    ? constant_exterior(source, cast(source.type(), term[1].as_number()), bounds)
+  return is_constant                    ? constant_exterior(source, Expr(term[1].as_number()), bounds)
          : term.is_call("repeat_edge")  ? repeat_edge(source, bounds)
          : term.is_call("repeat_image") ? repeat_image(source, bounds)
          : term.is_call("mirror_image") ? mirror_image(source, bounds)
                                         : mirror_interior(source, bounds);
 }
 
+Func BuiltPipeline::extern_stage(const std::string &name, const Term &term) {
+  Func stage(name);
+  auto define = [&](const auto &source) {
+    stage.define_extern(mirror_stage_name, {source, term[1].as_number()}, source.type(), source.dimensions());
+  };
+  if (auto input = inputs.find(term[0].name); input != inputs.end() && !input->second.compiled_in) {
+    define(input->second.image);
+  } else {
+    define(look_up(funcs, term[0].name));
+  }
+  return stage;
+}
+
+Tuple BuiltPipeline::tuple_of(const Term &term) {
+  return is_inline_reduction(term) ? inline_reduction(term)
+                                   : Tuple(exprs_of(term.is_call("tuple") ? term.parts : std::vector{term}));
+}
+
+/// A third argument names its Func, for the schedule.
+Tuple BuiltPipeline::inline_reduction(const Term &term) {
+  const RDom &domain = look_up(domains_, term[0].name);
+  const Expr value = expr_of(term[1]);
+  const Func func =
+      term.parts.size() > 2 ? funcs.try_emplace(term[2].name, term[2].name).first->second : Func(term.name);
+  return term.name == "argmin"    ? argmin(domain, value, func)
+         : term.name == "argmax"  ? argmax(domain, value, func)
+         : term.name == "minimum" ? Tuple(minimum(domain, value, func))
+         : term.name == "maximum" ? Tuple(maximum(domain, value, func))
+                                  : Tuple(sum(domain, value, func));
+}
+
 Func BuiltPipeline::derived(const Term &term) {
   if (term.name == "rfactor") {
-    return stage_of(term[0]).rfactor(loop_of(term[0], term[1]).rvar, Var(term[2].name));
+    // A script's x, y and z stand for a Func's dimensions in order, whose own Vars may be any of the three.
+    const std::string &var = term[2].name;
+    return stage_of(term[0]).rfactor(loop_of(term[0], term[1]).rvar, Var(var.size() == 1 ? "kept_" + var : var));
   }
   const Func &consumer = look_up(funcs, term[1].name);
   if (inputs.contains(term[0].name)) {
@@ -218,17 +268,27 @@ Expr BuiltPipeline::expr_of(const Term &term) {
   if (term.kind == Term::Kind::Number) {
     return term.number;
   }
+  if (term.kind == Term::Kind::Real) {
+    return term.as_real();
+  }
   if (term.kind == Term::Kind::Name) {
     return parameters.contains(name) ? Expr(parameters.at(name))
            : rvars_.contains(name)   ? Expr(rvars_[name])
                                      : Expr(Var(name));
   }
   if (term.kind == Term::Kind::Element) {
-    return look_up(funcs, term[0].name)(exprs_of(term[0].parts))[term.number];
+    return is_inline_reduction(term[0]) ? inline_reduction(term[0])[term.number]
+                                        : Expr(look_up(funcs, term[0].name)(exprs_of(term[0].parts))[term.number]);
   }
-  if (name == "sum" || name == "maximum") {
-    const RDom &domain = look_up(domains_, term[0].name);
-    return name == "sum" ? sum(domain, expr_of(term[1])) : maximum(domain, expr_of(term[1]));
+  if (is_inline_reduction(term)) {
+    return inline_reduction(term)[0];
+  }
+  if (name == "undef") {
+    return undef(sylvite_type(type_named(term[0].name)));
+  }
+  if (name == "extent") {
+    const BuiltInput &input = look_up(inputs, term[0].name);
+    return input.compiled_in ? Expr(input.bounds[0].extent) : input.image.dim(0).extent();
   }
   std::vector<Expr> operands = exprs_of(term.parts);
   if (TypeRef type = type_named(name)) {

@@ -37,12 +37,17 @@ public:
   std::vector<std::string> outputs;
   /// The region of the outputs in each call.
   std::vector<Box> calls;
+  /// The input that each call also passes as the output, if any.
+  std::string in_place_input;
 
 private:
   void declare(const std::string &name, const Term &value);
   void configure(const Term &setting);
   void lay_out(const Term &statement);
   Func extended(const Term &term);
+  Func extern_stage(const std::string &name, const Term &term);
+  Tuple tuple_of(const Term &term);
+  Tuple inline_reduction(const Term &term);
   Func derived(const Term &term);
   Region region_of(const Term &term, size_t first);
   std::vector<Expr> exprs_of(const std::vector<Term> &terms);
@@ -61,16 +66,6 @@ private:
   std::map<std::string, RVar> rvars_;
   std::map<std::string, Arrangement> arrangements_;
 };
-
-/// The enumerator that is this far down the list of names.
-template <class Enum>
-Enum enumerator(const Term &term, const std::vector<std::string> &names) {
-  auto found = std::ranges::find(names, term.name);
-  if (found == names.end()) {
-    throw Invalid(concat(term, " is not one of ", join(names)));
-  }
-  return static_cast<Enum>(found - names.begin());
-}
 
 MemoryType memory_type_of(const Term &term);
 

@@ -50,6 +50,8 @@ struct DraftStage {
   /// Whether it stores at its Vars in every dimension.
   bool stores_at_vars = true;
   bool has_inline_reduction = false;
+  /// Whether its RDom was drawn to be empty often.
+  bool may_be_empty = false;
 };
 
 struct DraftFunc {
@@ -58,16 +60,31 @@ struct DraftFunc {
   int dimensions = 0;
   /// None for an input.
   std::vector<DraftStage> stages = {};
-  /// Of each element's absolute value.
-  std::vector<int64_t> magnitudes = {};
   bool is_output = false;
-  /// A plain copy of an input, perhaps padded with zeros.
+  /// A plain copy of an input, perhaps padded with zeros or gathered through a table.
   bool is_copy = false;
   /// For an input that has fixed bounds: those.
   Box bounds = {};
   bool is_compiled_in = false;
+  bool is_extern = false;
 
   bool is_input() const { return stages.empty(); }
+};
+
+/// What an algorithm dwells on. Each is drawn for a whole script, since its faults need several choices to meet.
+struct Themes {
+  bool fractions = false;
+  /// NaNs and infinities among the fractions.
+  bool special_floats = false;
+  bool float_coordinates = false;
+  bool overflow = false;
+  /// A Param, p1, so large that an index with it may overflow.
+  bool huge_param = false;
+  bool gathers = false;
+  bool empty_extents = false;
+  bool in_place = false;
+  bool undef = false;
+  bool extern_stages = false;
 };
 
 class Draft {
@@ -97,6 +114,7 @@ public:
   std::string script;
   /// Producers first.
   std::vector<DraftFunc> funcs;
+  Themes themes;
   bool uses_gpu = false;
   /// Most scripts are small. They find most faults, and LLVM takes a fraction of the time over them.
   bool is_large = false;

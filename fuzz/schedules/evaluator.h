@@ -2,6 +2,7 @@
 // bounds, and ignores the schedule.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "schedules/script.h"
@@ -9,7 +10,7 @@
 
 namespace sylvite::fuzz {
 
-/// Throws Invalid at an overflow of int32 or int64, at a float that is not exact, or at a read outside a fixed input.
+/// Throws Invalid at a malformed script, and at a read outside a fixed input.
 class Evaluator {
 public:
   /// With the inputs of the call numbered `call`.
@@ -17,6 +18,8 @@ public:
   ~Evaluator();
 
   Value value(const std::string &func, int element, const Point &point);
+  /// What an input, or an output that `undef` may leave as it is, holds before the call.
+  std::function<Number(const Point &)> initial_contents(const std::string &buffer, int element) const;
 
 private:
   class Definitions;

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <iomanip>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -35,9 +36,10 @@ auto with_float_type(TypeRef type, const Use &use) {
                                 : use(float16_t{});
 }
 
-void write_value(TypeRef type, Value value, uint8_t *address) {
+void write_value(TypeRef type, Number value, uint8_t *address) {
   if (!type->is_float()) {
-    std::memcpy(address, &value, type->bits / 8);
+    const auto whole = static_cast<Whole>(value);
+    std::memcpy(address, &whole, type->bits / 8);
     return;
   }
   with_float_type(type, [&]<class Float>(Float) {
@@ -46,11 +48,11 @@ void write_value(TypeRef type, Value value, uint8_t *address) {
   });
 }
 
-long double read_value(TypeRef type, const uint8_t *address) {
+Number read_value(TypeRef type, const uint8_t *address) {
   if (!type->is_float()) {
     uint64_t bits = 0;
     std::memcpy(&bits, address, type->bits / 8);
-    return static_cast<long double>(type->wrapped(bits));
+    return static_cast<Number>(type->wrapped(bits));
   }
   return with_float_type(type, [&]<class Float>(Float element) {
     std::memcpy(static_cast<void *>(&element), address, sizeof element);
@@ -131,9 +133,12 @@ void GuardedBuffer::for_each_element(const std::function<void(const Point &, uin
   }
 }
 
-void GuardedBuffer::fill(const std::function<Value(const Point &)> &value_at) {
+void GuardedBuffer::fill(const std::function<Number(const Point &)> &value_at) {
   mprotect(pages_, bytes_, PROT_READ | PROT_WRITE);
   for_each_element([&](const Point &point, uint8_t *address) { write_value(type_, value_at(point), address); });
+}
+
+void GuardedBuffer::make_read_only() {
   mprotect(pages_, bytes_, PROT_READ);
 }
 
@@ -143,9 +148,12 @@ std::string GuardedBuffer::difference_from(const std::function<Value(const Point
   }
   std::string difference;
   for_each_element([&](const Point &point, uint8_t *address) {
-    const long double got = read_value(type_, address), expected = static_cast<long double>(expected_at(point));
-    if (got != expected && difference.empty()) {
-      difference = concat("is ", got, " at (", point[0], ", ", point[1], ", ", point[2], "), and should be ", expected);
+    const Number got = read_value(type_, address);
+    const Value expected = expected_at(point);
+    if (!expected.allows(got) && difference.empty()) {
+      difference =
+          concat(std::setprecision(type_->is_float() ? type_->precision / 3 + 1 : 20), "is ", got, " at (", point[0],
+                 ", ", point[1], ", ", point[2], "), and should be ", expected.number, " +- ", expected.error);
     }
     std::memset(address, garbage, type_->bits / 8);
   });

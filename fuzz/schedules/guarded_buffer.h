@@ -32,9 +32,10 @@ public:
 
   Buffer<> &buffer() { return buffer_; }
 
-  /// Then makes it read-only.
-  void fill(const std::function<Value(const Point &)> &value_at);
-  /// The first element that differs, or else the first write outside the elements. Empty if there is none.
+  void fill(const std::function<Number(const Point &)> &value_at);
+  /// Until it is next filled.
+  void make_read_only();
+  /// The first element that is wrong, or else the first write outside the elements. Empty if there is none.
   std::string difference_from(const std::function<Value(const Point &)> &expected_at);
 
 private:

@@ -3,8 +3,10 @@
 #include <chrono>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <iostream>
 #include <limits>
+#include <map>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -27,7 +29,8 @@ struct Options {
   int seconds = 0, jobs = 1, patience = 300, failures = 1, percent_large = 5;
   Targets targets = Targets::Both;
   std::vector<std::string> replays;
-  bool on_real_gpu = false, prints = false, shrinks_not = false, shows_reasons = false, helps = false;
+  bool keeps_going = false, on_real_gpu = false, prints = false, shrinks_not = false, shows_reasons = false,
+       helps = false;
 };
 
 std::string shrunk(const std::string &script, const Outcome &failure, Worker &worker) {
@@ -45,12 +48,28 @@ std::string failure_report(const std::string &source, const std::string &script,
                            const Options &options) {
   const std::string smallest = options.shrinks_not ? script : shrunk(script, failure, worker);
   const Outcome last = smallest == script ? failure : worker.run(smallest);
+  worker.stop();
   std::string report = "# FAILED: " + source + "\n";
   std::istringstream lines(last.kind == Kind::Failed ? last.message : failure.message);
   for (std::string line; std::getline(lines, line);) {
     report += "# " + line + "\n";
   }
   return report + smallest + "\n";
+}
+
+/// What two reports of one fault are likely to share: the gist of the message, and the words that the shrunk script
+/// uses.
+std::set<std::string> signature_of(const std::string &report, const Outcome &failure) {
+  std::set<std::string> words{gist_of(failure.message)};
+  const std::function<void(const Term &)> collect = [&](const Term &term) {
+    // Funcs and inputs have numbers in their names, as most types do.
+    if (term.kind != Term::Kind::Name && term.name.find_first_of("0123456789") == std::string::npos) {
+      words.insert(term.name);
+    }
+    std::ranges::for_each(term.parts, collect);
+  };
+  std::ranges::for_each(parse_script(report), collect);
+  return words;
 }
 
 /// A script must be right, or refused with the text that follows `# refused: ` in it.
@@ -92,11 +111,12 @@ bool search(const Options &options) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(options.seconds);
   std::mutex mutex;
   Tally tally;
+  std::map<std::set<std::string>, uint64_t> first_seeds;
   int started = 0;
   auto work = [&] {
     Worker worker(options.patience);
     for (std::unique_lock lock(mutex); started < options.scripts && tally.count(Kind::Right) < options.accepted &&
-                                       tally.count(Kind::Failed) < options.failures &&
+                                       (options.keeps_going || tally.count(Kind::Failed) < options.failures) &&
                                        (options.seconds == 0 || std::chrono::steady_clock::now() < deadline);) {
       const uint64_t seed = static_cast<uint64_t>(options.seed) + started++;
       lock.unlock();
@@ -104,13 +124,17 @@ bool search(const Options &options) {
       const auto start = std::chrono::steady_clock::now();
       const Outcome outcome = worker.run(script);
       const int64_t milliseconds = (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1);
-      const std::string report =
+      std::string report =
           outcome.kind == Kind::Failed ? failure_report(concat("seed ", seed), script, outcome, worker, options)
           : options.prints
               ? concat("# seed ", seed, ", ", milliseconds,
                        " ms: ", outcome.kind == Kind::Right ? "right" : outcome.message, "\n", script, "\n")
               : "";
       lock.lock();
+      if (outcome.kind == Kind::Failed) {
+        const uint64_t first = first_seeds.try_emplace(signature_of(report, outcome), seed).first->second;
+        report = first == seed ? report : concat("# FAILED: seed ", seed, ", much as seed ", first, " did\n\n");
+      }
       std::cout << report << std::flush;
       tally.add(script, outcome);
     }
@@ -146,6 +170,7 @@ apps::Flags flags_for(Options &options) {
   flags.add("replay", "PATH", "Run this script, or those in this folder, instead",
             [&](const std::string &path) { options.replays.push_back(path); });
   flags.add_switch("real-gpu", "Run kernels on an sm_90 GPU, not on the simulator", options.on_real_gpu);
+  flags.add_switch("keep-going", "Go on after any number of failures", options.keeps_going);
   flags.add_switch("print", "Print every script with its outcome", options.prints);
   flags.add_switch("no-shrink", "Print a failing script as it is", options.shrinks_not);
   flags.add_switch("reasons", "Count the reasons why scripts were not accepted", options.shows_reasons);

@@ -45,6 +45,8 @@ std::string LoopDrawer::split(const std::string &name, int factor) {
       draft_.pick({", GuardWithIf", ", GuardWithIf", ", Predicate", ", PredicateLoads", ", PredicateStores"});
   const char *tail =
       outer.is_reduction || (name.size() > 1 && draft_.chance(85)) ? draft_.pick({"", ", GuardWithIf", ", Predicate"})
+      // A tail that repeats points rules out a call in place.
+      : draft_.themes.in_place && draft_.chance(85) ? guard
       : is_update_
           ? draft_.pick({"", "", guard, guard, guard, ", RoundUp", ", RoundUpAndBlend", ", ShiftInwardsAndBlend"})
           : draft_.pick({"", "", "", guard, guard, guard, ", RoundUp", ", ShiftInwards"});

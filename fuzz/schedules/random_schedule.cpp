@@ -33,6 +33,8 @@ struct Demand {
   /// How often each point would be computed, if it were inlined.
   int64_t repeats = 0;
   bool is_pointwise = true, is_local = true, is_warped = false;
+  /// By an extern stage, which needs it in a buffer on the host.
+  bool is_passed = false;
 };
 
 class ScheduleDrawer {
@@ -51,7 +53,10 @@ public:
       if (func.is_output) {
         arrange(func, {}, {}, 1, false);
       } else if (demands_.contains(func.name)) {
-        func.is_input() ? place_input(func) : place(func, demands_[func.name]);
+        const Demand &demand = demands_[func.name];
+        func.is_input()                      ? place_input(func)
+        : func.is_extern || demand.is_passed ? place_on_host(func, demand)
+                                             : place(func, demand);
       }
     }
   }
@@ -93,7 +98,10 @@ private:
 
   void maybe_factor(size_t index) {
     DraftFunc &func = draft_.funcs[index];
-    if (func.stages.size() < 2 || func.dimensions == most_dimensions || !draft_.chance(15)) {
+    if (func.stages.size() < 2 || func.dimensions == most_dimensions ||
+        !draft_.chance(func.stages.back().may_be_empty ? 60
+                       : draft_.themes.special_floats  ? 35
+                                                       : 15)) {
       return;
     }
     DraftStage &update = func.stages.back();
@@ -183,7 +191,8 @@ private:
 
   void place(const DraftFunc &func, const Demand &demand) {
     const std::vector<size_t> depths = possible_depths(demand, cost_of(func));
-    const bool can_inline = demand.repeats * cost_of(func) <= 24 &&
+    const bool is_gather = draft_.themes.gathers && func.is_copy;
+    const bool can_inline = !is_gather && demand.repeats * cost_of(func) <= 24 &&
                             (func.stages.size() == 1 || !has_kind(demand.around, LoopKind::Vectorized));
     if (can_inline && draft_.chance(func.name[0] == 'e' ? 50 : 18)) {
       for (const DraftStage &stage : func.stages) {
@@ -227,9 +236,14 @@ private:
       draft_.say(func.name, ".store_in(", memory, ")");
     }
     const bool has_own_storage = memory == "Register" || choose_storage_level(func, nest, site, memory != "Global");
-    if (memory == "GPUSharedAsync" ||
-        (func.stages.size() == 1 && site.side == Site::Side::Block && site.is_small && has_own_storage &&
-         memory != "Register" && draft_.chance(func.is_copy ? 40 : 10))) {
+    if (memory == "GPUSharedAsync" || (func.stages.size() == 1 && site.side == Site::Side::Block && site.is_small &&
+                                       has_own_storage && memory != "Register" &&
+                                       draft_.chance(is_gather      ? 80
+                                                     : func.is_copy ? 40
+                                                                    : 10))) {
+      if (is_gather) {
+        draft_.say("# staged gather");
+      }
       stage_copy(func, memory == "GPUSharedAsync");
       note_reads(func.stages[0], nest, demand, demand.repeats);
       return;
@@ -239,6 +253,29 @@ private:
     }
     site.is_small = site.is_small && has_own_storage;
     arrange(func, nest, site, repeats_at(demand, depth), memory == "Register");
+  }
+
+  /// For an extern stage, or a Func that is passed to one.
+  void place_on_host(const DraftFunc &func, const Demand &demand) {
+    Nest nest;
+    std::vector<size_t> depths = draft_.uses_gpu ? std::vector<size_t>() : possible_depths(demand, cost_of(func));
+    std::erase_if(depths, [&](size_t depth) {
+      return has_kind({demand.around.begin(), demand.around.begin() + depth}, LoopKind::Vectorized);
+    });
+    if (!depths.empty() && draft_.chance(70)) {
+      nest.assign(demand.around.begin(), demand.around.begin() + draft_.pick(depths));
+      draft_.say(func.name, ".compute_at", level_text(nest.back()));
+    } else {
+      draft_.say(func.name, ".compute_root()");
+    }
+    shape_storage(func);
+    const int64_t repeats = nest.empty() ? 1 : repeats_at(demand, nest.size());
+    if (func.is_extern) {
+      note_reads(func.stages[0], nest, demand, repeats);
+      demands_[func.stages[0].reads[0].source].is_passed = true;
+    } else {
+      arrange(func, nest, {.copies = copies_made_by(nest)}, repeats, false);
+    }
   }
 
   /// For a Func that is computed between the thread loops.
@@ -316,7 +353,7 @@ private:
     if (func.dimensions == 0) {
       return;
     }
-    if (is_async && draft_.is_aligned && draft_.chance(20)) {
+    if (is_async && draft_.is_aligned && !draft_.themes.gathers && draft_.chance(20)) {
       draft_.say(func.name, ".align_bounds(x, ", 128 / func.types[0]->bits, ", 0)");
       draft_.say(func.name, ".gpu_copy(TMA)");
       return;

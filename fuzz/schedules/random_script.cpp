@@ -13,7 +13,7 @@ void draw_layouts(Draft &draft) {
     }
     const char *aligned =
         draft.chance(50) && (func.bounds.empty() || func.bounds[0].min == 0) ? "aligned, promised" : "aligned";
-    if (draft.is_aligned || draft.chance(40)) {
+    if (draft.is_aligned || (!draft.themes.in_place && draft.chance(40))) {
       draft.say("layout(", func.name, ", ",
                 draft.is_aligned ? aligned : draft.pick({"padded", "padded", "flipped", "transposed"}), ")");
     }
@@ -27,19 +27,37 @@ void draw_calls(Draft &draft) {
   const int dimensions = draft.funcs.back().dimensions;
   for (int call = 0; call < 2; call++) {
     std::vector<std::string> spans(most_dimensions);
+    bool is_empty = false;
     for (int d = 0; d < most_dimensions; d++) {
       const int longest = d == 2 ? 4 : dimensions == 1 ? 90 : dimensions == 3 ? 18 - 8 * d : 40 - 22 * d;
-      const int extent = call > 0 && draft.chance(15) ? draft.between(0, 2) : draft.between(1, longest);
+      const int extent = call > 0 && draft.chance(draft.themes.empty_extents ? 40 : 15) ? draft.between(0, 2)
+                                                                                        : draft.between(1, longest);
       const int min = draft.is_aligned && d == 0 ? draft.pick({0, 0, 16, -16})
                       : draft.chance(50)         ? 0
                                                  : draft.between(-9, 6);
+      is_empty = is_empty || (extent == 0 && d < dimensions);
       spans[d] = concat(min, ", ", extent);
     }
-    draft.say("call(", join(spans), ")");
+    draft.say("call(", join(spans), is_empty ? ")  # empty call" : ")");
   }
 }
 
+void draw_themes(Draft &draft) {
+  Themes &themes = draft.themes;
+  themes.fractions = draft.chance(30);
+  themes.special_floats = themes.fractions && draft.chance(55);
+  themes.float_coordinates = draft.chance(14);
+  themes.overflow = draft.chance(14);
+  themes.huge_param = themes.overflow && draft.chance(15);
+  themes.gathers = draft.chance(draft.uses_gpu ? 15 : 3);
+  themes.empty_extents = draft.chance(10);
+  themes.in_place = !themes.gathers && !themes.float_coordinates && !themes.huge_param && draft.chance(12);
+  themes.undef = !themes.in_place && draft.chance(10);
+  themes.extern_stages = draft.chance(8);
+}
+
 void draw_pipeline(Draft &draft) {
+  draw_themes(draft);
   draft.is_aligned = draft.chance(draft.uses_gpu ? 35 : 10);
   if (draft.uses_gpu) {
     draft.say("target(cuda, cuda_capability_", draft.pick({75, 80, 80, 80, 86, 90, 90, 90, 90, 90, 90}),

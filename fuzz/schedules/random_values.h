@@ -1,15 +1,9 @@
-// Random expressions that never overflow int32 and never leave the whole numbers that a float holds exactly.
+// Random expressions.
 #pragma once
 
 #include "schedules/draft.h"
 
 namespace sylvite::fuzz {
-
-struct DrawnValue {
-  std::string text;
-  /// Of its absolute value. Meaningless if its type wraps.
-  int64_t magnitude = 0;
-};
 
 /// Draws the right-hand side of one stage, over its loops, and notes what it reads.
 class ValueDrawer {
@@ -18,15 +12,22 @@ public:
   ValueDrawer(Draft &draft, DraftStage &stage, std::vector<std::string> sources)
       : draft_(draft), stage_(stage), sources_(std::move(sources)) {}
 
-  DrawnValue value(TypeRef type, int depth);
+  std::string value(TypeRef type, int depth);
   std::string condition();
   /// From 0 to `greatest`, and decided by the data.
   std::string bin(int greatest);
 
 private:
-  DrawnValue leaf(TypeRef type);
-  DrawnValue load(TypeRef type);
-  DrawnValue combination(TypeRef type, int depth);
+  std::string leaf(TypeRef type);
+  std::string load(TypeRef type);
+  std::string converted(const std::string &value, TypeRef from, TypeRef to);
+  std::string combination(TypeRef type, int depth);
+  std::string float_function(TypeRef type, const std::string &operand, int depth);
+  std::string float_constant(TypeRef type);
+  std::string misfit();
+  std::string float_bin(int greatest);
+  std::string overflowing(const std::string &operand, int greatest);
+  std::string float_coordinate(const std::string &base);
   std::string coordinate(int dimension, int style, Read &read);
   std::string table_index(const Span &bounds);
   std::string any_variable();
@@ -36,7 +37,5 @@ private:
   std::vector<std::string> sources_;
   bool is_in_index_ = false;
 };
-
-DrawnValue converted(const DrawnValue &value, TypeRef from, TypeRef to);
 
 } // namespace sylvite::fuzz

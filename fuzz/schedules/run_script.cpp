@@ -4,12 +4,14 @@
 #include <deque>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include <unistd.h>
 
 #include "schedules/arithmetic.h"
 #include "schedules/built_pipeline.h"
 #include "schedules/evaluator.h"
+#include "schedules/extern_stage.h"
 
 namespace sylvite::fuzz {
 
@@ -56,6 +58,7 @@ Callable compile(BuiltPipeline &built) {
   }
   const ProfileFile profile(built);
   Pipeline pipeline(outputs);
+  pipeline.set_jit_externs({{mirror_stage_name, mirror_stage}});
   pipeline.set_compile_options(built.options);
   return pipeline.compile_to_callable(arguments, built.target);
 }
@@ -64,9 +67,28 @@ TypeRef value_type_of(Type type) {
   return type_named(concat(type.is_bfloat() ? "bf" : type.is_float() ? "f" : type.is_int() ? "i" : "u", type.bits()));
 }
 
+/// Whether some index does arithmetic with a large number, and has no clamp or remainder around that.
+bool index_may_overflow(const Term &term, const BuiltPipeline &built, bool is_in_index = false) {
+  if (term.is_call("clamp") || term.name == "%" || (term.is_call("min") && term[0].is_call("max"))) {
+    is_in_index = false;
+  } else if (term.kind == Term::Kind::Call && (built.funcs.contains(term.name) || built.inputs.contains(term.name))) {
+    is_in_index = true;
+  }
+  return std::ranges::any_of(term.parts, [&](const Term &part) {
+    const int64_t number =
+        built.parameter_values.contains(part.name) ? built.parameter_values.at(part.name) : part.number;
+    return (is_in_index && term.kind == Term::Kind::Infix && std::abs(number) > 1000) ||
+           index_may_overflow(part, built, is_in_index);
+  });
+}
+
 /// Whether the schedule or the GPU may refuse a call with this error, although the bounds query has been followed.
-bool is_fair_refusal(const RuntimeError &error) {
+bool is_fair_refusal(const RuntimeError &error, const Script &script, const BuiltPipeline &built) {
   switch (error.code()) {
+  case sylvite_error_code_access_out_of_bounds:
+  case sylvite_error_code_buffer_allocation_too_large:
+  case sylvite_error_code_buffer_extents_too_large:
+    return std::ranges::any_of(script, [&](const Term &statement) { return index_may_overflow(statement, built); });
   case sylvite_error_code_explicit_bounds_too_small:
   case sylvite_error_code_storage_bound_too_small:
   case sylvite_error_code_constraint_violated:
@@ -80,10 +102,27 @@ bool is_fair_refusal(const RuntimeError &error) {
   }
 }
 
+Box hull(Box a, const Box &b) {
+  for (size_t d = 0; d < a.size(); d++) {
+    const int min = std::min(a[d].min, b[d].min);
+    const int64_t extent = std::max(int64_t{a[d].min} + a[d].extent, int64_t{b[d].min} + b[d].extent) - min;
+    a[d] = {min, std::in_range<int>(extent) ? static_cast<int>(extent) : throw Invalid("A buffer is too large")};
+  }
+  return a;
+}
+
+/// What the calls of a script have shown.
+struct Coverage {
+  int64_t results = 0, open_results = 0;
+  bool ran_in_place = false;
+};
+
 class OneCall {
 public:
-  OneCall(BuiltPipeline &built, const Callable &callable, int number)
-      : built_(built), callable_(callable), number_(number) {
+  OneCall(const Script &script, BuiltPipeline &built, const Callable &callable, int number, Coverage &coverage)
+      : script_(script), built_(built), callable_(callable), number_(number), evaluator_(script, number),
+        coverage_(coverage),
+        has_undef_(std::ranges::any_of(script, [](const Term &statement) { return statement.mentions("undef"); })) {
     for (const auto &[name, input] : built.inputs) {
       if (!input.compiled_in) {
         Box box = input.bounds;
@@ -104,49 +143,12 @@ public:
     }
   }
 
-  Outcome check(Evaluator &evaluator) {
-    // Two stages that each round an output up may never agree on its size.
-    for (int round = 0; query_enlarges_outputs(); round++) {
-      if (round == 3) {
-        return {Outcome::Kind::RefusedAtCall, "Each bounds query asks for a larger output."};
-      }
+  Outcome check() {
+    if (!settle_bounds()) {
+      return {Outcome::Kind::RefusedAtCall, "Each bounds query asks for a larger output."};
     }
-    for (const auto &[name, input] : built_.inputs) {
-      if (input.compiled_in) {
-        fill(*input.compiled_in, name, input.type);
-      }
-    }
-    std::deque<GuardedBuffer> memory;
-    std::vector<Buffer<>> buffers;
-    for (const Port &port : ports_) {
-      GuardedBuffer &guarded =
-          memory.emplace_back(port.type, widened(port), built_.arrangement_of(port.name), number_ % 2 == 0);
-      buffers.push_back(guarded.buffer());
-      if (port.input) {
-        fill(guarded, port.name, port.type);
-      }
-    }
-    auto compare = [&]() -> Outcome {
-      for (size_t i = 0; i < ports_.size(); i++) {
-        const Port &port = ports_[i];
-        auto expected = [&](const Point &point) { return evaluator.value(port.name, port.element, point); };
-        if (const std::string difference = port.input ? "" : memory[i].difference_from(expected); !difference.empty()) {
-          return {Outcome::Kind::Failed,
-                  concat("Wrong answer in call ", number_, ": ", port.name, '[', port.element, "] ", difference)};
-        }
-      }
-      return {};
-    };
-    try {
-      call(buffers);
-    } catch (const RuntimeError &error) {
-      // The evaluator throws if the algorithm itself reads outside an input.
-      if (error.code() == sylvite_error_code_access_out_of_bounds) {
-        compare();
-      }
-      throw;
-    }
-    return compare();
+    const Outcome outcome = call_and_compare(nullptr);
+    return outcome.kind == Outcome::Kind::Right && !built_.in_place_input.empty() ? check_in_place() : outcome;
   }
 
 private:
@@ -161,9 +163,94 @@ private:
     bool is_fixed() const { return input && !input->bounds.empty(); }
   };
 
-  void fill(GuardedBuffer &buffer, const std::string &name, TypeRef type) const {
-    const uint64_t input = std::hash<std::string>()(name);
-    buffer.fill([&](const Point &point) { return input_value(input, type, number_, point); });
+  /// Two stages that each round an output up may never agree on its size.
+  bool settle_bounds() {
+    for (int round = 0; round < 4; round++) {
+      if (!query_enlarges_outputs()) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Calls again with one buffer as both the input and the output, if some region suits both.
+  Outcome check_in_place() {
+    Port &output = ports_.back(), &input = *std::ranges::find(ports_, built_.in_place_input, &Port::name);
+    if (!ports_.end()[-2].input || input.type != output.type || input.box.size() != output.box.size() || has_undef_) {
+      return {};
+    }
+    output.box = input.is_fixed() ? input.box : hull(input.box, output.box);
+    try {
+      if (!settle_bounds() || (input.is_fixed() ? input.box : hull(input.box, output.box)) != output.box) {
+        return {};
+      }
+      const Outcome outcome = call_and_compare(&input);
+      coverage_.ran_in_place = true;
+      return outcome;
+    } catch (const RuntimeError &error) {
+      if (error.code() != sylvite_error_code_buffers_overlap && !is_fair_refusal(error, script_, built_)) {
+        throw;
+      }
+      return {};
+    }
+  }
+
+  void fill_input(GuardedBuffer &buffer, const std::string &name) const {
+    buffer.fill(evaluator_.initial_contents(name, 0));
+    buffer.make_read_only();
+  }
+
+  /// `shared` is the input that is in the output's memory, if any.
+  Outcome call_and_compare(const Port *shared) {
+    for (const auto &[name, input] : built_.inputs) {
+      if (input.compiled_in) {
+        fill_input(*input.compiled_in, name);
+      }
+    }
+    std::deque<GuardedBuffer> memory;
+    std::vector<Buffer<>> buffers;
+    for (const Port &port : ports_) {
+      GuardedBuffer &guarded =
+          memory.emplace_back(port.type, widened(port), built_.arrangement_of(port.name), number_ % 2 == 0);
+      buffers.push_back(guarded.buffer());
+      if (port.input) {
+        fill_input(guarded, port.name);
+      } else if (shared) {
+        guarded.fill(evaluator_.initial_contents(shared->name, 0));
+        buffers[shared - ports_.data()] = guarded.buffer();
+      } else if (has_undef_) {
+        guarded.fill(evaluator_.initial_contents(port.name, port.element));
+      }
+    }
+    try {
+      call(buffers);
+    } catch (const RuntimeError &error) {
+      // The evaluator throws if the algorithm itself reads outside an input.
+      if (error.code() == sylvite_error_code_access_out_of_bounds) {
+        first_difference(memory);
+      }
+      throw;
+    }
+    const std::string difference = first_difference(memory);
+    return difference.empty() ? Outcome{}
+                              : Outcome{Outcome::Kind::Failed, concat("Wrong answer in call ", number_,
+                                                                      shared ? " in place: " : ": ", difference)};
+  }
+
+  std::string first_difference(std::deque<GuardedBuffer> &memory) {
+    for (size_t i = 0; i < ports_.size(); i++) {
+      const Port &port = ports_[i];
+      auto expected = [&](const Point &point) {
+        const Value value = evaluator_.value(port.name, port.element, point);
+        coverage_.results++;
+        coverage_.open_results += value.is_open();
+        return value;
+      };
+      if (const std::string difference = port.input ? "" : memory[i].difference_from(expected); !difference.empty()) {
+        return concat(port.name, '[', port.element, "] ", difference);
+      }
+    }
+    return "";
   }
 
   void call(const std::vector<Buffer<>> &buffers) const {
@@ -206,6 +293,9 @@ private:
   Box widened(const Port &port) const {
     Box box = port.box;
     for (size_t d = 0; d < box.size() && port.input && !port.is_fixed(); d++) {
+      if (std::abs(int64_t{box[d].min}) >= 1 << 30 || box[d].extent >= 1 << 30) {
+        continue;
+      }
       int before = port.input->slack;
       if (built_.arrangement_of(port.name) == Arrangement::Aligned && d == 0) {
         before += static_cast<int>(remainder_of(box[d].min - before, 16));
@@ -215,9 +305,13 @@ private:
     return box;
   }
 
+  const Script &script_;
   BuiltPipeline &built_;
   const Callable &callable_;
   int number_;
+  Evaluator evaluator_;
+  Coverage &coverage_;
+  bool has_undef_;
   std::vector<Port> ports_;
 };
 
@@ -230,14 +324,14 @@ Outcome run_calls(const Script &script) {
   }
   const Callable callable = compile(built);
   Outcome refusal;
+  Coverage coverage;
   bool has_run = false;
   for (int number = 0; number < static_cast<int>(built.calls.size()); number++) {
     Outcome outcome;
     try {
-      Evaluator evaluator(script, number);
-      outcome = OneCall(built, callable, number).check(evaluator);
+      outcome = OneCall(script, built, callable, number, coverage).check();
     } catch (const RuntimeError &error) {
-      outcome = {is_fair_refusal(error) ? Outcome::Kind::RefusedAtCall : Outcome::Kind::Failed,
+      outcome = {is_fair_refusal(error, script, built) ? Outcome::Kind::RefusedAtCall : Outcome::Kind::Failed,
                  concat("RuntimeError ", error.code(), ": ", error.what())};
     }
     if (outcome.kind == Outcome::Kind::Failed) {
@@ -250,7 +344,9 @@ Outcome run_calls(const Script &script) {
       has_run = has_run || std::ranges::none_of(built.calls[number], [](Span span) { return span.extent == 0; });
     }
   }
-  return has_run ? Outcome{} : refusal;
+  const std::string notes = concat(coverage.ran_in_place ? ran_in_place_note : "",
+                                   2 * coverage.open_results > coverage.results ? mostly_open_note : "");
+  return has_run ? Outcome{Outcome::Kind::Right, notes} : refusal;
 }
 
 } // namespace

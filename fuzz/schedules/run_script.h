@@ -17,8 +17,12 @@ struct Outcome {
     Failed = 'f',
   };
   Kind kind = Kind::Right;
+  /// The reason. For a script that was right, any of the notes below.
   std::string message = {};
 };
+
+inline constexpr const char *ran_in_place_note = "A call ran in place. ";
+inline constexpr const char *mostly_open_note = "Most results could have been anything. ";
 
 Outcome run_script(const std::string &source);
 

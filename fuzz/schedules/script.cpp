@@ -86,6 +86,12 @@ private:
     }
     Term term;
     auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), term.number);
+    float real = 0;
+    if (const char *real_end = std::from_chars(rest_.data(), rest_.data() + rest_.size(), real).ptr; real_end > end) {
+      term = {Term::Kind::Real, std::string(rest_.substr(0, real_end - rest_.data()))};
+      skip(term.name.size());
+      return term;
+    }
     if (error == std::errc()) {
       skip(end - rest_.data());
       return term;
@@ -127,6 +133,7 @@ void print_term(std::ostream &stream, const Term &term, int least_precedence) {
   case Term::Kind::Number:
     stream << term.number;
     break;
+  case Term::Kind::Real:
   case Term::Kind::Name:
     stream << term.name;
     break;
@@ -165,6 +172,18 @@ int Term::as_number() const {
     throw Invalid(concat(*this, " is not a number"));
   }
   return number;
+}
+
+float Term::as_real() const {
+  float real = 0;
+  if (kind != Kind::Real || std::from_chars(name.data(), name.data() + name.size(), real).ec != std::errc()) {
+    throw Invalid(concat(*this, " is not a float32"));
+  }
+  return real;
+}
+
+bool Term::mentions(const std::string &word) const {
+  return name == word || std::ranges::any_of(parts, [&](const Term &part) { return part.mentions(word); });
 }
 
 Script parse_script(const std::string &source) {

@@ -1,6 +1,7 @@
 // A pipeline, its schedule and its calls as text, a statement to a line. docs/testing.md lists the statements.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <sstream>
 #include <stdexcept>
@@ -22,6 +23,8 @@ struct Invalid : std::runtime_error {
 struct Term {
   enum class Kind : uint8_t {
     Number,
+    /// A float32, spelled `name`: `0.5`, `1.0e30`, `nan` or `-inf`.
+    Real,
     Name,
     /// `name(parts...)`
     Call,
@@ -40,9 +43,11 @@ struct Term {
 
   bool is_call(const char *callee) const { return kind == Kind::Call && name == callee; }
   bool is_assignment() const { return kind == Kind::Infix && name == "="; }
+  bool mentions(const std::string &word) const;
   /// These throw Invalid.
   const Term &operator[](size_t index) const;
   int as_number() const;
+  float as_real() const;
 };
 
 using Script = std::vector<Term>;
@@ -52,6 +57,16 @@ Script parse_script(const std::string &source);
 
 std::ostream &operator<<(std::ostream &stream, const Term &term);
 std::string to_text(const Script &script);
+
+/// The enumerator that is this far down the list of names.
+template <class Enum>
+Enum enumerator(const Term &term, const std::vector<std::string> &names) {
+  auto found = std::ranges::find(names, term.name);
+  if (found == names.end()) {
+    throw Invalid(concat(term, " is not one of ", join(names)));
+  }
+  return static_cast<Enum>(found - names.begin());
+}
 
 /// Throws Invalid if the key is missing.
 template <class Map>

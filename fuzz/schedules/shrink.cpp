@@ -7,10 +7,6 @@ namespace sylvite::fuzz {
 
 namespace {
 
-bool mentions(const Term &term, const std::string &name) {
-  return term.name == name || std::ranges::any_of(term.parts, [&](const Term &part) { return mentions(part, name); });
-}
-
 void rename(Term &term, const std::string &from, const std::string &to) {
   term.name = term.name == from ? to : term.name;
   for (Term &part : term.parts) {
@@ -28,6 +24,9 @@ std::vector<Term> simpler_than(const Term &term) {
       }
     }
     return candidates;
+  }
+  if (term.kind == Term::Kind::Real) {
+    return term.name == "1.0" ? candidates : std::vector<Term>{{Term::Kind::Real, "1.0"}};
   }
   if (term.kind == Term::Kind::Name || term.kind == Term::Kind::Method) {
     return candidates;
@@ -81,14 +80,14 @@ private:
     std::erase_if(candidate, [&](const Term &other) {
       return other.is_assignment() && other[1].kind != Term::Kind::Method
                  ? other[0].name == name
-                 : !other.is_call("output") && mentions(other, name);
+                 : !other.is_call("output") && other.mentions(name);
     });
     if (adopt(candidate)) {
       return;
     }
     std::set<std::string> tried{name};
     for (size_t i = index; i-- > 0;) {
-      if (script_[i].is_assignment() && mentions(statement[1], script_[i][0].name) &&
+      if (script_[i].is_assignment() && statement[1].mentions(script_[i][0].name) &&
           tried.insert(script_[i][0].name).second) {
         Script bypassed = candidate;
         for (Term &other : bypassed) {

@@ -11,7 +11,7 @@ namespace {
 
 struct Feature {
   const char *name;
-  /// A script has it if it holds any of these.
+  /// A script has it if it, or its outcome's notes, hold any of these.
   std::vector<const char *> signs;
 };
 
@@ -43,6 +43,21 @@ const Feature features[] = {
     {"compute_with", {"compute_with("}},
     {"specialize", {"specialize("}},
     {"tuples", {"tuple("}},
+    {"argmin or argmax", {"argmin(", "argmax("}},
+    {"fractional floats", {", fractions)", ", special)"}},
+    {"NaN and infinity", {", special)"}},
+    {"float coordinates",
+     {"i32((f32(", "floor(f32(x", "floor(f32(y", "ceil(f32(x", "ceil(f32(y", "round(f32(x", "round(f32(y"}},
+    {"overflow", {", large)", " * 4099", " * 1000000007", " * 268435456", " + 2147483640"}},
+    {"gathers", {"rows"}},
+    {"gathers in staged copies", {"# staged gather"}},
+    {"empty RDoms", {"rdom(0, 0", "rdom(2, 0", "image(i8, 0, 0)"}},
+    {"empty calls", {"# empty call"}},
+    {"calls tried in place", {"in_place("}},
+    {"calls that ran in place", {ran_in_place_note}},
+    {"undef", {"undef("}},
+    {"extern stages", {"extern("}},
+    {"mostly open results", {mostly_open_note}},
 };
 
 } // namespace
@@ -54,9 +69,10 @@ void Tally::add(const std::string &script, const Outcome &outcome) {
     reasons_[static_cast<char>(outcome.kind) + (" " + gist_of(outcome.message))]++;
     return;
   }
+  const std::string text = script + outcome.message;
   for (const Feature &feature : features) {
     features_[feature.name] +=
-        std::ranges::any_of(feature.signs, [&](const char *sign) { return script.find(sign) != std::string::npos; });
+        std::ranges::any_of(feature.signs, [&](const char *sign) { return text.find(sign) != std::string::npos; });
   }
 }
 

@@ -94,7 +94,7 @@ Outcome Worker::run(const std::string &script) {
   }
   Outcome outcome{static_cast<Outcome::Kind>(message[0]), message.substr(1)};
   // A fault may have spoiled the heap or the CUDA context.
-  if (outcome.kind == Outcome::Kind::Failed) {
+  if (outcome.kind == Outcome::Kind::Failed && !outcome.message.starts_with("Wrong answer")) {
     stop();
   }
   return outcome;

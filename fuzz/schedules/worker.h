@@ -15,7 +15,10 @@ public:
   Worker &operator=(const Worker &) = delete;
   ~Worker() { stop(); }
 
+  /// The process outlives a wrong answer, since shrinking one would otherwise spend its time starting processes.
   Outcome run(const std::string &script);
+  /// The next script gets a new process. Returns the wait status of this one.
+  int stop();
 
   /// The only argument of the process that a Worker starts, whose main must then call `serve`.
   static constexpr const char *flag = "--serve";
@@ -23,8 +26,6 @@ public:
 
 private:
   void start();
-  /// Returns the process's wait status.
-  int stop();
 
   int patience_seconds_;
   pid_t process_ = 0;
