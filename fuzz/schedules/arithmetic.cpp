@@ -105,6 +105,8 @@ Operation comparison(const std::string &name) {
 Value perform(Operation operation, T type, V a, V b) {
   Value result = operation(type, a, b);
   result.can_be_strict = result.can_be_strict && (result.is_exact() || (a.can_be_strict && b.can_be_strict));
+  result.has_product = !result.is_exact() && (result.has_product || a.has_product || b.has_product);
+  result.may_have_fused = !result.is_exact() && (result.may_have_fused || a.may_have_fused || b.may_have_fused);
   result.is_data = a.is_data || b.is_data;
   result.is_from_nan = a.is_from_nan || b.is_from_nan;
   result.is_undef = a.is_undef || b.is_undef;

@@ -18,8 +18,8 @@ struct Source {
   size_t dimensions = 0;
   Box bounds = {};
   Reader at = {};
-  /// Whether it is sure to be inlined, so that its arithmetic is part of its reader's.
-  bool is_inlined = false;
+  /// Whether it has one definition, so that a reader's need for exact arithmetic reaches it.
+  bool is_pure = false;
 };
 
 /// Where a boundary condition reads for the offset `i` into a range of `n`.
@@ -79,7 +79,8 @@ Formula combine(const std::string &name, Formula a, Formula b, const Term &term,
     *operand = operand->type ? *operand : constant(type, cast_to(type, *operand).at(none));
   }
   const Operation operation = comparison(name) ? comparison(name) : operation_on(type, name, is_regrouped);
-  require(operation != nullptr, term);
+  // Arithmetic on bools is that of another type.
+  require(operation != nullptr && (type->bits > 1 || comparison(name) || name == "&&" || name == "||"), term);
   return {comparison(name) ? type_named("bool") : type,
           [=](Variables &v) { return perform(operation, *type, a.at(v), b.at(v)); }};
 }
@@ -90,7 +91,7 @@ Value worst_value(TypeRef type, bool seeks_greatest) {
                            : static_cast<Number>(seeks_greatest ? type->least() : type->greatest())};
 }
 
-/// Arithmetic whose result has been stored is not made strict by what its reader does.
+/// The arithmetic of a reduction is not made strict by what its reader does.
 Value as_stored(Value value) {
   value.can_be_strict = value.is_exact();
   return value;
@@ -217,14 +218,6 @@ private:
             }};
   }
 
-  /// Whether nothing is said of a Func but its one definition.
-  bool is_left_inline(const std::string &name) const {
-    return std::ranges::count_if(script_, [&](const Term &statement) {
-             const bool is_definition = statement.is_assignment() && statement[0].kind == Term::Kind::Call;
-             return is_definition ? statement[0].name == name : statement.mentions(name);
-           }) == 1;
-  }
-
   bool is_output(const std::string &name) const {
     return std::ranges::any_of(script_,
                                [&](const Term &line) { return line.is_call("output") && line[0].name == name; });
@@ -251,10 +244,10 @@ private:
     const bool is_update = definition.before != nullptr;
     require(!is_update || (values.size() == func.types.size() && left.parts.size() == func.dimensions), left);
     func.dimensions = left.parts.size();
-    func.is_inlined = is_left_inline(left.name);
+    func.is_pure = !is_update;
     used_domain_ = nullptr;
     for (size_t d = 0; d < left.parts.size(); d++) {
-      definition.coordinates.push_back(formula(left[d]));
+      definition.coordinates.push_back(index_formula(left[d]));
       definition.is_pure.push_back(left[d].kind == Term::Kind::Name && left[d].name == std::string(1, "xyz"[d]));
       require(is_update || definition.is_pure.back(), left);
     }
@@ -295,11 +288,11 @@ private:
     std::vector<Formula> coordinates;
     coordinates.reserve(call.parts.size());
     for (const Term &coordinate : call.parts) {
-      coordinates.push_back(formula(coordinate));
+      coordinates.push_back(index_formula(coordinate));
     }
-    return {source.types[element], [=, at = source.at, is_inlined = source.is_inlined](Variables &v) {
+    return {source.types[element], [=, at = source.at, is_pure = source.is_pure](Variables &v) {
               const Value value = read_at(at, coordinates, element, v);
-              return is_inlined ? value : as_stored(value);
+              return is_pure ? value : as_stored(value);
             }};
   }
 
@@ -344,8 +337,27 @@ private:
     return combine("max", combine("min", formula(term[0]), greatest, term), least, term);
   }
 
+  Formula index_formula(const Term &term) {
+    const bool was_in_index = std::exchange(is_in_index_, true);
+    Formula index = formula(term);
+    is_in_index_ = was_in_index;
+    return index;
+  }
+
   /// `is_regrouped` says that it is part of a sum whose terms may be added in any order.
   Formula formula(const Term &term, bool is_regrouped = false) {
+    Formula result = operation_formula(term, is_regrouped);
+    if (is_in_index_ && result.type && result.type->is_float()) {
+      result.at = [at = result.at](Variables &v) {
+        Value value = at(v);
+        value.may_have_fused = false;
+        return value;
+      };
+    }
+    return result;
+  }
+
+  Formula operation_formula(const Term &term, bool is_regrouped) {
     const std::string &name = term.name;
     switch (term.kind) {
     case Term::Kind::Number:
@@ -397,6 +409,7 @@ private:
   std::map<std::string, Domain> domains_;
   std::vector<std::unique_ptr<Definition>> definitions_;
   const Domain *used_domain_ = nullptr;
+  bool is_in_index_ = false;
 };
 
 Evaluator::Evaluator(const Script &script, int call) : definitions_(std::make_unique<Definitions>(script, call)) {}

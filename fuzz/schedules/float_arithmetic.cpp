@@ -37,7 +37,9 @@ Value special_result(const ValueType &type, double ieee, const Value &a, const V
 template <int sign>
 Value float_sum(const ValueType &type, const Value &a, const Value &b) {
   const double ieee = real(a) + sign * real(b);
-  return are_finite(a, b) ? rounded_within(type, ieee, a.error + b.error) : special_result(type, ieee, a, b);
+  Value sum = are_finite(a, b) ? rounded_within(type, ieee, a.error + b.error) : special_result(type, ieee, a, b);
+  sum.may_have_fused = a.has_product || b.has_product;
+  return sum;
 }
 
 template <int sign>
@@ -71,6 +73,7 @@ Value float_product(const ValueType &type, const Value &a, const Value &b) {
   Value product = rounded_within(type, ieee, a.error * std::abs(b.number) + b.error * (std::abs(a.number) + a.error));
   // A product that fuses with an addition is not rounded.
   product.error += product.is_open() ? 0 : std::abs(std::fma(real(a), real(b), -real(product)));
+  product.has_product = true;
   return product;
 }
 
@@ -132,9 +135,9 @@ Value monotonic(const Value &value, const Function &function) {
                       : infinity};
 }
 
-/// Rounding to an integer makes the arithmetic before it plain IEEE.
+/// Rounding to an integer makes the quotients and roots before it exact.
 Value made_strict(const Value &value) {
-  return value.can_be_strict ? Value{value.number} : value;
+  return value.can_be_strict && !value.may_have_fused ? Value{value.number} : value;
 }
 
 template <auto round>

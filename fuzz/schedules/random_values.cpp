@@ -137,6 +137,10 @@ std::string ValueDrawer::condition() {
     const std::string data = load(type_named("i32"));
     return concat(data, draft_.pick({" + 2147483000", " * 3"}), comparison, draft_.chance(50) ? data : "0");
   }
+  if (draft_.themes.overflow && draft_.chance(20)) {
+    return draft_.themes.huge_param ? concat(any_variable(), " + p1", comparison, draft_.between(0, 4))
+                                    : concat(overflowing(any_variable(), 4), comparison, 2);
+  }
   switch (draft_.between(0, 5)) {
   case 0:
     return concat("p0", comparison, draft_.between(0, 4));

@@ -71,7 +71,7 @@ TypeRef value_type_of(Type type) {
 bool index_may_overflow(const Term &term, const BuiltPipeline &built, bool is_in_index = false) {
   if (term.is_call("clamp") || term.name == "%" || (term.is_call("min") && term[0].is_call("max"))) {
     is_in_index = false;
-  } else if (term.kind == Term::Kind::Call && (built.funcs.contains(term.name) || built.inputs.contains(term.name))) {
+  } else if (term.name == "where" || built.funcs.contains(term.name) || built.inputs.contains(term.name)) {
     is_in_index = true;
   }
   return std::ranges::any_of(term.parts, [&](const Term &part) {

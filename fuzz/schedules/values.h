@@ -25,8 +25,11 @@ struct Value {
   /// Of a sum that a schedule may regroup: the total size of its finite terms, and their count.
   double mass = 0;
   float terms = 1;
-  /// Whether `number` is the only right result once it is rounded to an integer, which makes arithmetic plain IEEE.
+  /// Whether `number` is the only right result in a coordinate, which makes arithmetic plain IEEE.
   bool can_be_strict = true;
+  /// Whether its error comes in part from a product, and from one that was then added to. Outside a coordinate,
+  /// rounding to an integer takes away only the error of quotients and roots.
+  bool has_product = false, may_have_fused = false;
   /// Whether it comes from an input, so that an int32 or int64 wraps.
   bool is_data = false;
   /// Whether it comes from a NaN that was cast to an integer. As an index it may select any entry.

@@ -127,7 +127,7 @@ DataMarker::Measured DataMarker::measure_operand(const Expr &e) {
 
 DataMarker::Measured DataMarker::measure_operation(const Expr &e) {
   const bool is_plain_test = is_comparison(e) && is_parameter_or_constant(e[0]) && is_parameter_or_constant(e[1]);
-  if (is_plain_test || (e.op() == Op::Likely && e.type().is_bool())) {
+  if (is_plain_test || (e.op() == Op::Likely && e.type().is_bool() && !e->reads_memory)) {
     return {e, 1, {0, 1}};
   }
   const bool is_choice = e.op() == Op::Select || e.op() == Op::Branch;
@@ -154,7 +154,7 @@ DataMarker::Measured DataMarker::measure_operation(const Expr &e) {
       // A large constant leaves no room for the other side.
       const bool is_crowded = is_product || e[1 - side].op() == Op::Constant;
       if (e[side].op() != Op::Constant && magnitudes[side] > (is_crowded ? 0 : limit / 2)) {
-        operands[side] = make_node(Op::Reinterpret, e[side].type(), {operands[side]}, 0, nullptr, true);
+        operands[side] = data_mark(operands[side]);
         magnitudes[side] = 0;
       }
     }

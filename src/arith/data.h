@@ -10,6 +10,9 @@ namespace sylvite::ir {
 inline bool is_data_mark(const Expr &e) {
   return e.op() == Op::Reinterpret && e->strict;
 }
+inline Expr data_mark(const Expr &e) {
+  return make_node(Op::Reinterpret, e.type(), {e}, 0, nullptr, true);
+}
 
 /// A data mark on arithmetic that may have overflowed. Nothing is known of its value, so a clamp around it stays.
 inline bool is_wrap_mark(const Expr &e) {

@@ -153,6 +153,41 @@ TEST_P(HostileIndices, AClampOrARemainderHoldsWhenACoordinateOverflows) {
   EXPECT_EQ(coordinates_read(x * 73856093 % 64, 0, 99), tabulate(0, 99, [](int i) { return int(i * 73856093U % 64); }));
 }
 
+TEST_P(HostileIndices, AHugeConstantWrapsUnderAClampOrARemainder) {
+  EXPECT_THAT(coordinates_read(clamp(x + (INT32_MAX - 1), 2, 5), 0, 4), ElementsAre(5, 5, 2, 2));
+  EXPECT_THAT(coordinates_read((x + (INT32_MAX - 1)) % 7, 0, 4), ElementsAre(0, 1, 5, 6));
+  const RDom r(1, 3);
+  f(x) = x;
+  f.compute_root().host();
+  out() += f(clamp(r * 1000000007, 1, 10));
+  EXPECT_EQ(Buffer<int>(out.realize({}, target))(), 10 + 10 + 1);
+}
+
+TEST_P(HostileIndices, AWhereWrapsAHashAndRefusesOtherOverflow) {
+  Param<int> p("p", 0);
+  RDom r(0, 8);
+  r.where(r * 1000000007 % 7 < 3 && r + p < 7);
+  out() += 1 << r;
+  int expected = 0;
+  for (int i = 0; i < 7; i++) {
+    expected += (static_cast<int>(i * 1000000007U) % 7 + 7) % 7 < 3 ? 1 << i : 0;
+  }
+  EXPECT_EQ(Buffer<int>(out.realize({}, target))(), expected);
+  p.set(INT32_MAX - 3);
+  EXPECT_THAT(call_error(out, {}, target), HasSubstr("overflows an int32"));
+}
+
+TEST_P(HostileIndices, AQueryFailsRatherThanAnswerWithAWrappedShape) {
+  Param<int> p("p", 1 << 30);
+  ImageParam cube(UInt(8), 3, "cube");
+  out(x) = cube(x - p, 0, 0) + cube(x + p, p, 0);
+  for (const int reach : {1 << 30, 1 << 16}) {
+    p.set(reach);
+    EXPECT_THAT(message_of<RuntimeError>([&] { out.infer_input_bounds({4}, target); }),
+                HasSubstr("cube would need an extent or a stride"));
+  }
+}
+
 TEST_P(HostileIndices, AClampedValueHoldsToo) {
   out(x) = clamp(x * x, 0, 15);
   if (on_gpu) {
@@ -233,6 +268,28 @@ TEST_F(InPlaceScan, IsRefusedUnlessTheScanEndsBeforeTheOutputStarts) {
   f.compute_root();
   out.realize(both, cpu);
   EXPECT_TRUE(holds(both, [](int i, int) { return i + 1; }));
+}
+
+using InPlaceKernel = PipelineTest;
+
+TEST_F(InPlaceKernel, IsRefusedIfAThreadWouldReadAnotherThreadsPoints) {
+  for (const bool interleaves : {false, true}) {
+    ImageParam source(Int(32), 1, "source");
+    Func doubled("doubled"), result("result");
+    doubled(x) = source(x) * 2;
+    result(x) = doubled(x) + 1;
+    result.split(x, x, xi, 16, TailStrategy::GuardWithIf).split(xi, xo, xi, 4).gpu_blocks(x);
+    interleaves ? result.reorder(xo, xi).gpu_threads(xi) : result.gpu_threads(xo);
+    doubled.compute_at(result, interleaves ? xi : xo);
+    Buffer<int> both = samples({40});
+    source.set(both);
+    if (interleaves) {
+      EXPECT_THAT(message_of<RuntimeError>([&] { result.realize(both, gpu); }), HasSubstr("source"));
+    } else {
+      result.realize(both, gpu);
+      EXPECT_TRUE(holds(both, [](int i, int) { return sample(i) * 2 + 1; }));
+    }
+  }
 }
 
 } // namespace

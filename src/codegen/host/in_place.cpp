@@ -1,10 +1,13 @@
 #include "codegen/host/in_place.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/nest/call_graph.h"
+#include "lower/nest/lane_loops.h"
 
 namespace sylvite::ir {
 
@@ -16,13 +19,89 @@ bool any_version(const Stage &stage, Callback<bool(const Stage &)> test) {
          });
 }
 
+bool has_blocks(const Stage &stage) {
+  return std::ranges::count(stage.schedule.loops, LoopKind::GPUBlock, &Loop::kind) > 0;
+}
+
 bool may_repeat_points(const Stage &stage) {
-  bool on_gpu =
-      std::ranges::any_of(stage.schedule.loops, [](const Loop &loop) { return loop.kind == LoopKind::GPUBlock; });
+  const bool on_gpu = has_blocks(stage);
   return std::ranges::any_of(stage.schedule.splits, [&](const Split &split) {
     bool shifts = split.tail == TailStrategy::ShiftInwards || (split.tail == TailStrategy::Auto && !on_gpu);
     return split.kind == Split::Kind::Split && shifts && !is_constant(split.factor, 1);
   });
+}
+
+/// Whether a split of a tile leaves a tail, which a kernel's producers cover though it lies in the next tile.
+bool has_inner_tails(const Stage &stage) {
+  // Of the pieces that end inside the region; 0 if it is not a constant.
+  std::map<std::string, int64_t> extents;
+  for (const Split &split : stage.schedule.splits) {
+    if (split.kind == Split::Kind::Fuse) {
+      const auto inner = extents.extract(split.inner), outer = extents.extract(split.outer);
+      if (outer) {
+        extents[split.whole] = inner ? inner.mapped() * outer.mapped() : 0;
+      }
+      continue;
+    }
+    const int64_t factor = split.kind == Split::Kind::Rename ? 1 : as_int(split.factor).value_or(0);
+    if (const auto whole = extents.extract(split.whole)) {
+      if (factor != 1 && (factor == 0 || whole.mapped() == 0 || whole.mapped() % factor != 0)) {
+        return true;
+      }
+      extents[split.outer] = whole.mapped() / factor;
+    }
+    if (split.kind == Split::Kind::Split) {
+      extents[split.inner] = factor;
+    }
+  }
+  return false;
+}
+
+/// Whether the points of one iteration of a loop fill a box, so that no other iteration has a point in it.
+bool iterations_fill_boxes(const Stage &stage, const std::string &loop) {
+  enum Span : uint8_t { Point, Run, All };
+  std::map<std::string, Span> spans;
+  bool is_inside = true;
+  for (const Loop &each : stage.schedule.loops) {
+    is_inside = is_inside && each.name != loop;
+    spans[each.name] = is_inside ? All : Point;
+  }
+  for (const Split &split : std::views::reverse(stage.schedule.splits)) {
+    if (split.kind == Split::Kind::Fuse) {
+      const Span whole = spans[split.whole];
+      if (whole == Run) {
+        return false;
+      }
+      spans[split.outer] = spans[split.inner] = whole;
+      continue;
+    }
+    const Span outer = spans[split.outer], inner = split.kind == Split::Kind::Rename ? outer : spans[split.inner];
+    if (split.kind == Split::Kind::Split && outer != Point && inner != All) {
+      return false;
+    }
+    spans[split.whole] = outer == Point && inner != Point ? Run : outer;
+  }
+  return !has_inner_tails(stage);
+}
+
+/// Whether a thread that computes it may read a point that another thread is free to overwrite. That is so if it covers
+/// more than its consumer's own points, or hands them over by a shuffle, which orders no memory.
+bool races_with_output(const Program &program, const Function &function) {
+  bool is_in_kernel = false, strays = false;
+  for (const Function *inner = &function; inner->schedule.compute.kind == Level::Kind::Loop;) {
+    const Level &level = inner->schedule.compute;
+    strays = strays || has_lane_loop(*inner) ||
+             std::ranges::any_of(inner->schedule.dimensions, [](const DimensionSchedule &d) {
+               return d.min.defined() || d.extent.defined() || d.modulus.defined();
+             });
+    inner = &program.functions[level.function];
+    for (const Stage &stage : inner->stages) {
+      is_in_kernel = is_in_kernel || any_version(stage, [](const Stage &version) { return has_blocks(version); });
+      strays = strays ||
+               any_version(stage, [&](const Stage &version) { return !iterations_fill_boxes(version, level.loop); });
+    }
+  }
+  return is_in_kernel && strays;
 }
 
 /// One Load in a Function's definitions.
@@ -114,7 +193,7 @@ InPlace::InPlace(const Program &program) {
   Readers readers;
   for (size_t index = 0; index < program.functions.size(); index++) {
     const Function &function = program.functions[index];
-    const bool keeps_points_apart = !looks_at_other_points(function);
+    const bool keeps_points_apart = !looks_at_other_points(function) && !races_with_output(program, function);
     for (size_t stage = 0; stage < function.stages.size(); stage++) {
       note_reads(function, index, function.stages[stage], keeps_points_apart && !(function.is_output && stage > 0),
                  readers);

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "arith/data.h"
 #include "arith/linear.h"
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
@@ -154,7 +155,8 @@ private:
     }
     return rewrite(e, Op::Load, [&](const Expr &read) {
       auto found = step.loaded.find(read);
-      return found == step.loaded.end() ? read : found->second;
+      // Without a mark, the variable would pass for a coordinate, which never overflows.
+      return found == step.loaded.end() ? read : is_index_type(read.type()) ? data_mark(found->second) : found->second;
     });
   }
 

@@ -59,7 +59,7 @@ public:
       propose_shapes();
     }
     if (!module_.target.has_feature(Target::NoAsserts)) {
-      entry_.coordinate_checks = only_if(entry_.has_work, module_.coordinate_checks);
+      entry_.coordinate_checks = only_if(entry_.has_work, block({module_.coordinate_checks, check_proposed_shapes()}));
       entry_.checks = checks();
     }
   }
@@ -174,6 +174,27 @@ private:
       entry_.buffers[i].proposed = constrained(program_.buffers[i], needed[i], known);
       learn(i, entry_.buffers[i].proposed);
     }
+  }
+
+  /// A query must not answer with an extent or a stride that has wrapped.
+  Stmt check_proposed_shapes() {
+    std::vector<Stmt> asserts;
+    for (size_t i = 0; i < program_.buffers.size(); i++) {
+      const BufferInterface &buffer = entry_.buffers[i];
+      Expr fits = boolean(true);
+      for (Expr Dimension::*field : {&Dimension::extent, &Dimension::stride}) {
+        for (const Dimension &dimension : buffer.proposed) {
+          const Expr &answer = dimension.*field;
+          fits = answer->operands.empty() ? fits : fits && widened_(answer) <= constant(Int(64), INT32_MAX);
+        }
+      }
+      if (!is_true(fits)) {
+        asserts.emplace_back(Assert{
+            !buffer.is_query || fits, sylvite_error_code_buffer_extents_too_large,
+            message(describe(program_.buffers[i]) + " would need an extent or a stride that an int32 cannot hold.")});
+      }
+    }
+    return block(std::move(asserts));
   }
 
   /// Undefined if the condition always holds.

@@ -51,6 +51,11 @@ private:
     flush(overflows);
     std::vector<Stmt> before = std::exchange(checks_, {});
     std::ranges::for_each(stage.args, [&](const Expr &coordinate) { note_arithmetic(coordinate, ranges); });
+    for (const Expr &condition : conjuncts(stage.predicate)) {
+      if (!condition->reads_memory) {
+        note_arithmetic(condition, ranges);
+      }
+    }
     for_each_definition_expr(stage, [&](const Expr &e) {
       for (const Expr &read : find_all(e, Op::Load)) {
         std::ranges::for_each(indices_of(read), [&](const Expr &index) { note_arithmetic(index, ranges); });

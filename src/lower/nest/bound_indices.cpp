@@ -51,6 +51,11 @@ private:
 
 void bound_stage(const Function &function, Stage &stage, SafeIndices &indices) {
   const ExprMap<Interval> everywhere = ranges_everywhere(function, stage);
+  // A condition that reads no data may narrow the bounds, so it is held to the rules of a coordinate.
+  for (const Expr &condition : conjuncts(std::exchange(stage.predicate, boolean(true)))) {
+    stage.predicate =
+        stage.predicate && (condition->reads_memory ? condition : indices.make_safe(condition, everywhere));
+  }
   Limits limits(stage.predicate);
   auto bound_coordinates = [&](std::span<const Expr> coordinates, bool is_own, bool predicate_holds) {
     std::vector<Expr> bounded(coordinates.begin(), coordinates.end());

@@ -65,11 +65,12 @@ public:
 private:
   /// Simplifying would drop a clamp that only an overflow makes needed, so such a coordinate has only its sum gathered.
   Expr normal_form(const Expr &coordinate) {
-    auto is_risky = [](const Expr &product) { return is_risky_product(product, [](const Expr &) { return true; }); };
-    if (!coordinate->reads_memory && std::ranges::none_of(find_all(coordinate, Op::Mul), is_risky)) {
-      return analyzer_.simplify(coordinate);
-    }
-    return linear_form(coordinate).to_expr();
+    bool is_risky = coordinate->reads_memory;
+    visit(coordinate, [&](const Expr &node) {
+      is_risky = is_risky || overflows_easily(node, [](const Expr &) { return true; });
+      return !is_risky;
+    });
+    return is_risky ? linear_form(coordinate).to_expr() : analyzer_.simplify(coordinate);
   }
 
   Expr expand_load(const Expr &load) {

@@ -1,6 +1,7 @@
 #include "lower/nest/mark_data.h"
 
 #include "arith/data.h"
+#include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/nest/call_graph.h"
 
@@ -10,6 +11,9 @@ namespace {
 void mark_stage(Stage &stage, DataMarker &marker) {
   for (Expr &value : stage.values) {
     value = marker.mark(value);
+  }
+  for (const Expr &condition : conjuncts(std::exchange(stage.predicate, boolean(true)))) {
+    stage.predicate = stage.predicate && (condition->reads_memory ? marker.mark(condition) : condition);
   }
   for (Specialization &specialization : stage.specializations) {
     mark_stage(specialization.stage, marker);

@@ -14,6 +14,7 @@ namespace {
 
 /// A hash's multiplier overflows within a few thousand points. A stride or a fixed-point step is smaller than this.
 constexpr int64_t huge_factor = 1 << 20;
+constexpr int64_t huge_term = 1 << 30;
 
 Expr clamped(const Expr &value, const Interval &range) {
   const Type type = value.type();
@@ -28,13 +29,15 @@ bool limits_operand(const Expr &e) {
 
 } // namespace
 
-bool is_risky_product(const Expr &e, Callback<bool(const Expr &)> varies) {
-  if (e.op() != Op::Mul || !is_index_type(e.type())) {
+bool overflows_easily(const Expr &e, Callback<bool(const Expr &)> varies) {
+  if (!ignores_wrapping(e) || !is_index_type(e.type())) {
     return false;
   }
+  const bool is_product = e.op() == Op::Mul;
+  const int64_t huge = is_product ? huge_factor : huge_term;
   auto is_risky = [&](const Expr &a, const Expr &b) {
-    const std::optional<int64_t> factor = as_int(b);
-    return factor ? *factor >= huge_factor || *factor <= -huge_factor : a->reads_memory || (varies(a) && varies(b));
+    const std::optional<int64_t> number = as_int(b);
+    return number ? *number >= huge || *number <= -huge : is_product && (a->reads_memory || (varies(a) && varies(b)));
   };
   return is_risky(e[0], e[1]) || is_risky(e[1], e[0]);
 }
@@ -111,8 +114,16 @@ Interval SafeIndices::range_of(const Function &function, Element element, Overfl
 
 Expr SafeIndices::withdraw_assumptions(const Expr &index, const ExprMap<Interval> &everywhere) {
   auto varies = [&](const Expr &e) { return !analyzer_.bounds(e, everywhere).is_point(); };
-  // Those that hold a product which may overflow, and nothing yet that makes up for it.
+  // Those that hold an operation which may overflow, and nothing yet that makes up for it.
   ExprSet risky;
+  // The first half of a clamp is left to the second, which gives the side that it lacks.
+  ExprSet half_clamps;
+  visit(index, [&](const Expr &node) {
+    if (is_extreme(node) && is_extreme(node[0]) && node.op() != node[0].op() && as_int(node[1])) {
+      half_clamps.insert(node[0]);
+    }
+    return node.op() != Op::Load;
+  });
   auto leave = [&](const Expr &node) {
     std::vector<Expr> operands = node->operands;
     bool is_risky = false;
@@ -127,12 +138,12 @@ Expr SafeIndices::withdraw_assumptions(const Expr &index, const ExprMap<Interval
     if (is_float_to_integer(result) && !is_always_finite(result[0])) {
       result = clamp_conversion(result, everywhere);
     }
-    if (is_risky && limits_operand(node) && !node.type().is_float()) {
+    if (is_risky && limits_operand(node) && !half_clamps.contains(node) && !node.type().is_float()) {
       if (const Interval assumed = analyzer_.bounds(node, everywhere, Floats::Finite); assumed.is_bounded()) {
         return keep_bounded(marker_.mark(result), assumed, everywhere);
       }
     }
-    if (is_risky || is_risky_product(node, varies)) {
+    if (is_risky || overflows_easily(node, varies)) {
       risky.insert(result);
     }
     return result;

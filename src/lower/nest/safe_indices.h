@@ -8,8 +8,8 @@
 
 namespace sylvite::ir {
 
-/// Whether an ordinary call could overflow this product: it is of two values that vary, or has a huge constant.
-bool is_risky_product(const Expr &e, Callback<bool(const Expr &)> varies);
+/// Whether an ordinary call could overflow this operation: it multiplies two values that vary, or has a huge constant.
+bool overflows_easily(const Expr &e, Callback<bool(const Expr &)> varies);
 
 /// The ranges of a stage's variables at any point of its Function.
 ExprMap<Interval> ranges_everywhere(const Function &function, const Stage &stage);
