@@ -21,7 +21,7 @@ public:
       draft_.say("p0.set_range(0, 6)");
     }
     if (themes_.huge_param) {
-      draft_.say("p1 = param(i32, ", draft_.pick({1 << 30, -(1 << 30), 2147483640, 2147483600}), ")");
+      draft_.say("p1 = param(i32, ", draft_.pick({1 << 30, -(1 << 30), 2147483600, INT32_MAX, -INT32_MAX}), ")");
     }
     for (int count = draft_.is_large ? draft_.pick({1, 2}) : 1; count > 0; count--) {
       add_image();

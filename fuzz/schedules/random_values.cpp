@@ -137,8 +137,9 @@ std::string ValueDrawer::condition() {
     const std::string data = load(type_named("i32"));
     return concat(data, draft_.pick({" + 2147483000", " * 3"}), comparison, draft_.chance(50) ? data : "0");
   }
-  if (draft_.themes.overflow && draft_.chance(20)) {
-    return draft_.themes.huge_param ? concat(any_variable(), " + p1", comparison, draft_.between(0, 4))
+  if (draft_.themes.overflow && draft_.chance(draft_.themes.huge_param ? 70 : 20)) {
+    return draft_.themes.huge_param ? concat(draft_.pick({"(", "likely("}),
+                                             offset_by(any_variable(), draft_.between(-3, 3)), comparison, "p1)")
                                     : concat(overflowing(any_variable(), 4), comparison, 2);
   }
   switch (draft_.between(0, 5)) {
@@ -237,7 +238,7 @@ std::string ValueDrawer::load(TypeRef type) {
     read.is_pointwise = read.is_pointwise && coordinates[d] == var_name(d);
   }
   // The region of a Func would be too large to compute.
-  if (draft_.themes.huge_param && source.is_input() && source.bounds.empty()) {
+  if (draft_.themes.huge_param && source.is_input() && source.bounds.empty() && draft_.chance(60)) {
     coordinates[0] = concat("(", coordinates[0], ")", draft_.pick({" + p1", " - p1", " * p1"}));
     read = {source.name, 1, false, false};
   }

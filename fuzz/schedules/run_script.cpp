@@ -84,6 +84,12 @@ bool index_may_overflow(const Term &term, const BuiltPipeline &built, bool is_in
 
 /// Whether the schedule or the GPU may refuse a call with this error, although the bounds query has been followed.
 bool is_fair_refusal(const RuntimeError &error, const Script &script, const BuiltPipeline &built) {
+  auto is_huge = [](const auto &parameter) { return std::abs(int64_t{parameter.second}) >= 1 << 30; };
+  auto says = [&](const char *words) { return std::strstr(error.what(), words) != nullptr; };
+  if (says("but this GPU allows") || says("does not fit in Constant") ||
+      (says("overflows an int32") && std::ranges::any_of(built.parameter_values, is_huge))) {
+    return true;
+  }
   switch (error.code()) {
   case sylvite_error_code_access_out_of_bounds:
   case sylvite_error_code_buffer_allocation_too_large:
@@ -98,7 +104,7 @@ bool is_fair_refusal(const RuntimeError &error, const Script &script, const Buil
   case sylvite_error_code_split_factor_not_positive:
     return true;
   default:
-    return std::strstr(error.what(), "but this GPU allows") || std::strstr(error.what(), "does not fit in Constant");
+    return false;
   }
 }
 

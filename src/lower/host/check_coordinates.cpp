@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "arith/context.h"
 #include "arith/data.h"
 #include "arith/linear.h"
 #include "arith/widen.h"
@@ -22,8 +23,10 @@ enum class Role : uint8_t { Whole, Operand, Intermediate };
 
 class CoordinateChecker {
 public:
-  CoordinateChecker(const Regions &regions, Analyzer &analyzer)
-      : analyzer_(analyzer), named_(regions.lets.begin(), regions.lets.end()) {}
+  CoordinateChecker(const Program &program, const Regions &regions, Analyzer &analyzer)
+      : analyzer_(analyzer), named_(regions.lets.begin(), regions.lets.end()) {
+    std::ranges::for_each(program.scalars, [&](const ScalarArgument &scalar) { parameters_.insert(scalar.variable); });
+  }
 
   Stmt check(const Function &function, const std::vector<Box> &boxes) {
     for (int index = static_cast<int>(boxes.size()) - 1; index >= 0; index--) {
@@ -60,6 +63,7 @@ private:
       for (const Expr &read : find_all(e, Op::Load)) {
         std::ranges::for_each(indices_of(read), [&](const Expr &index) { note_arithmetic(index, ranges); });
       }
+      note_comparisons(e, ranges);
     });
     flush(overflows);
     before.push_back(guarded(analyzer_.simplify(has_iterations(stage)), block(std::move(checks_))));
@@ -95,6 +99,41 @@ private:
         const int64_t room = role == Role::Operand ? room_for_regrouping : 0;
         note_limit(ends.min, false, -room);
         note_limit(ends.max, true, room);
+      }
+    }
+  }
+
+  /// A Param that limits a coordinate may be anywhere in an int32, and bounds move terms over to its side.
+  void note_comparisons(const Expr &e, const ExprMap<Interval> &ranges) {
+    visit(e, [&](const Expr &node) {
+      if (is_comparison(node)) {
+        note_difference(node, ranges);
+      } else if ((node.op() == Op::Add || node.op() == Op::Sub) && !as_int(node[0]) && !as_int(node[1])) {
+        for (const Expr &term : node->operands) {
+          if (is_extreme(term)) {
+            note_difference(term, ranges);
+          }
+        }
+      }
+      return true;
+    });
+  }
+
+  void note_difference(const Expr &e, const ExprMap<Interval> &ranges) {
+    if (e[0].type() != Int(32) || is_data(e) || !uses_any(e, parameters_)) {
+      return;
+    }
+    Linear fixed = linear_form(without_likely(e[0] - e[1])) + (e.op() == Op::Less ? 1 : 0);
+    const Expr whole = fixed.to_expr();
+    auto moves = [&](const Linear::Term &term) { return !analyzer_.bounds(term.atom, ranges).is_point(); };
+    if (!fixed.fits() || std::erase_if(fixed.terms, moves) == 0) {
+      return;
+    }
+    for (const Expr &difference : {whole, fixed.to_expr()}) {
+      // The opposite comparison has 1 minus this.
+      if (const Interval ends = analyzer_.bounds(difference, ranges); ends.is_bounded()) {
+        note_limit(ends.min, false, is_extreme(e) ? -1 : -2);
+        note_limit(ends.max, true);
       }
     }
   }
@@ -140,6 +179,7 @@ private:
 
   Analyzer &analyzer_;
   ExprMap<Expr> named_;
+  ExprSet parameters_;
   Widener widened_;
   /// The values of this stage that have been noted, by Role.
   std::array<ExprSet, 3> done_;
@@ -151,7 +191,7 @@ private:
 
 Stmt check_coordinates(const Program &program, const Regions &regions, const std::vector<Expr> &needs,
                        Analyzer &analyzer) {
-  CoordinateChecker checker(regions, analyzer);
+  CoordinateChecker checker(program, regions, analyzer);
   std::vector<Stmt> checks;
   // Consumers first: a producer's region is computed from their coordinates, and means nothing if those overflowed.
   for (const auto &[index, boxes] : std::views::reverse(regions.stages)) {
