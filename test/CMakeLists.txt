@@ -96,7 +96,7 @@ if(TARGET sylvite_image_io)
 endif()
 
 if(SYLVITE_BUILD_APPS)
-  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_pipelines sylvite_test_main)
+  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_linear_layer sylvite_pipelines sylvite_test_main)
   sylvite_add_device_tests(sylvite_app_test 1)
   add_test(NAME matmul_bench.sizes COMMAND matmul_bench --check --size 256,100x99x101,1)
   add_test(NAME matmul_bench.skips_what_cannot_run COMMAND matmul_bench --check --size 32 --schedule naive,ring
@@ -112,6 +112,14 @@ if(SYLVITE_BUILD_APPS)
     --type tf32,bf16,f16,i8 --transpose nn,nt,tn,tt)
   add_test(NAME matmul_bench.odd_batches COMMAND matmul_bench --check --schedule auto --size 72x80x96,33x35x37
     --type f32,bf16 --batch 3)
+  foreach(capability IN ITEMS 100 120)
+    add_test(NAME matmul_bench.tma_on_sm_${capability} COMMAND matmul_bench --check --type bf16 --size 136x136x328
+      --schedule tma,staged,persistent --stages 3)
+    add_test(NAME sylvite_test.tma_on_sm_${capability} COMMAND sylvite_test --gtest_brief=1
+      --gtest_filter=TmaProducer.*:StagedEngines.*)
+    set_tests_properties(matmul_bench.tma_on_sm_${capability} sylvite_test.tma_on_sm_${capability} PROPERTIES
+      ENVIRONMENT "SYLVITE_DEVICE=sim;SYLVITE_SIM_CAPABILITY=${capability}")
+  endforeach()
   add_test(NAME linear_layer_bench COMMAND linear_layer_bench --check --size 264)
   add_test(NAME pipeline_bench.gpu COMMAND pipeline_bench --check --size 512x40,301x67x3,1x1)
   add_test(NAME pipeline_bench.cpu COMMAND pipeline_bench --check --cpu --size 512x40,301x67x3,1x1)

@@ -38,14 +38,20 @@ void stage_operand(Algorithm &m, Func tile, const RVar &ko, bool is_dense_in_k, 
 }
 
 Matmul on_tensor_cores(const Problem &problem, const Knobs &knobs, const Target &target, Step step) {
-  const int capability = target.get_cuda_capability_lower_bound();
-  if (step == Step::Copies ? capability < 80 : capability != 90) {
-    throw Unsuitable(step == Step::Copies ? "it needs sm_80 or later" : "it needs sm_90");
+  if (target.get_cuda_capability_lower_bound() < (step == Step::Copies ? 80 : 90)) {
+    throw Unsuitable(step == Step::Copies ? "it needs sm_80 or later" : "it needs sm_90 or later");
   }
   const int block_m = knobs.at("block_m"), block_n = knobs.at("block_n"), rows = block_m / knobs.at("warpgroups");
   const Type result_type = output_type(problem.precision);
   if (step >= Step::StagedResult && Algorithm::row_alignment(problem.n, result_type) < 16) {
     throw Unsuitable("TMA needs rows of a multiple of 16 bytes");
+  }
+  // From sm_120 on a block has 99 KB of shared memory, and a persistent one keeps 16 KB for each warpgroup's result.
+  const int ring_bytes =
+      knobs.at("stages") * (block_m + block_n) * knobs.at("block_k") * input_type(problem.precision).bytes();
+  if (target.get_cuda_capability_lower_bound() >= 120 &&
+      ring_bytes + (step == Step::Persistent ? knobs.at("warpgroups") * 16384 : 0) > 98 * 1024) {
+    throw Unsuitable("its ring is too large for this GPU");
   }
   Algorithm m(problem);
   const Var x = m.x, y = m.y, xi("xi"), yi("yi"), yw("yw"), panel("panel"), band("band"), turn("turn");

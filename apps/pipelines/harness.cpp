@@ -45,14 +45,14 @@ float pattern(int x, int y, int c) {
   return static_cast<float>((gradient + patch) * 64 + (hash >> 18)) / 65536;
 }
 
+} // namespace
+
 void fix_shape(OutputImageParam buffer, const Shape &shape) {
   buffer.set_host_alignment(16);
   buffer.dim(0).set_bounds(0, shape.width);
   buffer.dim(1).set_bounds(0, shape.height).set_stride(shape.width);
   buffer.dim(2).set_bounds(0, shape.channels).set_stride(shape.width * shape.height);
 }
-
-} // namespace
 
 float Planes::at(int x, int y, int c) const {
   const int64_t line = int64_t{clamped(c, shape.channels)} * shape.height + clamped(y, shape.height);

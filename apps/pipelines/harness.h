@@ -11,6 +11,9 @@ using Image = Runtime::Buffer<>;
 
 const std::vector<App> &all_apps();
 
+// Declares dense, aligned planes of this shape, which the schedules count on.
+void fix_shape(OutputImageParam buffer, const Shape &shape);
+
 // Takes the input and the output.
 Callable compile(const App &app, const Shape &shape, const Knobs &knobs, const Target &target);
 

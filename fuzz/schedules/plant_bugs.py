@@ -34,15 +34,16 @@ BUGS = {
         "Allocations share bytes although one is read while the other is first written.",
     ),
     "waits": Bug(
-        "src/gpu/sync/hazards.cpp",
-        "stmts.emplace_back(Wait{queue, pending});",
-        "stmts.emplace_back(Wait{queue, pending > 0 ? pending + 1 : 0});",
+        "src/codegen/kernel/kernel_instructions.cpp",
+        "builder_.getInt32(wait.pending)",
+        "builder_.getInt32(wait.pending > 0 ? wait.pending + 1 : 0)",
         "A ring's wait leaves one group too many in flight.",
     ),
     "barriers": Bug(
         "src/gpu/sync/elide_barriers.cpp",
-        "found = known->second;",
-        "found = known->second && timeline_.effect(collision.earlier.effect).writes;",
+        "timeline.are_private(collision.earlier.effect, collision.effect)",
+        "(!timeline.effects()[collision.earlier.effect].is.writes || "
+        "timeline.are_private(collision.earlier.effect, collision.effect))",
         "A barrier between a read and a later write is removed.",
     ),
     "constants": Bug(

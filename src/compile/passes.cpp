@@ -1,5 +1,6 @@
 #include "compile/passes.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -15,8 +16,9 @@
 #include "gpu/matmul/lower_tile_matmuls.h"
 #include "gpu/sync/bind_mbarriers.h"
 #include "gpu/sync/elide_barriers.h"
-#include "gpu/sync/insert_async_waits.h"
-#include "gpu/sync/insert_proxy_fences.h"
+#include "gpu/sync/place_waits.h"
+#include "gpu/sync/roles.h"
+#include "gpu/sync/verify_kernels.h"
 #include "gpu/threads/evaluate_on_host.h"
 #include "gpu/threads/fuse_thread_loops.h"
 #include "lower/host/check_arguments.h"
@@ -68,10 +70,11 @@ constexpr Pass passes[] = {
     {"lower_tensor_copies", lower_tensor_copies},
     {"lower_copies", lower_copies},
     {"pipeline_rings", pipeline_rings},
+    {"assign_roles", assign_roles},
     {"pack_shared", pack_shared},
-    {"insert_async_waits", insert_async_waits},
-    {"insert_proxy_fences", insert_proxy_fences},
+    {"place_waits", place_waits},
     {"elide_barriers", elide_barriers},
+    {"verify_kernels", verify_kernels},
     {"resolve_ring_slots", resolve_ring_slots},
     {"bind_mbarriers", bind_mbarriers},
     {"apply_swizzles", apply_swizzles},
@@ -109,6 +112,12 @@ Module lower(Program program, const Target &target, std::vector<PassTime> *times
     }
   }
   return module;
+}
+
+void finish_lowering(Module &module, const std::string &last_pass) {
+  const Pass *last = std::ranges::find(passes, last_pass, &Pass::name);
+  internal_check(last != std::end(passes), "there is no pass called ", last_pass);
+  std::for_each(last + 1, std::end(passes), [&](const Pass &pass) { pass.run(module); });
 }
 
 } // namespace sylvite::ir

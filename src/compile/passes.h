@@ -14,4 +14,7 @@ struct PassTime {
 Module lower(Program program, const Target &target, std::vector<PassTime> *times = nullptr,
              const std::string &last_pass = "");
 
+/// Runs the passes after `last_pass`, for a test that has changed the Module there.
+void finish_lowering(Module &module, const std::string &last_pass);
+
 } // namespace sylvite::ir

@@ -92,64 +92,70 @@ Stmt load_matrices(const std::vector<Expr> &words, const Expr &row, bool transpo
   return instruction;
 }
 
-Stmt tile_load(const Expr &tile, const Expr &map, const std::vector<Expr> &coordinates) {
-  Instruction instruction{"", {{tile, Role::Written}, {map}}, Kind::TileLoad, std::nullopt, true};
+Stmt tile_load(const Expr &tile, const Expr &tensor, const Expr &map, const std::vector<Expr> &coordinates) {
+  Instruction instruction{
+      "", {{tile, Role::Written}, {tensor, Role::Read}, {map}}, Kind::TileLoad, AsyncQueue::TileLoad};
   add_list(instruction, coordinates, Role::Value);
   return instruction;
 }
 
-Stmt with_mbarrier(Instruction load, const Expr &mbarrier) {
-  std::vector<std::string> coordinates;
-  for (size_t i = 2; i < load.operands.size(); i++) {
-    coordinates.push_back(concat('$', i));
+Stmt with_mbarrier(const Instruction &load, const Expr &mbarrier, bool names_own_block) {
+  Instruction instruction{"", {load.operands[0], load.operands[2], {mbarrier}}, Kind::Other, load.queue};
+  std::vector<Expr> coordinates;
+  for (size_t i = 3; i < load.operands.size(); i++) {
+    coordinates.push_back(load.operands[i].value);
   }
-  load.text = concat("cp.async.bulk.tensor.", coordinates.size(),
-                     "d.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1, {", join(coordinates), "}], [",
-                     add(load, mbarrier), "];");
-  return load;
+  instruction.text = concat(
+      "cp.async.bulk.tensor.", coordinates.size(), "d.shared::", names_own_block ? "cta" : "cluster",
+      ".global.mbarrier::complete_tx::bytes [$0], [$1, ", add_list(instruction, coordinates, Role::Value), "], [$2];");
+  return instruction;
 }
 
-Stmt tile_store(const Expr &tile, const Expr &map, const std::vector<Expr> &coordinates) {
-  Instruction instruction{"", {{tile, Role::Read}, {map}}, Kind::Other, AsyncQueue::TileStore, true};
-  instruction.text = concat("cp.async.bulk.tensor.", coordinates.size(), "d.global.shared::cta.bulk_group [$1, ",
+Stmt tile_store(const Expr &tile, const Expr &tensor, const Expr &map, const std::vector<Expr> &coordinates) {
+  Instruction instruction{"", {{tile, Role::Read}, {tensor, Role::Written}, {map}}, Kind::Other, AsyncQueue::TileStore};
+  instruction.text = concat("cp.async.bulk.tensor.", coordinates.size(), "d.global.shared::cta.bulk_group [$2, ",
                             add_list(instruction, coordinates, Role::Value), "], [$0];");
   return instruction;
 }
 
-Stmt begin_fill(const Expr &tile, int bytes) {
-  return Instruction{"", {{tile}, {bytes}}, Kind::BeginFill};
+Stmt begin_fill(const Expr &tile, int bytes, const Expr &is_issuer) {
+  return Instruction{"", {{tile}, {bytes}, {is_issuer}}, Kind::BeginFill};
 }
 
-// As a read, so that no refill can flip the phase twice before a slow thread has seen it once.
 Stmt await_fill(const Expr &tile) {
-  return Instruction{"", {{tile, Role::Read}}, Kind::AwaitFill};
+  return Instruction{"", {{tile}}, Kind::AwaitFill};
 }
 
-// As a write, since that is what the producer will do next.
 Stmt release_slot(const Expr &tile) {
-  return Instruction{"", {{tile, Role::Written}}, Kind::ReleaseSlot};
+  return Instruction{"", {{tile}}, Kind::ReleaseSlot};
 }
 
 Stmt mbarrier_init(const Expr &mbarrier, int arrivals) {
-  return on_hopper(concat("mbarrier.init.shared::cta.b64 [$0], ", arrivals, ';'), {{mbarrier}});
+  return Instruction{concat("mbarrier.init.shared::cta.b64 [$0], ", arrivals, ';'), {{mbarrier}}};
 }
 
 Stmt mbarrier_arrive(const Expr &mbarrier) {
-  return on_hopper("mbarrier.arrive.shared::cta.b64 _, [$0];", {{mbarrier}});
+  return Instruction{"mbarrier.arrive.shared::cta.b64 _, [$0];", {{mbarrier}}};
 }
 
 Stmt mbarrier_arrive_expecting(const Expr &mbarrier, const Expr &bytes) {
-  return on_hopper("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", {{mbarrier}, {bytes}});
+  return Instruction{"mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", {{mbarrier}, {bytes}}};
 }
 
 Stmt mbarrier_wait(const Expr &mbarrier, const Expr &parity) {
-  return on_hopper("{ .reg .pred done; waiting: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
-                   "@!done bra waiting; }",
-                   {{mbarrier}, {parity}});
+  return Instruction{"{ .reg .pred done; waiting: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+                     "@!done bra waiting; }",
+                     {{mbarrier}, {parity}}};
 }
 
-Stmt proxy_fence() {
-  return on_hopper("fence.proxy.async.shared::cta;");
+Stmt proxy_fence(MemoryType memory) {
+  return is_shared(memory) ? Instruction{"fence.proxy.async.shared::cta;", {}, Kind::SharedFence}
+                           : Instruction{"fence.proxy.async.global;", {}, Kind::GlobalFence};
+}
+
+bool is_wgmma_fence(const Stmt &s) {
+  const auto *instruction = s.as<Instruction>();
+  return instruction != nullptr && instruction->text.starts_with("wgmma.fence");
 }
 
 Stmt warp_barrier() {
@@ -157,7 +163,9 @@ Stmt warp_barrier() {
 }
 
 Stmt set_register_count(int count, bool grows) {
-  return on_hopper(concat("setmaxnreg.", grows ? "inc" : "dec", ".sync.aligned.u32 ", count, ';'));
+  return Instruction{.text = concat("setmaxnreg.", grows ? "inc" : "dec", ".sync.aligned.u32 ", count, ';'),
+                     .operands = {},
+                     .is_for_one_generation = true};
 }
 
 } // namespace sylvite::ir

@@ -39,13 +39,15 @@ Stmt mma(const MatrixTypes &types, const std::vector<Expr> &sums, const std::vec
 /// Loads an 8 x 16-byte matrix into each word. Lane l of the warp gives the Address of row l % 8 of matrix l / 8.
 Stmt load_matrices(const std::vector<Expr> &words, const Expr &row, bool transposes);
 
-/// A TMA copy between the shared tile at `tile` and a tensor map. A load stays a mark until it has an mbarrier.
-Stmt tile_load(const Expr &tile, const Expr &map, const std::vector<Expr> &coordinates);
-Stmt with_mbarrier(Instruction load, const Expr &mbarrier);
-Stmt tile_store(const Expr &tile, const Expr &map, const std::vector<Expr> &coordinates);
+/// A TMA copy between the shared tile at `tile` and `map`, which describes the Array at the Address `tensor`.
+/// A load stays a mark until it has an mbarrier.
+Stmt tile_load(const Expr &tile, const Expr &tensor, const Expr &map, const std::vector<Expr> &coordinates);
+Stmt with_mbarrier(const Instruction &load, const Expr &mbarrier, bool names_own_block);
+Stmt tile_store(const Expr &tile, const Expr &tensor, const Expr &map, const std::vector<Expr> &coordinates);
 
-/// Marks for the life of a tile that TMA loads: loads of this many bytes begin, have landed, and have been read.
-Stmt begin_fill(const Expr &tile, int bytes);
+/// Marks for the life of a tile that TMA loads: loads of this many bytes begin, have landed, and have been read. All
+/// the threads that share the tile run each, and `is_issuer` picks the one that starts the loads.
+Stmt begin_fill(const Expr &tile, int bytes, const Expr &is_issuer);
 Stmt await_fill(const Expr &tile);
 Stmt release_slot(const Expr &tile);
 
@@ -55,8 +57,10 @@ Stmt mbarrier_arrive_expecting(const Expr &mbarrier, const Expr &bytes);
 /// Waits for the end of the phase with this parity.
 Stmt mbarrier_wait(const Expr &mbarrier, const Expr &parity);
 
-/// Makes the thread's writes to shared memory visible to TMA and wgmma.
-Stmt proxy_fence();
+/// Orders the thread's accesses to shared or to global memory before those of TMA and wgmma.
+Stmt proxy_fence(MemoryType memory);
+/// The registers that such a fence names are only held in place, so it waits for no product.
+bool is_wgmma_fence(const Stmt &s);
 Stmt warp_barrier();
 /// Hands registers from one warpgroup to the others.
 Stmt set_register_count(int count, bool grows);

@@ -30,7 +30,7 @@ namespace ir {
 namespace {
 
 const char *name_of(AsyncQueue queue) {
-  static constexpr const char *names[] = {"copies", "matrix products", "tile stores"};
+  static constexpr const char *names[] = {"copies", "matrix products", "tile stores", "tile loads"};
   return names[static_cast<int>(queue)];
 }
 
@@ -93,7 +93,7 @@ public:
       print_instruction(*s.as<Instruction>());
       break;
     case StmtKind::RingStep:
-      line("next slot of ", s.as<RingStep>()->arrays[0]->name);
+      line(s.as<RingStep>()->is_end ? "end of the ring of " : "next slot of ", s.as<RingStep>()->array->name);
       break;
     case StmtKind::Produce:
       nest("produce " + s.as<Produce>()->name, s.as<Produce>()->body);
@@ -108,9 +108,7 @@ public:
       print_launch(*s.as<Launch>());
       break;
     case StmtKind::Barrier:
-      line("barrier", s.as<Barrier>()->threads == 0
-                          ? ""
-                          : concat(' ', s.as<Barrier>()->number, " of ", s.as<Barrier>()->threads, " threads"));
+      print_barrier(*s.as<Barrier>());
       break;
     case StmtKind::AsyncCopy:
       line("async_copy ", s.as<AsyncCopy>()->source_bytes, " of ", s.as<AsyncCopy>()->bytes, " bytes from ",
@@ -120,7 +118,8 @@ public:
       line("commit ", name_of(s.as<Commit>()->queue));
       break;
     case StmtKind::Wait:
-      line("wait for all ", name_of(s.as<Wait>()->queue), " but ", s.as<Wait>()->pending);
+      line("wait for all ", name_of(s.as<Wait>()->queue), " but ", s.as<Wait>()->pending,
+           s.as<Wait>()->ends_writes ? " to land" : "");
       break;
     }
   }
@@ -137,6 +136,11 @@ private:
     indent_ += 2;
     print(body);
     indent_ -= 2;
+  }
+
+  void print_barrier(const Barrier &barrier) {
+    line(barrier.is_elided ? "elided barrier" : "barrier", barrier.includes_producer ? " with the producer" : "",
+         barrier.threads == 0 ? "" : concat(' ', barrier.number, " of ", barrier.threads, " threads"));
   }
 
   void print_instruction(const Instruction &instruction) {

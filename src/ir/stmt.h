@@ -128,6 +128,9 @@ struct Allocate {
   bool is_async = false;
   /// Whether a gpu_lanes loop computes it, so that the lanes of a warp may read each other's registers.
   bool is_shared_by_lanes = false;
+  /// For shared memory, once packed: its size, if that is constant. The others lie after all that have one, and two of
+  /// them overlap only if they have the same offset.
+  std::optional<int64_t> packed_bytes = std::nullopt;
 };
 
 /// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.
@@ -244,6 +247,10 @@ struct Barrier {
   /// The hardware's barrier number, and how many threads meet there; 0 is the whole block.
   Expr number = 0;
   int threads = 0;
+  /// Whether the producer of an `async()` Func meets the block's other threads here.
+  bool includes_producer = false;
+  /// Whether it proved needless. Until `bind_mbarriers` it still marks where one thread loop ends and the next begins.
+  bool is_elided = false;
 };
 
 /// One `cp.async`: starts copying 4, 8 or 16 bytes from a global Address to a shared one.
@@ -263,6 +270,8 @@ enum class AsyncQueue : uint8_t {
   Matrix,
   /// TMA stores. A Wait ends their reads of shared memory.
   TileStore,
+  /// TMA loads. They have no groups: an AwaitFill ends those of one slot.
+  TileLoad,
 };
 
 /// Closes the thread's current group, even an empty one.
@@ -276,20 +285,28 @@ struct Wait {
   static constexpr StmtKind stmt_kind = StmtKind::Wait;
   AsyncQueue queue = AsyncQueue::Copy;
   int pending = 0;
+  /// For TMA stores: whether their writes to global memory end too.
+  bool ends_writes = false;
+  /// For wgmma: the Register Arrays that hold their finished sums from here on.
+  std::vector<ArrayRef> registers = {};
 };
 
-/// Tells the hazard analysis that these rings move on by one slot here. It emits no code.
+/// Tells the hazard analysis that a ring moves on by one slot here. It emits no code.
 struct RingStep {
   static constexpr StmtKind stmt_kind = StmtKind::RingStep;
-  std::vector<ArrayRef> arrays;
+  ArrayRef array;
+  /// The number of the step that ends.
+  Expr step;
+  /// If so, this stands after the ring's loops instead, and the next run of them starts again from slot 0.
+  bool is_end = false;
 };
 
 /// One GPU instruction, or a few that belong together, with all that it reads and writes. gpu/instructions.h makes
 /// them.
 struct Instruction {
   static constexpr StmtKind stmt_kind = StmtKind::Instruction;
-  /// What the passes tell apart.
-  enum class Kind : uint8_t { Other, BeginFill, TileLoad, AwaitFill, ReleaseSlot };
+  /// What the passes tell apart. Those from AwaitFill on order other statements' accesses.
+  enum class Kind : uint8_t { Other, BeginFill, TileLoad, AwaitFill, ReleaseSlot, SharedFence, GlobalFence };
   enum class Role : uint8_t {
     Value,
     /// An Address in a tile that threads read or write together, or the Load of a register.
@@ -310,8 +327,8 @@ struct Instruction {
   Kind kind = Kind::Other;
   /// The queue whose Wait ends its accesses. Without one they are over when it is.
   std::optional<AsyncQueue> queue = std::nullopt;
-  /// Whether only sm_90a has it.
-  bool needs_hopper = false;
+  /// Whether PTX that has it runs on the target's generation alone.
+  bool is_for_one_generation = false;
 };
 
 inline bool is_thread_loop(LoopKind kind) {

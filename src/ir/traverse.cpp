@@ -225,6 +225,8 @@ void fields(T &node, OnField &&field) {
     for (auto &operand : node.operands) {
       field(operand.value);
     }
+  } else if constexpr (std::is_same_v<Plain, RingStep>) {
+    field(node.step);
   } else if constexpr (std::is_same_v<Plain, Barrier>) {
     field(node.number);
   } else if constexpr (std::is_same_v<Plain, AsyncCopy>) {

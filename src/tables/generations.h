@@ -18,7 +18,7 @@ struct Generation {
     WarpMatmul = 1 << 1,
     /// `wgmma`.
     WarpgroupMatmul = 1 << 2,
-    /// TMA, with the mbarrier, election and proxy fence instructions that serve it.
+    /// TMA, with the mbarrier and proxy fence instructions that serve it.
     TensorCopies = 1 << 3,
     /// A TMA load may name the block's own shared memory, and not a cluster's.
     BlockTensorLoads = 1 << 4,
@@ -30,8 +30,7 @@ struct Generation {
     /// `min.NaN` and `max.NaN`.
     ExtremesOfNaN = 1 << 9,
   };
-  /// PTX that uses one of these is for `sm_90a` and the like, and runs on that generation alone.
-  static constexpr unsigned exact_features = WarpgroupMatmul | RegisterHandover;
+  /// PTX with wgmma or setmaxnreg is for `sm_90a` and the like, and runs on that generation alone.
   static constexpr const char *exact_suffix = "a";
   static constexpr int registers_per_sm = 65536;
 
@@ -43,6 +42,8 @@ struct Generation {
   /// The driver's part of each block's shared memory.
   int reserved_shared_bytes;
   unsigned features;
+  /// 80 for PTX 8.0, if TMA came later than the first version that knows the generation.
+  int ptx_version = 0;
 
   constexpr bool has(Feature feature) const { return (features & feature) != 0; }
   /// The most that a kernel can ask for.
@@ -61,7 +62,7 @@ inline std::span<const Generation> generations() {
       {86, Target::CUDACapability86, 48, 16, 100, 1024, ampere},
       {87, Target::CUDACapability87, 48, 16, 164, 1024, ampere},
       {89, Target::CUDACapability89, 48, 24, 100, 1024, ampere},
-      {90, Target::CUDACapability90, 64, 32, 228, 1024, since_hopper | WarpgroupMatmul},
+      {90, Target::CUDACapability90, 64, 32, 228, 1024, since_hopper | WarpgroupMatmul, 80},
       {100, Target::CUDACapability100, 64, 32, 228, 1024, blackwell},
       {103, Target::CUDACapability103, 64, 32, 228, 1024, blackwell},
       {110, Target::CUDACapability110, 48, 24, 228, 1024, blackwell},

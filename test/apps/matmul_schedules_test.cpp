@@ -2,7 +2,7 @@
 #include "matmul/schedules.h"
 #include "support/pipelines.h"
 #include "support/ptxas.h"
-#include "support/simulator.h"
+#include "support/replaced_ptx.h"
 
 #include <algorithm>
 
@@ -80,24 +80,10 @@ protected:
 
   /// The first fault, over sizes that between them take every path through the kernel.
   std::string fault_of(const std::string &ptx) const {
-    static decltype(&cuModuleLoadDataEx) load;
-    static const char *replacement;
-    replacement = ptx.c_str();
-    load = std::exchange(runtime::driver().cuModuleLoadDataEx,
-                         [](CUmodule *module, const void *, unsigned count, CUjit_option *options, void **values) {
-                           return load(module, replacement, count, options, values);
-                         });
-    // Each context loads the module anew.
-    CUcontext context = nullptr;
-    void *library = runtime::driver().library;
-    reinterpret_cast<CUresult (*)(CUcontext *, unsigned, CUdevice)>(dlsym(library, "cuCtxCreate_v2"))(&context, 0, 0);
-    std::string fault = message_of<RuntimeError>([&] {
+    return fault_with_ptx(ptx, [&] {
       EXPECT_TRUE(multiplies(matmul, 64, 128, 85));
       EXPECT_TRUE(multiplies(matmul, 5, 8, 85));
     });
-    reinterpret_cast<CUresult (*)(CUcontext)>(dlsym(library, "cuCtxDestroy_v2"))(context);
-    runtime::driver().cuModuleLoadDataEx = load;
-    return fault;
   }
 
   /// The faults of replacing each `piece` in turn.

@@ -20,6 +20,10 @@ inline ir::Launch kernel_after(const std::string &pass, const Func &output, cons
   return last;
 }
 
+inline bool is_kept_barrier(const ir::Stmt &s) {
+  return s.kind() == ir::StmtKind::Barrier && !s.as<ir::Barrier>()->is_elided;
+}
+
 inline void add_to_outline(const ir::Stmt &s, std::vector<std::string> &words) {
   auto add_once = [&](const std::string &word) {
     if (words.empty() || words.back() != word) {
@@ -32,11 +36,12 @@ inline void add_to_outline(const ir::Stmt &s, std::vector<std::string> &words) {
     add_once("copy:" + copy->destination->entity->name);
   } else if (const auto *wait = s.as<ir::Wait>()) {
     words.push_back("wait" + std::to_string(wait->pending));
-  } else if (s.kind() == ir::StmtKind::Commit || s.kind() == ir::StmtKind::Barrier) {
+  } else if (s.kind() == ir::StmtKind::Commit || is_kept_barrier(s)) {
     words.emplace_back(s.kind() == ir::StmtKind::Commit ? "commit" : "|");
   }
   const bool is_shown =
-      s.kind() == ir::StmtKind::For && (contains(s, ir::StmtKind::Barrier) || contains(s, ir::StmtKind::Commit));
+      s.kind() == ir::StmtKind::For &&
+      (contains(s, [](const ir::Stmt &inner) { return is_kept_barrier(inner); }) || contains(s, ir::StmtKind::Commit));
   if (is_shown) {
     words.emplace_back("{");
   }

@@ -34,7 +34,7 @@ class Machine {
 public:
   static Machine host(const Target &target);
   /// `exact` allows the instructions that only this generation has, as sm_90a does.
-  static Machine gpu(int capability, bool exact = false);
+  static Machine gpu(int capability, bool exact = false, bool has_tensor_copies = false);
 
   const Capabilities &capabilities() const { return capabilities_; }
   std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext &context) const;

@@ -62,12 +62,6 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   bind_tensor_maps(launch);
   bind_tables();
   bind_ids(launch);
-  visit(launch.body, [&](const Stmt &inner) {
-    if (const auto *instruction = inner.as<Instruction>(); instruction && instruction->queue == AsyncQueue::Matrix) {
-      background_sums_.insert(instruction->operands[0].value->entity->id);
-    }
-    return true;
-  });
   Analyzer::Scope known = context_.analyzer.enter(s);
   emit(launch.body);
   add_read_counts();

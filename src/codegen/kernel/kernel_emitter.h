@@ -1,9 +1,8 @@
 // Turns one Launch into an NVPTX kernel.
 #pragma once
 
-#include <set>
-
 #include "codegen/kernel/kernel_module.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -47,16 +46,12 @@ private:
   void emit_print(const Expr &print);
   Value *text(const std::string &contents);
   /// Refuses `what` on an older GPU, where LLVM would abort.
-  void require_capability(int capability, const char *what) const;
-  /// Compiles the module for sm_90a.
-  void require_hopper(const char *what);
+  void require(Generation::Feature feature, const char *what) const;
   const std::string &stage() const { return kernels_.kernels_.back().stage; }
 
   KernelModule &kernels_;
   const KernelParameters &parameters_;
   int64_t local_bytes_ = 0;
-  /// The ids of the Register Arrays that wgmma updates in the background.
-  std::set<uint64_t> background_sums_;
 };
 
 } // namespace sylvite::ir

@@ -15,20 +15,13 @@ namespace sylvite::ir {
 
 namespace id = llvm::Intrinsic;
 
-void KernelEmitter::require_capability(int capability, const char *what) const {
-  if (kernels_.capability_ < capability) {
-    user_error("The kernel of ", stage(), " uses ", what, ", which needs sm_", capability,
-               " or later, but the target is sm_", kernels_.capability_, ". Add cuda_capability_", capability,
+void KernelEmitter::require(Generation::Feature feature, const char *what) const {
+  if (!generation_of(kernels_.capability_).has(feature)) {
+    const int oldest = oldest_with(feature).capability;
+    user_error("The kernel of ", stage(), " uses ", what, ", which needs sm_", oldest,
+               " or later, but the target is sm_", kernels_.capability_, ". Add cuda_capability_", oldest,
                " to the target.");
   }
-}
-
-void KernelEmitter::require_hopper(const char *what) {
-  if (kernels_.capability_ != 90) {
-    user_error("The kernel of ", stage(), " uses ", what, ", which only sm_90 has, but the target is sm_",
-               kernels_.capability_, ". Make cuda_capability_90 the target's capability.");
-  }
-  kernels_.is_exact_ = true;
 }
 
 void KernelEmitter::emit_special(const Stmt &s) {
@@ -51,7 +44,7 @@ void KernelEmitter::emit_special(const Stmt &s) {
 
 void KernelEmitter::emit_commit(const Commit &commit) {
   if (commit.queue == AsyncQueue::Copy) {
-    require_capability(80, "asynchronous copies");
+    require(Generation::AsyncCopies, "asynchronous copies");
     builder_.CreateIntrinsic(id::nvvm_cp_async_commit_group, {});
   } else {
     emit_instruction(
@@ -61,19 +54,17 @@ void KernelEmitter::emit_commit(const Commit &commit) {
 
 void KernelEmitter::emit_wait(const Wait &wait) {
   if (wait.queue == AsyncQueue::Copy) {
-    require_capability(80, "asynchronous copies");
+    require(Generation::AsyncCopies, "asynchronous copies");
     builder_.CreateIntrinsic(id::nvvm_cp_async_wait_group, {builder_.getInt32(wait.pending)});
     return;
   }
-  bool is_matrix = wait.queue == AsyncQueue::Matrix;
-  emit_instruction(
-      {concat(is_matrix ? "wgmma.wait_group.sync.aligned " : "cp.async.bulk.wait_group.read ", wait.pending, ';'), {}});
-  if (!is_matrix || wait.pending > 0) {
-    return;
-  }
+  const char *name = wait.queue == AsyncQueue::Matrix ? "wgmma.wait_group.sync.aligned "
+                     : wait.ends_writes               ? "cp.async.bulk.wait_group "
+                                                      : "cp.async.bulk.wait_group.read ";
+  emit_instruction({concat(name, wait.pending, ';'), {}});
   // LLVM takes the sums to be ready as soon as wgmma is issued, and would move their readers above the wait.
-  for (uint64_t array : background_sums_) {
-    auto storage = storage_.find(array);
+  for (const ArrayRef &array : wait.registers) {
+    auto storage = storage_.find(array->id);
     for (size_t i = 0; storage != storage_.end() && i < storage->second.elements.size(); i++) {
       llvm::AllocaInst *sum = storage->second.elements[i];
       llvm::Type *type = sum->getAllocatedType();
@@ -86,9 +77,7 @@ void KernelEmitter::emit_wait(const Wait &wait) {
 
 void KernelEmitter::emit_instruction(const Instruction &instruction) {
   using Role = Instruction::Role;
-  if (instruction.needs_hopper) {
-    require_hopper("wgmma or TMA");
-  }
+  kernels_.is_exact_ = kernels_.is_exact_ || instruction.is_for_one_generation;
   auto register_class = [&](llvm::Type *type) {
     return type->isFloatTy() ? "f" : module_.getDataLayout().getTypeSizeInBits(type) == 64 ? "l" : "r";
   };
@@ -147,7 +136,7 @@ void KernelEmitter::emit_async_copy(const AsyncCopy &copy) {
       {4, id::nvvm_cp_async_ca_shared_global_4, id::nvvm_cp_async_ca_shared_global_4_s},
       {8, id::nvvm_cp_async_ca_shared_global_8, id::nvvm_cp_async_ca_shared_global_8_s},
       {16, id::nvvm_cp_async_cg_shared_global_16, id::nvvm_cp_async_cg_shared_global_16_s}};
-  require_capability(80, "asynchronous copies");
+  require(Generation::AsyncCopies, "asynchronous copies");
   const Instruction *instruction =
       llvm::find_if(instructions, [&](const Instruction &row) { return row.bytes == copy.bytes; });
   internal_check(instruction != std::end(instructions), "an asynchronous copy moves ", copy.bytes, " bytes");
@@ -198,7 +187,7 @@ llvm::Value *KernelEmitter::compute_float_function(const Expr &e) {
     return apply(id::nvvm_rsqrt_approx_f, value_of(e[0]));
   case MathFunction::FastTanh: {
     // With this flag it is tanh.approx, which came with PTX 7.0. Only sm_75 is compiled for an older version.
-    if (kernels_.capability_ < 80) {
+    if (!generation_of(kernels_.capability_).has(Generation::FastTanh)) {
       return nullptr;
     }
     llvm::CallInst *call = apply(id::tanh, value_of(e[0]));

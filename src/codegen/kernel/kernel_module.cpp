@@ -69,6 +69,7 @@ KernelModule::Kernel KernelModule::add(const Stmt &s, EmitContext &context) {
   }
   reports_.push_back(describe_kernel(launch, info.entry, context.analyzer));
   kernels_.push_back(std::move(info));
+  has_tensor_copies_ = has_tensor_copies_ || !launch.tensor_maps.empty();
   KernelEmitter(*this, kernel.parameters, context).emit_kernel(s);
   return kernel;
 }
@@ -97,7 +98,7 @@ std::string KernelModule::compile_to_ptx() {
   link_bitcode(*module_, options_.linked_code);
   link_libdevice(*module_);
   std::string ptx =
-      split_long_runs(unchain_extremes((is_exact_ ? Machine::gpu(capability_, true) : machine_).compile(*module_)));
+      split_long_runs(unchain_extremes(Machine::gpu(capability_, is_exact_, has_tensor_copies_).compile(*module_)));
   size_t end_of_header = ptx.find('\n', ptx.find(".address_size")) + 1;
   return ptx.insert(end_of_header, "\n" + labels_);
 }

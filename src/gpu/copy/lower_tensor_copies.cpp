@@ -1,14 +1,12 @@
 #include "gpu/copy/lower_tensor_copies.h"
 
-#include <algorithm>
-#include <map>
-
 #include "gpu/copy/match_tensor_copy.h"
 #include "gpu/instructions.h"
 #include "gpu/sync/effects.h"
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "tables/generations.h"
 
 namespace sylvite::ir {
 
@@ -25,23 +23,12 @@ public:
         written_(arrays_written(launch.body)) {}
 
   Launch lower() {
-    Stmt body = rewrite_stmt(launch_.body);
-    if (!unawaited_.empty()) {
-      refuse_partial_load(unawaited_.begin()->second->entity->name);
-    }
-    // A block's shared memory must outlive the stores that read it.
-    bool stores = std::ranges::any_of(launch_.tensor_maps, &TensorMap::is_written);
-    launch_.body = block({body, stores ? Wait{AsyncQueue::TileStore, 0} : Stmt()});
+    launch_.body = rewrite_stmt(launch_.body);
     launch_.checks = checks_.all();
     return launch_;
   }
 
 private:
-  [[noreturn]] static void refuse_partial_load(const std::string &name) {
-    user_error(name, " is copied by TMA, but only part of it at a time. Give all of its loops to ", name,
-               ".gpu_copy(CopyEngine::TMA), and leave them unsplit.");
-  }
-
   Stmt rewrite_stmt(const Stmt &s) {
     const auto *produce = s.as<Produce>();
     if (is_tensor_copy(produce)) {
@@ -50,8 +37,8 @@ private:
       return result;
     }
     const auto *allocate = s.as<Allocate>();
-    if (allocate != nullptr && allocate->is_async) {
-      async_.insert(allocate->array->id);
+    if (allocate != nullptr && allocate->is_per_warpgroup) {
+      per_warpgroup_.insert(allocate->array->id);
     }
     Analyzer::Scope known = analyzer_.enter(s);
     Stmt result = map_children(s, [&](const Stmt &child) { return rewrite_stmt(child); });
@@ -59,17 +46,27 @@ private:
       user_error(allocate->array->name, " is async() in a GPU kernel, where a producer of its own can only issue TMA ",
                  "loads. Add gpu_copy(CopyEngine::TMA), or remove async(): a ring_buffer runs ahead without it.");
     }
-    if (produce != nullptr && unawaited_.contains(produce->arrays[0]->id) &&
+    // An mbarrier counts the bytes of one fill.
+    if (produce != nullptr && just_loaded_.erase(produce->arrays[0]->id) != 0 &&
         !is_tensor_copy(produce->body.as<Produce>())) {
-      refuse_partial_load(produce->name);
+      user_error(produce->name, " is copied by TMA, but only part of it at a time. Give all of its loops to ",
+                 produce->name, ".gpu_copy(CopyEngine::TMA), and leave them unsplit.");
     }
-    return result.as<Block>() != nullptr ? await_loads(result.as<Block>()->stmts) : result;
+    return result;
+  }
+
+  /// The threads that share an Array's mbarriers.
+  std::optional<int64_t> sharers(const Array &array) {
+    const auto &[x, y, z] = launch_.threads;
+    return per_warpgroup_.contains(array.id) ? warpgroup_size
+                                             : as_int(analyzer_.simplify(x.extent * y.extent * z.extent));
   }
 
   Stmt lower_copy(const Produce &request) {
-    if (int capability = module_.target.get_cuda_capability_lower_bound(); capability != 90) {
-      user_error(request.name, " is copied by TMA, but the target is sm_", capability, ", and that needs sm_90. Use ",
-                 "cuda_capability_90, or gpu_copy().");
+    if (const Generation &gpu = generation_of(module_.target); !gpu.has(Generation::TensorCopies)) {
+      const int oldest = oldest_with(Generation::TensorCopies).capability;
+      user_error(request.name, " is copied by TMA, but the target is sm_", gpu.capability, ", and that needs sm_",
+                 oldest, " or later. Use cuda_capability_", oldest, ", or gpu_copy().");
     }
     if (request.team.size % warp_size != 0 || request.team.size == 0) {
       user_error(request.name, " is copied by TMA, which needs a block or a warpgroup of whole warps and of constant ",
@@ -85,41 +82,24 @@ private:
     launch_.tensor_maps.push_back(copy.map);
 
     const Expr &tile = copy.pieces[0].tile;
-    std::vector<Stmt> steps{copy.map.is_written ? Stmt() : begin_fill(tile, copy.bytes)};
+    const Expr tensor = address(base.array(), std::vector<Expr>(indices_of(base).size(), 0));
+    const Expr is_issuer = request.team.thread < 1 && copy.condition;
+    std::vector<Stmt> steps;
+    steps.reserve(copy.pieces.size());
     for (const TensorCopy::Piece &piece : copy.pieces) {
-      steps.push_back((copy.map.is_written ? tile_store : tile_load)(piece.tile, map, piece.coordinates));
+      steps.push_back((copy.map.is_written ? tile_store : tile_load)(piece.tile, tensor, map, piece.coordinates));
     }
-    Stmt issue = If{request.team.thread < 1 && copy.condition, block(std::move(steps))};
+    const Stmt issue = If{is_issuer, block(std::move(steps))};
     if (copy.map.is_written) {
       return block({issue, Commit{AsyncQueue::TileStore}});
     }
-    unawaited_[tile->entity->id] = tile;
+    if (sharers(*tile.array()) != request.team.size) {
+      user_error(request.name, " is loaded by TMA, which fills it for a whole block or warpgroup, but it is computed ",
+                 "inside a thread loop. Compute it outside the thread loops, or use gpu_copy().");
+    }
+    just_loaded_.insert(tile->entity->id);
     loaded_.insert(tile->entity->id);
-    return issue;
-  }
-
-  Stmt await_loads(const std::vector<Stmt> &stmts) {
-    std::vector<Stmt> result;
-    std::vector<Stmt> releases;
-    std::vector<Expr> in_flight;
-    for (const Stmt &s : stmts) {
-      ArraySet read = in_flight.empty() ? ArraySet() : arrays_read(s);
-      std::erase_if(in_flight, [&](const Expr &tile) {
-        result.push_back(read.contains(tile->entity->id) ? await_fill(tile) : Stmt());
-        return result.back().defined();
-      });
-      result.push_back(s);
-      const auto *produce = s.as<Produce>();
-      if (auto load = unawaited_.extract(produce != nullptr ? produce->arrays[0]->id : 0)) {
-        in_flight.push_back(load.mapped());
-        releases.push_back(async_.contains(load.key()) ? release_slot(load.mapped()) : Stmt());
-      }
-    }
-    for (const Expr &tile : in_flight) {
-      result.push_back(await_fill(tile));
-    }
-    result.push_back(block(std::move(releases)));
-    return block(std::move(result));
+    return block({begin_fill(tile, copy.bytes, is_issuer), issue});
   }
 
   Module &module_;
@@ -127,9 +107,9 @@ private:
   const Layouts &layouts_;
   Analyzer &analyzer_;
   CallChecks checks_;
-  ArraySet written_, async_, loaded_;
-  /// The tiles whose stages have been lowered, until the Block that holds them is.
-  std::map<uint64_t, Expr> unawaited_;
+  ArraySet written_, per_warpgroup_, loaded_;
+  /// Those of `loaded_` whose stage has yet to end.
+  ArraySet just_loaded_;
 };
 
 } // namespace

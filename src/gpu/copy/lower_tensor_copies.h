@@ -1,6 +1,5 @@
 // Turns each `gpu_copy(CopyEngine::TMA)` into tile copies that one thread issues, and gives the launch their tensor
-// maps. A load is awaited just before its first reader. It runs after thread fusion and before rings, which move the
-// loads ahead of those waits.
+// maps. It runs after thread fusion and before rings, which move the loads ahead. `place_waits` awaits them.
 #pragma once
 
 #include "lower/module.h"

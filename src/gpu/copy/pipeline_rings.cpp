@@ -16,6 +16,8 @@ namespace {
 struct Steps {
   /// Outermost first.
   std::vector<const For *> loops;
+  /// The values of the Lets among them.
+  ExprMap<Expr> lets;
 
   Expr current() const {
     Expr step = 0;
@@ -73,7 +75,15 @@ Expr ring_slot(const Expr &step, int ahead, int slots) {
 
 class RingPipeliner {
 public:
+  explicit RingPipeliner(Symbols &symbols) : symbols_(symbols) {}
+
   Stmt rewrite_stmt(const Stmt &s) {
+    // Prologues, fills and releases use a ring's extent again, so one that is loaded from memory gets a name.
+    if (const auto *loop = s.as<For>(); loop != nullptr && loop->extent->reads_memory && fills_ring(s)) {
+      For named = *loop;
+      named.extent = symbols_.variable(loop->variable->entity->name + ".steps", loop->extent.type());
+      return rewrite_stmt(Let{named.extent, loop->extent, named});
+    }
     const auto *allocate = s.as<Allocate>();
     bool is_ring = allocate != nullptr && allocate->ring_slots > 0;
     if (is_ring) {
@@ -86,7 +96,7 @@ public:
     }
     enclosing_.pop_back();
     if (const auto *loop = s.as<For>()) {
-      result = block({prologue_of(*loop), result, block(std::exchange(epilogues_[loop->variable], {}))});
+      result = block({prologue_of(*loop), result, block(std::exchange(ends_[loop->variable], {}))});
     }
     if (is_ring) {
       Allocate ring = *result.as<Allocate>();
@@ -101,21 +111,34 @@ public:
   }
 
 private:
+  bool fills_ring(const Stmt &s) const {
+    return std::ranges::any_of(arrays_written(s), [&](uint64_t array) { return rings_.contains(array); });
+  }
+
   Steps steps_of(const Ring &ring) const {
     Steps steps;
+    ExprSet varying;
+    const For *irregular = nullptr;
     for (const Stmt &s : std::span(enclosing_).subspan(ring.depth)) {
       const auto *loop = s.as<For>();
-      auto sets_extent = [&](const For *outer) { return uses_variable(loop->extent, outer->variable); };
-      bool is_irregular = loop != nullptr ? std::ranges::any_of(steps.loops, sets_extent)
-                                          : !steps.loops.empty() && (s.as<If>() != nullptr || s.as<Let>() != nullptr);
-      if (is_irregular) {
-        user_error("The ring of ", ring.array->name, " runs across the loop ", steps.loops[0]->variable,
-                   ", but the number of its steps differs from one iteration to the next. Hoist its storage only as ",
-                   "far as that loop.");
+      if (!steps.loops.empty() && (s.as<If>() != nullptr || (loop != nullptr && uses_any(loop->extent, varying)))) {
+        irregular = steps.loops[0];
+        steps = {};
+        varying.clear();
       }
       if (loop != nullptr) {
         steps.loops.push_back(loop);
+        varying.insert(loop->variable);
+      } else if (const auto *let = s.as<Let>(); let != nullptr && !steps.loops.empty()) {
+        steps.lets[let->variable] = substitute(let->value, steps.lets);
+        varying.insert(let->variable);
       }
+    }
+    // A producer runs on from one run of the inner loops to the next without counting their steps as one sequence.
+    if (irregular != nullptr && (!ring.is_async || steps.loops.empty())) {
+      user_error("The ring of ", ring.array->name, " runs across the loop ", irregular->variable,
+                 ", but the number of its steps differs from one iteration to the next. Hoist its storage only as ",
+                 "far as that loop.");
     }
     return steps;
   }
@@ -140,9 +163,7 @@ private:
   Stmt pipeline(const Block &body) {
     std::vector<Stmt> stmts = body.stmts;
     std::map<size_t, std::vector<Fill>> fills;
-    std::vector<Stmt> late;
-    RingStep advance;
-    std::vector<Expr> current_slots;
+    std::vector<RingStep> turns;
     for (size_t i = 0; i < stmts.size(); i++) {
       const auto *produce = body.stmts[i].as<Produce>();
       auto found = produce != nullptr && !produce->is_update ? rings_.find(produce->arrays[0]->id) : rings_.end();
@@ -157,8 +178,8 @@ private:
           user_error(array->name, " has a ring_buffer, but it is computed at several places inside its storage. ",
                      "Remove its hoist_storage, or compute it at one stage's loop.");
         }
-        advance.arrays.push_back(array);
-        current_slots.push_back(ring_slot(steps.current(), 0, slots));
+        turns.push_back({array, steps.current()});
+        ends_[steps.loops[0]->variable].emplace_back(RingStep{array, 0, true});
       }
       size_t reader = first_use(body.stmts, i + 1, produce->arrays);
       bool is_updated = reader < stmts.size() && arrays_written(body.stmts[reader]).contains(produce->arrays[0]->id);
@@ -166,16 +187,16 @@ private:
       // under way, and refilling it any sooner would leave them idle.
       bool is_read_late = is_read_by(AsyncQueue::Matrix, body, *produce->arrays[0]);
       bool lets_stores_trail = is_read_by(AsyncQueue::TileStore, body, *produce->arrays[0]);
-      if (found->second.is_async) {
-        late.push_back(is_read_late ? defer_release(stmts, found->second, steps) : Stmt());
-      } else if (reader < stmts.size() && !is_updated && !lets_stores_trail && can_run_ahead(*produce, steps)) {
-        add_to_fill(fills[is_read_late ? stmts.size() : reader], steps, slots, *produce);
+      const Stmt stage = substitute(body.stmts[i], steps.lets);
+      if (!found->second.is_async && reader < stmts.size() && !is_updated && !lets_stores_trail &&
+          can_run_ahead(*stage.as<Produce>(), steps)) {
+        add_to_fill(fills[is_read_late ? stmts.size() : reader], steps, slots, *stage.as<Produce>());
         stmts[i] = {};
       } else if (contains(stmts[i], StmtKind::AsyncCopy)) {
         stmts[i] = block({stmts[i], Commit{}});
       }
     }
-    if (advance.arrays.empty()) {
+    if (turns.empty()) {
       return body;
     }
     std::vector<Stmt> result;
@@ -185,13 +206,12 @@ private:
         result.push_back(issue(fill, fill.steps.current(), fill.slots - 1, false));
         prologues_[fill.steps.loops[0]->variable].push_back(fill);
       }
-      for (size_t ring = 0; ring < advance.arrays.size(); ring++) {
-        stmts[i] = select_copy(stmts[i], advance.arrays[ring], current_slots[ring]);
+      for (const RingStep &turn : turns) {
+        stmts[i] = select_copy(stmts[i], turn.array, ring_slot(turn.step, 0, rings_.at(turn.array->id).slots));
       }
       result.push_back(stmts[i]);
     }
-    result.push_back(block(std::move(late)));
-    result.emplace_back(std::move(advance));
+    result.insert(result.end(), turns.begin(), turns.end());
     return block(std::move(result));
   }
 
@@ -201,23 +221,6 @@ private:
       found = found || (access.queue == queue && access.place->entity->id == array.id);
     });
     return found;
-  }
-
-  /// Takes the ring's release out of `stmts`. Returns one for the step before, and adds the last step's after the loop.
-  Stmt defer_release(std::vector<Stmt> &stmts, const Ring &ring, const Steps &steps) {
-    Stmt release = std::exchange(*std::ranges::find_if(stmts,
-                                                       [&](const Stmt &s) {
-                                                         const auto *mark = s.as<Instruction>();
-                                                         return mark != nullptr &&
-                                                                mark->kind == Instruction::Kind::ReleaseSlot &&
-                                                                mark->operands[0].value.array() == ring.array;
-                                                       }),
-                                 {});
-    const For &loop = *steps.loops.back();
-    Stmt previous =
-        If{loop.variable > 0, select_copy(release, ring.array, ring_slot(steps.current(), ring.slots - 1, ring.slots))};
-    epilogues_[loop.variable].push_back(substitute(previous, {{loop.variable, loop.extent}}));
-    return previous;
   }
 
   static size_t first_use(const std::vector<Stmt> &stmts, size_t from, const std::vector<ArrayRef> &arrays) {
@@ -270,12 +273,12 @@ private:
     return block(std::move(prologue));
   }
 
+  Symbols &symbols_;
   std::vector<Stmt> enclosing_;
   std::map<uint64_t, Ring> rings_;
   /// By the variable of the ring's outermost loop.
   ExprMap<std::vector<Fill>> prologues_;
-  /// By the variable of its innermost loop.
-  ExprMap<std::vector<Stmt>> epilogues_;
+  ExprMap<std::vector<Stmt>> ends_;
 };
 
 Stmt without_ring_steps(const Stmt &s) {
@@ -285,8 +288,8 @@ Stmt without_ring_steps(const Stmt &s) {
 } // namespace
 
 void pipeline_rings(Module &module) {
-  module.body = map_launches(module.body, [](Launch launch) {
-    launch.body = RingPipeliner().rewrite_stmt(launch.body);
+  module.body = map_launches(module.body, [&](Launch launch) {
+    launch.body = RingPipeliner(module.program.symbols).rewrite_stmt(launch.body);
     return launch;
   });
 }

@@ -2,7 +2,8 @@
 // readers, from a prologue on, and runs on across all the loops inside its Allocate. The fill goes right after the
 // barrier before its first reader, so that this one barrier both publishes a slot and frees the last one.
 // A Func that needs the results of its own step cannot run ahead, and only takes the slots in turn. So does one that
-// TMA stores read, which lets them trail.
+// TMA stores read, so that threads may fill the next slot while TMA is still storing the last. So does an `async()`
+// one, whose producer runs ahead by itself.
 #pragma once
 
 #include "lower/module.h"

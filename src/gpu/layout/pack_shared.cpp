@@ -4,7 +4,7 @@
 #include <limits>
 #include <map>
 
-#include "gpu/sync/effects.h"
+#include "gpu/sync/roles.h"
 #include "gpu/threads/host_maximum.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -42,7 +42,7 @@ struct Allocation {
 class SharedPacker {
 public:
   SharedPacker(const Launch &launch, Analyzer &analyzer, Symbols &symbols)
-      : launch_(launch), analyzer_(analyzer), maximum_(symbols) {
+      : launch_(launch), roles_(launch), analyzer_(analyzer), maximum_(symbols) {
     for (size_t axis = 3; axis-- > 0;) {
       enclosing_.emplace_back(For{launch.blocks[axis].variable, launch.blocks[axis].extent, LoopKind::Serial, {}});
     }
@@ -72,7 +72,8 @@ private:
     if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
       allocations_[allocate->array->id] = {allocate->array->id, allocate->array->name, size_of(*allocate),
                                            std::max(allocate->layout.alignment, least_alignment), enclosing_.size()};
-      if (allocate->is_async) {
+      // The producer runs ahead of the barriers that count the time.
+      if (allocate->is_async || roles_.producer_reads(*allocate->array)) {
         allocations_[allocate->array->id].lifetime = {0, std::numeric_limits<int>::max()};
       }
     }
@@ -166,12 +167,14 @@ private:
     if (const auto *allocate = result.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
       Allocate placed = *allocate;
       placed.offset = allocations_.at(allocate->array->id).offset;
+      placed.packed_bytes = as_int(allocations_.at(allocate->array->id).bytes);
       return placed;
     }
     return result;
   }
 
   const Launch &launch_;
+  Roles roles_;
   Analyzer &analyzer_;
   HostMaximum maximum_;
   std::vector<Stmt> enclosing_;

@@ -1,6 +1,6 @@
-// Gives each slot that TMA loads an mbarrier that says when it is full. Loads that are `async()` move to a warpgroup of
-// their own, which runs the same loops with nothing else in them, and waits on a second mbarrier for each slot to be
-// released. It runs last among the GPU passes, since the hazard analysis sees the block as one program.
+// Spells out the synchronization that the verifier has passed, and decides none. Each slot that TMA loads gets an
+// mbarrier that says when it is full, and if it is `async()` a second that says when it is released. The producer's
+// part of the body goes to a warpgroup of its own, and the barriers that were elided go.
 #pragma once
 
 #include "lower/module.h"

@@ -17,10 +17,6 @@ ArraySet arrays_accessed(const Stmt &s, bool writes) {
 }
 
 void for_each_operand_access(const Instruction &instruction, Callback<void(const Access &)> on_access) {
-  using Kind = Instruction::Kind;
-  Access::Order order = instruction.kind == Kind::TileLoad      ? Access::Order::ByMbarrier
-                        : instruction.kind == Kind::ReleaseSlot ? Access::Order::WithinThread
-                                                                : Access::Order::ByBarriers;
   for (const auto &[value, role] : instruction.operands) {
     for (const Expr &part : role == Instruction::Role::Value ? std::vector{value} : value->operands) {
       for (const Expr &read : find_all(part, Op::Load)) {
@@ -28,8 +24,7 @@ void for_each_operand_access(const Instruction &instruction, Callback<void(const
       }
     }
     if (role != Instruction::Role::Value) {
-      on_access(
-          {value, role != Instruction::Role::Read, false, instruction.queue, value.op() == Op::Load ? 1 : 0, order});
+      on_access({value, role != Instruction::Role::Read, false, instruction.queue, value.op() == Op::Load ? 1 : 0});
     }
   }
 }

@@ -15,19 +15,10 @@ struct Access {
   Expr place;
   bool writes = false;
   bool is_atomic = false;
-  /// The queue whose Wait ends it. Without one it is over when its statement is.
+  /// The engine that makes it. Without one the threads do, and it is over when its statement is.
   std::optional<AsyncQueue> queue = std::nullopt;
   /// How many adjacent elements the thread touches; 0 if threads touch the whole tile together.
   int elements = 1;
-  enum class Order : uint8_t {
-    /// Waits and barriers order it with what comes before and after.
-    ByBarriers,
-    /// A TMA load. What comes after waits on its mbarrier.
-    ByMbarrier,
-    /// The release of a slot, which only the thread's own earlier accesses must precede.
-    WithinThread,
-  };
-  Order order = Order::ByBarriers;
 };
 
 /// The accesses of `s` itself, without those of the statements in it.

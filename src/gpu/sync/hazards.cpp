@@ -2,10 +2,7 @@
 
 #include <algorithm>
 
-#include "arith/analyzer.h"
-
 #include "ir/build.h"
-#include "ir/traverse.h"
 
 namespace sylvite::ir {
 
@@ -14,321 +11,319 @@ namespace {
 /// Ages stop here, so that a loop's analysis ends. Too low an age only makes a wait stricter.
 constexpr int oldest_age = 24;
 
-bool synchronizes(const Stmt &s) {
-  return s.kind() == StmtKind::Barrier || s.kind() == StmtKind::Commit || s.kind() == StmtKind::Wait ||
-         s.kind() == StmtKind::RingStep;
-}
-
-bool has_synchronization(const Stmt &s) {
-  return contains(s, [](const Stmt &inner) { return synchronizes(inner); });
-}
-
 } // namespace
 
-class Timeline::Builder {
+class Hazards::Runner {
 public:
-  Builder(Timeline &timeline, const Launch &launch) : timeline_(timeline), written_(arrays_written(launch.body)) {
-    for_each_access(launch.body, [&](const Access &access) {
-      if (access.queue && access.place.array()->memory == MemoryType::Register) {
-        sums_in_flight_.insert(access.place->entity->id);
-      }
-    });
-  }
+  Runner(const Hazards &hazards, const SyncPlan &plan, Callback<bool(const Collision &)> on_collision,
+         Callback<void(Position, const State &)> on_position)
+      : hazards_(hazards), timeline_(hazards.timeline_), plan_(plan), on_collision_(on_collision),
+        on_position_(on_position) {}
 
-  Event build(const Stmt &s) {
-    Event event{s, next_number_++, !has_synchronization(s)};
-    if (s.kind() == StmtKind::Barrier) {
-      timeline_.barriers_.push_back({event.number, static_cast<int>(loops_.size())});
-    }
-    if (event.is_work) {
-      gather(s, event);
-    } else {
-      add_own_accesses(s, event);
-      within(s, [&](const Stmt &child) { event.children.push_back(build(child)); });
-    }
-    return event;
+  bool run_kernel() {
+    State state;
+    run(0, state);
+    // A block's shared memory must outlive the engines that read it.
+    require_over({0, true}, state, [&](const Pending &p) {
+      return kind_of(p).queue == AsyncQueue::Matrix ||
+             (kind_of(p).queue == AsyncQueue::TileStore && !kind_of(p).writes);
+    });
+    return !has_stopped_;
   }
 
 private:
-  void gather(const Stmt &s, Event &event) {
-    add_own_accesses(s, event);
-    within(s, [&](const Stmt &child) { gather(child, event); });
-  }
+  using Mark = Instruction::Kind;
 
-  void within(const Stmt &s, Callback<void(const Stmt &)> on_child) {
-    if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
-      Expr bytes = analyzer_.simplify(element_count(allocate->layout) * allocate->array->type.bytes());
-      timeline_.storage_[allocate->array->id] = {allocate->offset, as_int(bytes), allocate->ring_slots,
-                                                 allocate->is_per_warpgroup, allocate->is_async};
-    }
-    if (const auto *allocate = s.as<Allocate>()) {
-      layouts_[allocate->array->id] = allocate->layout;
-    }
-    const auto *loop = s.as<For>();
-    const auto *branch = s.as<If>();
-    if (loop != nullptr) {
-      loops_.push_back({loop->variable, loop->extent});
-    }
-    Expr outer = guard_;
-    for_each_child(s, [&](const Stmt &child) {
-      guard_ = branch != nullptr && child.same_as(branch->then_case) && !child.same_as(branch->else_case)
-                   ? outer && branch->condition
-                   : outer;
-      on_child(child);
-    });
-    guard_ = outer;
-    if (loop != nullptr) {
-      loops_.pop_back();
-    }
-  }
-
-  void add_own_accesses(const Stmt &s, Event &event) {
-    for_each_own_access(s, [&](const Access &access) {
-      ArrayRef array = access.place.array();
-      bool is_in_memory = is_shared(array->memory) || array->memory == MemoryType::Global;
-      // An async() load is another program's, which mbarriers alone keep in step with this one.
-      bool is_producers = access.order == Access::Order::ByMbarrier && timeline_.storage_.at(array->id).is_async;
-      if (!(is_in_memory ? written_ : sums_in_flight_).contains(array->id) || is_producers) {
-        return;
-      }
-      std::span<const Expr> indices = indices_of(access.place);
-      std::optional<int> slot;
-      if (!indices.empty() && indices.back().op() == Op::RingSlot) {
-        slot = static_cast<int>(*as_int(indices.back()[1]));
-      }
-      std::vector<Effect> &effects = timeline_.effects_;
-      auto same = std::ranges::find_if(event.effects, [&](int index) {
-        const Effect &effect = effects[index];
-        return effect.array->id == array->id && effect.writes == access.writes &&
-               effect.is_atomic == access.is_atomic && effect.queue == access.queue && effect.slot == slot &&
-               effect.order == access.order;
-      });
-      if (same == event.effects.end()) {
-        same = event.effects.insert(same, static_cast<int>(effects.size()));
-        effects.push_back({array, access.writes, access.is_atomic, access.queue, access.order, slot});
-      }
-      effects[*same].accesses.push_back(placed(access));
-    });
-  }
-
-  /// An access to several elements is a loop over them.
-  PlacedAccess placed(const Access &access) {
-    PlacedAccess result{access, loops_, guard_};
-    if (access.elements > 1) {
-      const auto &dimensions = layouts_.at(access.place->entity->id).dimensions;
-      auto dense = std::ranges::find_if(dimensions, [](const auto &d) { return is_constant(d.stride, 1); });
-      std::vector<Expr> indices(indices_of(access.place).begin(), indices_of(access.place).end());
-      Expr &index = indices.at(dense - dimensions.begin());
-      index = index + element_;
-      result.access.place = with_indices(access.place, std::move(indices));
-      result.loops.push_back({element_, access.elements});
-    }
-    return result;
-  }
-
-  Timeline &timeline_;
-  ArraySet written_, sums_in_flight_;
-  Analyzer analyzer_;
-  std::map<uint64_t, Layout> layouts_;
-  std::vector<Launch::Axis> loops_;
-  Expr guard_ = boolean(true);
-  Expr element_ = make_node(Op::Variable, Int(32), {}, 0, std::make_shared<Entity>("element", id_of_text("element")));
-  int next_number_ = 0;
-};
-
-class Timeline::Runner {
-public:
-  using State = std::set<Pending>;
-
-  Runner(const Timeline &timeline, const SyncPlan &plan, Callback<bool(const Collision &)> on_collision)
-      : timeline_(timeline), plan_(plan), on_collision_(on_collision) {}
-
-  void run(const Event &event, State &state) {
-    if (has_stopped_) {
-      return;
-    }
-    if (auto waits = plan_.waits.find(event.number); waits != plan_.waits.end()) {
-      for (auto [queue, pending] : waits->second) {
-        wait({queue, pending}, state);
-      }
-    }
-    work(event, state);
-    if (!event.is_work) {
-      step(event, state);
-    }
-  }
-
-private:
   /// Changes each Pending, and drops those for which `change` returns false.
   static void update(State &state, Callback<bool(Pending &)> change) {
     State next;
     for (Pending pending : state) {
       if (change(pending)) {
-        next.insert(pending);
+        next.insert(next.end(), pending);
       }
     }
     state = std::move(next);
   }
 
-  const Effect &effect_of(const Pending &pending) const { return timeline_.effects_[pending.effect]; }
+  const Effect::Kind &kind_of(const Pending &pending) const { return timeline_.effects()[pending.effect].is; }
 
-  void step(const Event &event, State &state) {
-    const Stmt &s = event.stmt;
-    if (const auto *barrier = s.as<Barrier>()) {
-      if (!plan_.removed_barriers.contains(event.number)) {
-        pass_barrier(*barrier, event.number, state);
+  void run(int number, State &state) {
+    if (has_stopped_) {
+      return;
+    }
+    const Event &event = timeline_.events()[number];
+    const auto replaced = plan_.replaced.find(number);
+    const Stmt &s = replaced == plan_.replaced.end() ? event.stmt : replaced->second;
+    reach({number, false}, state);
+    if (s.defined()) {
+      access(number, state);
+      event.children.empty() ? order(s, number, state) : run_children(number, state);
+    }
+    if (event.first_effect < event.effects_end && (event.children.empty() || s.kind() == StmtKind::Produce)) {
+      update(state, [&](Pending &p) { return p.is_in_stage = p.is_in_stage && kind_of(p).pure_stage != number, true; });
+    }
+    reach({number, true}, state);
+  }
+
+  void reach(Position position, State &state) {
+    if (const auto added = plan_.added.find(position); added != plan_.added.end()) {
+      for (const Stmt &s : added->second) {
+        order(s, position.event, state);
       }
-    } else if (const auto *commit = s.as<Commit>()) {
-      update(state, [&](Pending &p) {
-        p.age = p.in_flight && effect_of(p).queue == commit->queue ? std::min(p.age + 1, oldest_age) : p.age;
-        return true;
-      });
-    } else if (s.kind() == StmtKind::Wait) {
-      wait(*s.as<Wait>(), state);
-    } else if (const auto *ring = s.as<RingStep>()) {
-      update(state, [&](Pending &p) {
-        if (p.slot && std::ranges::find(ring->arrays, effect_of(p).array) != ring->arrays.end()) {
-          int slots = timeline_.storage_.at(effect_of(p).array->id).ring_slots;
-          p.slot = (*p.slot + slots - 1) % slots;
-        }
-        return true;
-      });
-    } else if (s.kind() == StmtKind::For) {
-      repeat(event, state);
-    } else if (s.kind() == StmtKind::If) {
+    }
+    on_position_(position, state);
+  }
+
+  void run_children(int number, State &state) {
+    const Event &event = timeline_.events()[number];
+    if (const auto *loop = event.stmt.as<For>()) {
+      State after;
+      for (size_t known = 0; known != state.size() + 1 && !has_stopped_;) {
+        known = state.size() + 1;
+        after = state;
+        run(event.children[0], after);
+        state.insert(after.begin(), after.end());
+      }
+      if (as_int(loop->extent) > 0) {
+        state = std::move(after);
+      }
+    } else if (event.stmt.kind() == StmtKind::If) {
       State merged = event.children.size() < 2 ? state : State();
-      for (const Event &branch : event.children) {
+      for (int branch : event.children) {
         State taken = state;
         run(branch, taken);
         merged.merge(taken);
       }
       state = std::move(merged);
     } else {
-      for (const Event &child : event.children) {
+      for (int child : event.children) {
         run(child, state);
       }
-      // The next ring in this storage starts again from slot 0.
-      if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && allocate->ring_slots > 0) {
-        update(state, [&](Pending &p) {
-          p.slot = effect_of(p).array == allocate->array ? std::nullopt : p.slot;
-          return true;
-        });
+    }
+    if (const auto *allocate = event.stmt.as<Allocate>()) {
+      require_over({event.children[0], true}, state, [&](const Pending &p) { return loads(p, allocate->array); });
+    }
+  }
+
+  bool loads(const Pending &p, const ArrayRef &array) const {
+    return kind_of(p).queue == AsyncQueue::TileLoad && kind_of(p).array->id == array->id;
+  }
+
+  void require_over(Position position, const State &state, Callback<bool(const Pending &)> matches) {
+    for (const Pending &p : state) {
+      if (!has_stopped_ && p.in_flight && !p.is_proxy_view && matches(p)) {
+        has_stopped_ = !on_collision_({p, -1, position, ThreadGroup::Thread});
       }
     }
   }
 
-  void repeat(const Event &loop, State &state) {
-    State after;
-    for (size_t known = 0; known != state.size() + 1 && !has_stopped_;) {
-      known = state.size() + 1;
-      after = state;
-      run(loop.children.at(0), after);
-      state.insert(after.begin(), after.end());
-    }
-    if (as_int(loop.stmt.as<For>()->extent) > 0) {
-      state = std::move(after);
+  void order(const Stmt &s, int event, State &state) {
+    const auto *instruction = s.as<Instruction>();
+    const Mark mark = instruction != nullptr ? instruction->kind : Mark::Other;
+    if (const auto *barrier = s.as<Barrier>()) {
+      pass_barrier(*barrier, event, state);
+    } else if (const auto *commit = s.as<Commit>()) {
+      update(state, [&](Pending &p) {
+        const bool ages = p.in_flight && !p.is_proxy_view && kind_of(p).queue == commit->queue;
+        return p.age = ages ? std::min(p.age + 1, oldest_age) : p.age, true;
+      });
+    } else if (const auto *wait = s.as<Wait>()) {
+      end_groups(*wait, state);
+    } else if (const auto *ring = s.as<RingStep>()) {
+      turn_ring(*ring, event, state);
+    } else if (mark == Mark::AwaitFill) {
+      // Each thread waits for itself, so no barrier has to follow.
+      const ArrayRef array = instruction->operands[0].value.array();
+      std::erase_if(state, [&](const Pending &p) { return loads(p, array) && p.slot.value_or(0) == 0; });
+    } else if (mark == Mark::SharedFence || mark == Mark::GlobalFence) {
+      update(state, [&](Pending &p) {
+        const bool is_covered = is_shared(kind_of(p).array->memory) == (mark == Mark::SharedFence);
+        return p.in_flight = p.in_flight && !(p.is_proxy_view && is_covered), true;
+      });
     }
   }
 
-  void pass_barrier(const Barrier &barrier, int number, State &state) const {
+  void pass_barrier(const Barrier &barrier, int event, State &state) const {
+    const ThreadGroup group = group_of(barrier);
+    int loop = event;
+    while (loop >= 0 && timeline_.events()[loop].stmt.kind() != StmtKind::For) {
+      loop = timeline_.events()[loop].parent;
+    }
     update(state, [&](Pending &p) {
-      auto storage = timeline_.storage_.find(effect_of(p).array->id);
-      bool is_per_warpgroup = storage != timeline_.storage_.end() && storage->second.is_per_warpgroup;
+      p.crossed = std::max(p.crossed, std::min(group, ThreadGroup::Block));
+      if (barrier.is_elided || timeline_.effects()[p.effect].is_in_registers()) {
+        return true;
+      }
       if (!p.in_flight) {
-        p.is_ordered_in_group = true;
-      } else if (barrier.threads == 0 || is_per_warpgroup) {
-        p.barrier = number;
-        p.age_at_barrier = p.age;
+        p.ordered = std::max(p.ordered, group);
+        const bool is_producers_too = timeline_.roles().producer_reads(*kind_of(p).array);
+        return p.ordered < (is_producers_too ? ThreadGroup::BlockAndProducer : ThreadGroup::Block);
       }
-      return p.in_flight || barrier.threads != 0;
-    });
-  }
-
-  void wait(const Wait &wait, State &state) const {
-    update(state, [&](Pending &p) {
-      if (p.in_flight && effect_of(p).queue == wait.queue && p.age >= wait.pending) {
-        p = {p.effect, p.slot, false, -1, p.barrier, p.age_at_barrier};
+      // The last barrier is the best, but not one in a loop that has no part in it: each step would pay.
+      const bool is_at_home = loop < 0 || hazards_.repeats(loop, p.effect);
+      for (int i = 1; i <= static_cast<int>(group) && kind_of(p).queue != AsyncQueue::TileLoad; i++) {
+        p.passed[i] = is_at_home || p.passed[i].event < 0 ? Pending::Passed{event, p.age} : p.passed[i];
       }
       return true;
     });
   }
 
-  void work(const Event &event, State &state) {
-    for (int index : event.effects) {
+  void end_groups(const Wait &wait, State &state) const {
+    std::vector<Pending> views;
+    update(state, [&](Pending &p) {
+      const Effect::Kind &kind = kind_of(p);
+      if (!p.in_flight || p.is_proxy_view || kind.queue != wait.queue || p.age < wait.pending ||
+          (wait.queue == AsyncQueue::TileStore && kind.writes && !wait.ends_writes)) {
+        return true;
+      }
+      p.in_flight = false;
+      p.age = -1;
+      if (hazards_.needs_proxy_view_[p.effect]) {
+        views.push_back({p.effect, p.slot, true, true, p.is_in_stage, -1, p.crossed});
+      }
+      return kind.array->memory != MemoryType::Register;
+    });
+    state.insert(views.begin(), views.end());
+  }
+
+  void turn_ring(const RingStep &ring, int event, State &state) {
+    if (ring.is_end) {
+      // Each step awaited its own slot, and no load starts for a step that does not exist.
+      std::erase_if(state, [&](const Pending &p) { return loads(p, ring.array); });
+    } else {
+      require_over({event}, state, [&](const Pending &p) { return loads(p, ring.array) && p.slot == 0; });
+    }
+    const int slots = timeline_.storage(ring.array).ring_slots;
+    update(state, [&](Pending &p) {
+      if (p.slot && kind_of(p).array->id == ring.array->id) {
+        p.slot = ring.is_end ? std::nullopt : std::optional((*p.slot + slots - 1) % slots);
+      }
+      return true;
+    });
+  }
+
+  void access(int number, State &state) {
+    const Event &event = timeline_.events()[number];
+    for (int index = event.first_effect; index < event.own_end; index++) {
       for (const Pending &earlier : state) {
-        if (!has_stopped_ && may_collide(earlier, index)) {
-          has_stopped_ = !on_collision_({earlier, index, event.number});
+        if (!has_stopped_ && may_conflict(earlier, index)) {
+          const ThreadGroup between = makers(earlier, timeline_.effects()[index]);
+          has_stopped_ =
+              (earlier.in_flight || earlier.ordered < between) && !on_collision_({earlier, index, {number}, between});
         }
       }
     }
-    for (int index : event.effects) {
-      const Effect &effect = timeline_.effects_[index];
-      if (effect.order == Access::Order::ByBarriers && (effect.queue || !effect.is_within_thread())) {
-        state.insert({index, effect.slot, effect.queue.has_value()});
+    for (int index = event.first_effect; index < event.own_end; index++) {
+      const Effect &effect = timeline_.effects()[index];
+      if (effect.is.mark != Mark::ReleaseSlot && (effect.is.queue || !effect.is_in_registers())) {
+        state.insert({index, effect.is.slot, effect.is.queue.has_value()});
+      }
+      if (!effect.is.queue && hazards_.needs_proxy_view_[index]) {
+        state.insert({index, effect.is.slot, true, true});
       }
     }
   }
 
-  bool may_collide(const Pending &earlier, int index) const {
-    const Effect &first = effect_of(earlier);
-    const Effect &second = timeline_.effects_[index];
-    if ((!first.writes && !second.writes) || (earlier.effect == index && first.is_atomic)) {
+  /// Whether the order of the two matters, whoever makes them.
+  bool may_conflict(const Pending &earlier, int index) const {
+    const Effect &first = timeline_.effects()[earlier.effect], &second = timeline_.effects()[index];
+    if ((!first.is.writes && !second.is.writes) || (earlier.is_proxy_view && !second.uses_async_proxy()) ||
+        !hazards_.share_bytes(first, second)) {
       return false;
     }
-    // The tensor cores take a thread's sums through one product after another in order.
-    if (second.is_within_thread() && (!earlier.in_flight || first.queue == second.queue)) {
+    if (first.is.array->id != second.is.array->id) {
+      return first.is.mark != Mark::AwaitFill && second.is.mark != Mark::AwaitFill;
+    }
+    if (earlier.slot && second.is.slot && earlier.slot != second.is.slot) {
       return false;
     }
-    auto a = timeline_.storage_.find(first.array->id);
-    auto b = timeline_.storage_.find(second.array->id);
-    if (a == timeline_.storage_.end() || b == timeline_.storage_.end()) {
-      return first.array->id == second.array->id;
+    const bool is_load = second.is.queue == AsyncQueue::TileLoad && second.is.mark != Mark::ReleaseSlot;
+    if (is_load && timeline_.storage(second.is.array).is_async) {
+      return false; // The release of the slot stood for it.
     }
-    if (a == b) {
-      bool in_other_slot = earlier.slot && second.slot && earlier.slot != second.slot;
-      return !in_other_slot && !(earlier.is_ordered_in_group && a->second.is_per_warpgroup);
+    if (first.is.mark == Mark::AwaitFill || second.is.mark == Mark::AwaitFill) {
+      return is_load; // No refill may end a second phase before a slow thread has seen the first.
     }
-    // Storage of variable size lies after all the rest.
-    if (!a->second.bytes || !b->second.bytes) {
-      return !a->second.bytes && !b->second.bytes;
+    if (first.is.writes && second.is.writes) {
+      // The tensor cores take a thread's sums through one product after another in order.
+      const bool are_products = first.is.queue == AsyncQueue::Matrix && second.is.queue == AsyncQueue::Matrix;
+      const bool is_one_run = first.is.pure_stage && first.is.pure_stage == second.is.pure_stage && earlier.is_in_stage;
+      return !are_products && !is_one_run && !(earlier.effect == index && first.is.is_atomic);
     }
-    int64_t gap = *as_int(b->second.offset) - *as_int(a->second.offset);
-    return gap < *a->second.bytes && -gap < *b->second.bytes;
+    return true;
   }
 
+  ThreadGroup makers(const Pending &earlier, const Effect &later) const {
+    const Effect::Kind &first = kind_of(earlier), &second = later.is;
+    if (first.is_producers != second.is_producers) {
+      return ThreadGroup::BlockAndProducer;
+    }
+    if (later.is_in_registers() || second.mark == Mark::ReleaseSlot || first.queue == AsyncQueue::TileLoad) {
+      return ThreadGroup::Thread;
+    }
+    if (first.array->id != second.array->id) {
+      return ThreadGroup::Block;
+    }
+    const Timeline::Storage &storage = timeline_.storage(first.array);
+    if (earlier.crossed == ThreadGroup::Thread &&
+        (storage.is_thread_private || (first.nest != nullptr && first.nest == second.nest))) {
+      return ThreadGroup::Thread;
+    }
+    const ThreadGroup sharers = storage.is_per_warpgroup ? ThreadGroup::Warpgroup : ThreadGroup::Block;
+    // Within one run of a stage's loop over threads or warpgroups, each iteration keeps to its own points.
+    return first.stage && first.stage == second.stage ? std::min(sharers, earlier.crossed) : sharers;
+  }
+
+  const Hazards &hazards_;
   const Timeline &timeline_;
   const SyncPlan &plan_;
   Callback<bool(const Collision &)> on_collision_;
+  Callback<void(Position, const State &)> on_position_;
   bool has_stopped_ = false;
 };
 
-Timeline::Timeline(const Launch &launch) : root_{} {
-  root_ = Builder(*this, launch).build(launch.body);
-}
-
-void Timeline::run(const SyncPlan &plan, Callback<bool(const Collision &)> on_collision) const {
-  Runner::State state;
-  Runner(*this, plan, on_collision).run(root_, state);
-}
-
-Stmt Timeline::apply(const SyncPlan &plan) const {
-  return apply(root_, plan);
-}
-
-Stmt Timeline::apply(const Event &event, const SyncPlan &plan) const {
-  std::vector<Stmt> stmts;
-  if (auto waits = plan.waits.find(event.number); waits != plan.waits.end()) {
-    for (auto [queue, pending] : waits->second) {
-      stmts.emplace_back(Wait{queue, pending});
+Hazards::Hazards(const Timeline &timeline) : timeline_(timeline), needs_proxy_view_(timeline.effects().size()) {
+  for (const Effect &engine : timeline.effects()) {
+    for (size_t i = 0; engine.uses_async_proxy() && i < needs_proxy_view_.size(); i++) {
+      const Effect &other = timeline.effects()[i];
+      if (!other.uses_async_proxy() && other.is.mark == Instruction::Kind::Other &&
+          (engine.is.writes || other.is.writes) && share_bytes(engine, other)) {
+        needs_proxy_view_[i] = true;
+      }
     }
   }
-  size_t next = 0;
-  if (event.is_work) {
-    stmts.push_back(event.stmt);
-  } else if (!plan.removed_barriers.contains(event.number)) {
-    stmts.push_back(map_children(event.stmt, [&](const Stmt &) { return apply(event.children[next++], plan); }));
+}
+
+bool Hazards::share_bytes(const Effect &a, const Effect &b) const {
+  if (a.is.array->id == b.is.array->id || !is_shared(a.is.array->memory) || !is_shared(b.is.array->memory)) {
+    return a.is.array->id == b.is.array->id;
   }
-  return block(std::move(stmts));
+  const Timeline::Storage &first = timeline_.storage(a.is.array), &second = timeline_.storage(b.is.array);
+  if (!first.bytes || !second.bytes) {
+    return !first.bytes && !second.bytes && first.offset == second.offset;
+  }
+  const int64_t gap = *as_int(second.offset) - *as_int(first.offset);
+  return gap < *first.bytes && -gap < *second.bytes;
+}
+
+bool Hazards::repeats(int event, int effect) const {
+  const Event &within = timeline_.events()[event];
+  const Effect::Kind &kind = timeline_.effects()[effect].is;
+  return std::any_of(timeline_.effects().begin() + within.first_effect,
+                     timeline_.effects().begin() + within.effects_end, [&](const Effect &other) {
+                       return other.is.array->id == kind.array->id && other.is.queue == kind.queue &&
+                              other.is.writes == kind.writes;
+                     });
+}
+
+bool Hazards::run(const SyncPlan &plan, Callback<bool(const Collision &)> on_collision) const {
+  const auto ignore = [](Position, const State &) {};
+  return Runner(*this, plan, on_collision, ignore).run_kernel();
+}
+
+void Hazards::watch(Callback<void(Position, const State &)> on_position) const {
+  const auto ignore = [](const Collision &) { return true; };
+  Runner(*this, {}, ignore, on_position).run_kernel();
 }
 
 } // namespace sylvite::ir

@@ -1,104 +1,71 @@
-// The one analysis behind waits and barriers. A Timeline is a kernel boiled down to its accesses and the operations
-// that order them. Running it follows each access forward, around loops too, until something orders it, and reports
-// every later access that it may collide with before that.
+// The one analysis behind every barrier, wait, proxy fence and slot release. It follows each Effect of a Timeline
+// forward, around loops and ring slots too, until something orders it, and reports every later Effect that it may
+// collide with before that. The passes that place synchronization only choose how to answer.
 #pragma once
 
-#include <map>
-
-#include "gpu/sync/thread_privacy.h"
+#include "gpu/sync/timeline.h"
 
 namespace sylvite::ir {
 
-/// The accesses of one kind to one Array, in a stretch of code that has no synchronization in it.
-struct Effect {
-  ArrayRef array;
-  bool writes, is_atomic;
-  std::optional<AsyncQueue> queue;
-  Access::Order order;
-  /// In a ring, how many slots ahead of the current step.
-  std::optional<int> slot;
-  std::vector<PlacedAccess> accesses = {};
-
-  /// Whether it can collide only with the same thread's work.
-  bool is_within_thread() const {
-    return order == Access::Order::WithinThread || array->memory == MemoryType::Register;
-  }
-};
-
 /// An Effect that nothing has ordered yet.
 struct Pending {
+  /// A barrier that it passed before it was over, and its age there.
+  struct Passed {
+    int event = -1, age = -1;
+    friend auto operator<=>(const Passed &, const Passed &) = default;
+  };
+
   int effect;
   /// In a ring, how many slots ahead of what is now the current step.
   std::optional<int> slot;
-  /// Whether its engine may still be working on it.
+  /// Whether its thread has yet to wait for it, or to fence it.
   bool in_flight;
+  /// If so, this is a thread's access as TMA and wgmma see it. A proxy fence ends that as a wait ends a copy.
+  bool is_proxy_view = false;
+  /// Whether the run of its pure stage goes on.
+  bool is_in_stage = true;
   /// How many groups were committed after its own; -1 before its own is.
   int age = -1;
-  /// The last Barrier that it passed while in flight and that all who share its Array meet at, and its age there.
-  int barrier = -1, age_at_barrier = -1;
-  /// Whether a barrier has ordered it within its own warpgroup.
-  bool is_ordered_in_group = false;
+  /// The widest barrier that it has come past, elided or not, and the widest real one since it was over.
+  ThreadGroup crossed = ThreadGroup::Thread, ordered = ThreadGroup::Thread;
+  /// For each ThreadGroup, the best barrier to end it at if that group is to see it.
+  std::array<Passed, 4> passed = {};
 
   friend auto operator<=>(const Pending &, const Pending &) = default;
 };
 
-/// Changes to a kernel's synchronization, by the numbers of its events.
-struct SyncPlan {
-  std::set<int> removed_barriers;
-  /// For each queue, how many groups may stay in flight past a wait just before the event.
-  std::map<int, std::map<AsyncQueue, int>> waits;
+struct Collision {
+  const Pending &earlier;
+  /// The later Effect, or -1 where the earlier one's slot, storage or kernel ends.
+  int effect;
+  Position position;
+  /// Those who might make the two, as far as the schedule tells. The indices may yet show that one thread makes both.
+  ThreadGroup between;
 };
 
-class Timeline {
+class Hazards {
 public:
-  struct Collision {
-    const Pending &earlier;
-    /// The later Effect, and the event that has it.
-    int effect, event;
-  };
-  struct BarrierEvent {
-    int event;
-    /// How many loops are around it.
-    int depth;
-  };
+  using State = std::set<Pending>;
 
-  explicit Timeline(const Launch &launch);
-
-  const Effect &effect(int index) const { return effects_[index]; }
-  const std::vector<BarrierEvent> &barriers() const { return barriers_; }
+  explicit Hazards(const Timeline &timeline);
 
   /// Reports each pair of Effects, one of them a write, that may touch the same bytes with nothing to order them,
-  /// until `on_collision` returns false. The two may well be by the same thread.
-  void run(const SyncPlan &plan, Callback<bool(const Collision &)> on_collision) const;
+  /// until `on_collision` returns false. Returns whether it got to the end.
+  bool run(const SyncPlan &plan, Callback<bool(const Collision &)> on_collision) const;
+  /// Reports what may be pending at each Position. It comes to those in loops several times.
+  void watch(Callback<void(Position, const State &)> on_position) const;
 
-  /// The kernel's body with the plan carried out.
-  Stmt apply(const SyncPlan &plan) const;
+  /// Whether the Event makes accesses like those of the Effect: to its Array, by its engine.
+  bool repeats(int event, int effect) const;
 
 private:
-  struct Event {
-    Stmt stmt;
-    int number;
-    /// Whether it has no synchronization in it, and so has effects rather than children.
-    bool is_work;
-    std::vector<int> effects = {};
-    std::vector<Event> children = {};
-  };
-  struct Storage {
-    Expr offset;
-    std::optional<int64_t> bytes;
-    int ring_slots = 0;
-    bool is_per_warpgroup = false, is_async = false;
-  };
-  class Builder;
   class Runner;
 
-  Stmt apply(const Event &event, const SyncPlan &plan) const;
+  bool share_bytes(const Effect &a, const Effect &b) const;
 
-  Event root_;
-  std::vector<Effect> effects_;
-  std::vector<BarrierEvent> barriers_;
-  /// Of the shared Arrays, by id.
-  std::map<uint64_t, Storage> storage_;
+  const Timeline &timeline_;
+  /// For each Effect, whether TMA or wgmma may collide with it across the proxies.
+  std::vector<bool> needs_proxy_view_;
 };
 
 } // namespace sylvite::ir

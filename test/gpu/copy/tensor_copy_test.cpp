@@ -41,7 +41,7 @@ Buffer<int> numbered(int width, int height, int depth) {
 
 TEST(TensorCopy, NeedsNoNewerPtxThanTheFirstHopperDriversLoad) {
   const std::string ptx = Stencil().out.compile_to_ptx(hopper);
-  EXPECT_THAT(ptx, HasSubstr(".version 8.0\n.target sm_90a"));
+  EXPECT_THAT(ptx, HasSubstr(".version 8.0\n.target sm_90\n"));
   EXPECT_TRUE(test::assemble_ptx(ptx).ok);
 }
 
