@@ -100,7 +100,7 @@ TEST_F(GlobalRaces, TheReadOnlyCacheMissesTheLaunchsOwnWrites) {
   EXPECT_THAT(TestKernel{store + load}.fault(), HasSubstr("non-coherent read of written memory"));
 }
 
-TEST_F(GlobalRaces, AreStillFoundAfterTheShadowHasFilledUp) {
+TEST_F(GlobalRaces, AreFoundHoweverFarApart) {
   constexpr unsigned blocks = 1100, threads = 1024;
   const TestKernel kernel{.body = R"(
     mov.u32 %r1, %ctaid.x; mad.lo.u32 %r2, %r1, 1024, %t; mad.wide.u32 %d0, %r2, 16, %out;
@@ -110,6 +110,37 @@ TEST_F(GlobalRaces, AreStillFoundAfterTheShadowHasFilledUp) {
                           .output_words = size_t{4} * blocks * threads,
                           .blocks = blocks};
   EXPECT_THAT(kernel.fault(), HasSubstr("which thread (0, 0, 0) of block (1, 0, 0) wrote"));
+  // The last block of the grid runs first.
+  const std::string far = join("[%out+", 16384 * (blocks - 1) + 16 * 40, "]");
+  EXPECT_THAT(kernel.with("[%out+16384]", far).fault(), HasSubstr("which warp 1 of block (1099, 0, 0) wrote"));
+  const TestKernel rewrites = kernel.with("ld.global.b32 %r0, [%out+16384]", "st.global.b32 " + far + ", 40");
+  EXPECT_EQ(rewrites.fault(), "no fault");
+  EXPECT_THAT(rewrites.with("], 40", "], 41").fault(), HasSubstr("write after write"));
+}
+
+TEST_F(GlobalRaces, ATmaLoadEndsAtItsMbarrier) {
+  const TestKernel kernel{R"(
+    @%first mbarrier.init.shared.b64 [%tile+128], 1; fence.proxy.async; bar.sync 0;
+    @%first mbarrier.arrive.expect_tx.shared.b64 _, [%tile+128], 128;
+    @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%tile], [%out], 128, [%tile+128];
+    wait: mbarrier.try_wait.parity.shared.b64 %p0, [%tile+128], 0; @!%p0 bra wait;
+    st.global.b32 [%my_out], 1;)"};
+  EXPECT_EQ(kernel.fault(), "no fault");
+  EXPECT_THAT(
+      kernel.with("wait: mbarrier.try_wait.parity.shared.b64 %p0, [%tile+128], 0; @!%p0 bra wait;", "bar.sync 0;")
+          .fault(),
+      HasSubstr("with no wait for that TMA copy to end"));
+}
+
+TEST_F(GlobalRaces, ATmaStoreEndsAtAWaitForMoreThanItsReads) {
+  const TestKernel kernel{R"(
+    st.shared.b32 [%my_tile], %t; fence.proxy.async; bar.sync 0;
+    @%first cp.async.bulk.global.shared::cta.bulk_group [%out], [%tile], 128;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; bar.sync 0;
+    ld.global.b32 %r0, [%my_out];)"};
+  EXPECT_EQ(kernel.fault(), "no fault");
+  EXPECT_THAT(kernel.with("wait_group 0", "wait_group.read 0").fault(),
+              HasSubstr("with no wait for that TMA copy to end"));
 }
 
 } // namespace

@@ -168,6 +168,24 @@ TEST_F(TmaHazards, OfALoad) {
               HasSubstr("offset 1024 of \"tensor\""));
 }
 
+TEST_F(TmaHazards, ALoadNeedsAProxyFenceAfterPlainReadsAndWrites) {
+  const std::string fill = R"(
+    @%first mbarrier.arrive.expect_tx.shared.b64 _, [%tile+128], 128;
+    @%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%tile], [%in], 128, [%tile+128];)";
+  const TestKernel kernel{join("@%first mbarrier.init.shared.b64 [%tile+128], 1; fence.proxy.async; bar.sync 0;", fill,
+                               R"(
+    first: mbarrier.try_wait.parity.shared.b64 %p0, [%tile+128], 0; @!%p0 bra first;
+    ld.shared.b32 %r0, [%my_tile]; fence.proxy.async.shared::cta; bar.sync 0;)",
+                               fill, R"(
+    second: mbarrier.try_wait.parity.shared.b64 %p0, [%tile+128], 1; @!%p0 bra second;)")};
+  EXPECT_EQ(kernel.fault(), "no fault");
+  const TestKernel unfenced = kernel.with("fence.proxy.async.shared::cta;", "");
+  EXPECT_THAT(unfenced.fault(),
+              AllOf(HasSubstr("missing proxy fence"), HasSubstr("read at " + kernel.line_of("ld.shared"))));
+  EXPECT_THAT(unfenced.with("ld.shared.b32 %r0, [%my_tile]", "st.shared.b32 [%my_tile], 0").fault(),
+              AllOf(HasSubstr("missing proxy fence"), HasSubstr("wrote at")));
+}
+
 TEST_F(TmaHazards, OfAStore) {
   const DeviceWords tensor(Words(256));
   const TestKernel kernel = box_store(tensor);
@@ -273,6 +291,8 @@ TEST_F(TmaHazards, AWarpgroupCannotTakeRegistersThatNoneGaveUp) {
                           256};
   EXPECT_EQ(kernel.fault(), "no fault");
   EXPECT_THAT(kernel.with("u32 32", "u32 40").fault(), HasSubstr("deadlock"));
+  EXPECT_THAT(kernel.with("setmaxnreg.dec.sync.aligned.u32 32", "ret").with("bar.sync 0;", "").fault(),
+              HasSubstr("deadlock"));
 }
 
 } // namespace

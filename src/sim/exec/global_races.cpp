@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <tuple>
 #include <utility>
 
 namespace sylvite::sim {
@@ -11,8 +13,9 @@ namespace sylvite::sim {
 namespace {
 
 constexpr uint32_t word_bytes = 4, page_words = 256;
-// Past either of these the shadow starts afresh, so that it stays under about 200 MB. That can only miss races.
-constexpr size_t max_entries = (1 << 22) - 1024, max_words = (1 << 24) - (1 << 16);
+// Past this many, the entries of the blocks that have ended are retired.
+constexpr size_t most_live_entries = 1 << 22;
+constexpr size_t most_entries = (1 << 27) - 1; // What a Word can point to.
 
 /// The kinds of access that one of this kind must be ordered with.
 uint8_t rivals_of(Access access) {
@@ -43,6 +46,37 @@ bool agree(uint32_t a, uint32_t b, uint8_t bytes) {
 
 void GlobalRaces::start_block(const Dim3 &index) {
   block_ = (index[2] * launch_.grid[1] + index[1]) * launch_.grid[0] + index[0];
+  if (entries_.size() - retired_entries_ > std::max(most_live_entries, words_.size() / 8)) {
+    retire_entries();
+  }
+}
+
+/// Whatever an ended block did races with all others alike, whichever lane did it and when. So the words that one warp
+/// touched can share one list, and a word then costs little more than its own four bytes.
+void GlobalRaces::retire_entries() {
+  std::vector<Entry> retired(entries_.begin(), entries_.begin() + static_cast<ptrdiff_t>(retired_entries_));
+  std::map<std::tuple<uint32_t, const Instruction *, uint32_t, uint32_t, uint32_t>, uint32_t> places;
+  for (Word &word : words_) {
+    uint32_t list = word.newest;
+    while (list >= retired_entries_) {
+      list = entries_[list].next;
+    }
+    for (uint32_t at = word.newest; at >= retired_entries_; at = entries_[at].next) {
+      Entry entry = entries_[at];
+      entry.next = list;
+      entry.lanes = 0;
+      const auto [place, is_new] = places.try_emplace(
+          {entry.block, entry.instruction, uint32_t{entry.warp}, uint32_t{entry.bytes}, list}, retired.size());
+      if (is_new) {
+        retired.push_back(entry);
+      }
+      list = place->second;
+    }
+    word.newest = list;
+  }
+  entries_ = std::move(retired);
+  retired_entries_ = entries_.size();
+  free_entries_ = 0;
 }
 
 void GlobalRaces::forget() {
@@ -51,12 +85,13 @@ void GlobalRaces::forget() {
   }
   words_.clear();
   entries_.resize(1);
+  retired_entries_ = 1;
   free_entries_ = 0;
   has_acquired_ = false;
 }
 
 void GlobalRaces::select(const Allocation &allocation) {
-  if (has_acquired_ || entries_.size() > max_entries || words_.size() > max_words) {
+  if (has_acquired_) {
     forget();
   }
   if (allocation_ != &allocation) {
@@ -86,15 +121,16 @@ void GlobalRaces::report(Value address, const Entry &current, int thread, const 
   const bool is_foreign = earlier.block != block_;
   const std::string what = text(launch_.thread_name(thread), " ", present_tense(current.access), " offset ", byte,
                                 " of ", name.empty() ? "a global allocation" : quote(name), ", which ",
-                                launch_.thread_name(other), is_foreign ? " of block " + to_text(block) : "",
+                                earlier.lanes != 0 ? launch_.thread_name(other) : text("warp ", other / warp_size),
+                                is_foreign ? " of block " + to_text(block) : "",
                                 is_store(earlier.access) ? " wrote" : " read", " at ", earlier.instruction->location());
   if (is_ordered) {
     fail(CUDA_ERROR_LAUNCH_FAILED, "non-coherent read of written memory: ", what,
          ", but ld.global.nc may not see that");
   }
+  const char *lack = earlier.engine != 0 ? ", with no wait for that TMA copy to end" : ", with no barrier between them";
   fail(CUDA_ERROR_LAUNCH_FAILED, "global-memory race (", is_store(current.access) ? "write" : "read", " after ",
-       is_store(earlier.access) ? "write" : "read", "): ", what,
-       is_foreign ? ", and no barrier orders blocks" : ", with no barrier between them");
+       is_store(earlier.access) ? "write" : "read", "): ", what, is_foreign ? ", and no barrier orders blocks" : lack);
 }
 
 void GlobalRaces::check(const Word &word, Value address, const Entry &current, bool is_noncoherent) {
@@ -114,14 +150,19 @@ void GlobalRaces::check(const Word &word, Value address, const Entry &current, b
       continue;
     }
     const bool both_write = earlier.access == Access::Write && current.access == Access::Write;
-    const bool is_settled = !is_foreign && earlier.time <= ordering_.settled();
-    if ((both_write && agree(earlier.value, current.value, overlap)) || (is_settled && !is_noncoherent)) {
+    uint32_t written = earlier.value;
+    if (both_write && earlier.lanes == 0) { // Nothing can have changed it since without a race.
+      std::memcpy(&written, allocation_->data + (address - allocation_->address), std::bit_width(overlap));
+    }
+    if ((both_write && agree(written, current.value, overlap)) ||
+        (!is_foreign && is_settled(earlier) && !is_noncoherent)) {
       continue;
     }
     for (const int lane : LanesOf(current.lanes)) {
-      for (const int other_lane : LanesOf(earlier.lanes)) {
+      for (const int other_lane : LanesOf(std::max<Mask>(earlier.lanes, 1))) {
         const int thread = current.warp * warp_size + lane, other = earlier.warp * warp_size + other_lane;
-        const bool is_ordered = !is_foreign && ordering_.sees(thread, other, earlier.time);
+        const bool is_ordered =
+            !is_foreign && ordering_.sees(thread, earlier.engine != 0 ? earlier.engine : other, earlier.time);
         if (!is_ordered || is_noncoherent) {
           report(address, current, thread, earlier, other, is_ordered);
         }
@@ -132,10 +173,13 @@ void GlobalRaces::check(const Word &word, Value address, const Entry &current, b
 
 /// Takes from an earlier entry of this block what the current one stands for too, and says whether that was all of it.
 bool GlobalRaces::supersedes(const Entry &current, Entry &earlier) const {
-  const bool is_settled = earlier.time <= ordering_.settled();
+  // A thread's access and an engine's do not stand for each other, since either may end first.
+  if (earlier.engine != current.engine && !is_settled(earlier)) {
+    return false;
+  }
   const bool overwrites = current.access == Access::Write;
   const bool is_same_warp = earlier.warp == current.warp;
-  if (overwrites && (is_settled || (is_same_warp && earlier.lanes == current.lanes))) {
+  if (overwrites && (is_settled(earlier) || (is_same_warp && earlier.lanes == current.lanes))) {
     earlier.bytes &= ~current.bytes;
     return earlier.bytes == 0;
   }
@@ -143,7 +187,7 @@ bool GlobalRaces::supersedes(const Entry &current, Entry &earlier) const {
     return false;
   }
   earlier.lanes &= is_same_warp ? ~current.lanes : all_lanes;
-  return is_settled || earlier.lanes == 0;
+  return is_settled(earlier) || earlier.lanes == 0;
 }
 
 inline void GlobalRaces::record(Word &word, const Entry &current) {
@@ -156,7 +200,8 @@ inline void GlobalRaces::record(Word &word, const Entry &current) {
         return;
       }
     } else if (earlier.instruction == current.instruction && earlier.warp == current.warp &&
-               earlier.time == current.time && earlier.bytes == current.bytes && earlier.value == current.value) {
+               earlier.time == current.time && earlier.engine == current.engine && earlier.bytes == current.bytes &&
+               earlier.value == current.value) {
       earlier.lanes |= current.lanes;
       return;
     } else if (supersedes(current, earlier)) {
@@ -175,6 +220,9 @@ inline void GlobalRaces::record(Word &word, const Entry &current) {
     free_entries_ = entries_[at].next;
     entries_[at] = current;
   } else {
+    if (entries_.size() > most_entries) {
+      fail(CUDA_ERROR_OUT_OF_MEMORY, "the launch touches more global memory than the simulator can check for races");
+    }
     at = static_cast<uint32_t>(entries_.size());
     entries_.push_back(current);
   }
@@ -193,11 +241,12 @@ inline void GlobalRaces::touch(Threads threads, Value address, const GlobalAcces
     Entry current{.instruction = &access.instruction,
                   .next = 0,
                   .block = block_,
-                  .time = ordering_.now(),
+                  .time = access.engine != 0 ? access.engine_time : ordering_.now(),
                   .lanes = threads.lanes,
                   .value = 0,
-                  .warp = static_cast<uint8_t>(threads.warp),
-                  .bytes = static_cast<Bytes>(((1U << size) - 1) << shift),
+                  .warp = static_cast<uint32_t>(threads.warp),
+                  .bytes = ((1U << size) - 1) << shift,
+                  .engine = access.engine,
                   .access = access.access};
     if (stored) {
       uint32_t value = 0;

@@ -18,6 +18,8 @@ struct GlobalAccess {
   uint32_t size;
   const uint8_t *stored = nullptr; // What a Write stores: `size` bytes for each lane of the warp.
   bool is_noncoherent = false;     // ld.global.nc, whose cache does not see the launch's own writes.
+  Agent engine = 0;                // If not 0, TMA makes the access for the thread, at this time of its own.
+  Time engine_time = 0;
 };
 
 class GlobalRaces {
@@ -39,10 +41,9 @@ private:
     uint32_t next;
     uint32_t block;
     Time time;
-    Mask lanes;
+    Mask lanes;     // None once it is retired.
     uint32_t value; // Of a Write.
-    uint8_t warp;
-    Bytes bytes;
+    uint32_t warp : 5, bytes : 4, engine : 15;
     Access access;
   };
   struct Word {
@@ -58,6 +59,8 @@ private:
   bool supersedes(const Entry &current, Entry &earlier) const;
   [[noreturn]] void report(Value address, const Entry &current, int thread, const Entry &earlier, int other,
                            bool is_ordered) const;
+  bool is_settled(const Entry &entry) const { return entry.engine == 0 && entry.time <= ordering_.settled(); }
+  void retire_entries();
   void forget();
 
   const Launch &launch_;
@@ -71,6 +74,7 @@ private:
   std::vector<Word> words_;
   std::vector<Entry> entries_{1};
   uint32_t free_entries_ = 0;
+  size_t retired_entries_ = 1; // Those before this index are shared among words, and never change.
 };
 
 } // namespace sylvite::sim

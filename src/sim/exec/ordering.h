@@ -1,6 +1,7 @@
 // Happens-before among the agents of one block, kept as vector clocks. An agent is a thread, or an engine: the copies
-// that complete on one mbarrier, the bulk stores of one thread, or the wgmma operations of one warpgroup.
-// Threads that last synchronized together share one clock, so a barrier costs time in proportion to its threads.
+// that complete on one mbarrier, the reads or the writes of one thread's bulk stores, or the wgmma operations of one
+// warpgroup. Threads that last synchronized together share one clock, so a barrier costs time in proportion to its
+// threads.
 #pragma once
 
 #include "sim/exec/lanes.h"
@@ -40,8 +41,8 @@ public:
   bool sees(int thread, Agent agent, Time time) const {
     return agent == static_cast<Agent>(thread) || time <= (*seen_[thread])[agent];
   }
-  /// Whether a proxy fence lies between a thread's write and what `thread` does next.
-  bool sees_fenced(int thread, Agent writer, Time time) const { return time <= (*seen_[thread])[fenced(writer)]; }
+  /// Whether a proxy fence lies between another thread's access and what `thread` does next.
+  bool sees_fenced(int thread, Agent other, Time time) const { return time <= (*seen_[thread])[fenced(other)]; }
 
   /// Adds all that these threads have done or seen to a clock.
   void release(Threads threads, Clock &into);
@@ -54,7 +55,7 @@ public:
   void fence_async_proxy(Threads threads);
 
 private:
-  /// A second entry for each thread says how far its writes have been fenced for the async proxy.
+  /// A second entry for each thread says how far its accesses have been fenced for the async proxy.
   Agent fenced(Agent thread) const { return thread + static_cast<Agent>(seen_.size()); }
   template <class Change>
   void update(Threads threads, const Change &change);

@@ -21,8 +21,8 @@ bool is_read(Access access) {
 } // namespace
 
 SharedMemory::SharedMemory(const Launch &launch, const Ordering &ordering)
-    : launch_(launch), ordering_(ordering), data_(shared_start + launch.shared_bytes()),
-      cells_(data_.size() / cell_bytes + 1), cell_writes_(cells_.size()) {}
+    : launch_(launch), ordering_(ordering), keeps_reads_(launch.kernel->has_bulk_loads),
+      data_(shared_start + launch.shared_bytes()), cells_(data_.size() / cell_bytes + 1), cell_writes_(cells_.size()) {}
 
 void SharedMemory::reset() {
   fill_with_poison(data_.data(), data_.size());
@@ -30,12 +30,15 @@ void SharedMemory::reset() {
   for (std::vector<Record> &reads : engine_reads_) {
     reads.clear();
   }
-  forget_reads();
+  readers_.resize(1);
+  free_readers_ = 0;
 }
 
 void SharedMemory::forget_reads() {
-  readers_.resize(1);
-  free_readers_ = 0;
+  if (!keeps_reads_) {
+    readers_.resize(1);
+    free_readers_ = 0;
+  }
 }
 
 std::string SharedMemory::describe(uint32_t address) const {
@@ -84,6 +87,15 @@ void SharedMemory::check_written(int thread, uint32_t index, Bytes bytes, const 
   }
 }
 
+void SharedMemory::check_fenced(int thread, uint32_t address, const Record &current, const Record &earlier) const {
+  const bool changes_proxy = is_engine_read(current.access) || current.access == Access::BulkWrite;
+  if (changes_proxy && !ordering_.sees_fenced(thread, earlier.agent, earlier.time)) {
+    fail(CUDA_ERROR_LAUNCH_FAILED, "missing proxy fence: ", describe_current(thread, address, current), ", which ",
+         launch_.thread_name(earlier.agent), is_read(earlier.access) ? " read at " : " wrote at ",
+         earlier.instruction->location(), ", with no fence.proxy.async between them");
+  }
+}
+
 void SharedMemory::check_writes(int thread, uint32_t index, Bytes bytes, const Record &current) const {
   const Cell &cell = cells_[index];
   for (const int byte : LanesOf(bytes & cell.written)) {
@@ -92,11 +104,8 @@ void SharedMemory::check_writes(int thread, uint32_t index, Bytes bytes, const R
     if (write.instruction && (write.access == Access::Copy || !ordering_.sees(thread, write.agent, write.time))) {
       report_conflict(thread, address, current, write);
     }
-    if (is_engine_read(current.access) && write.instruction && !ordering_.is_engine(write.agent) &&
-        !ordering_.sees_fenced(thread, write.agent, write.time)) {
-      fail(CUDA_ERROR_LAUNCH_FAILED, "missing proxy fence: ", describe_current(thread, address, current), ", which ",
-           launch_.thread_name(write.agent), " wrote at ", write.instruction->location(),
-           ", with no fence.proxy.async between them");
+    if (write.instruction && !ordering_.is_engine(write.agent)) {
+      check_fenced(thread, address, current, write);
     }
     if (!cell.is_split) {
       return;
@@ -117,10 +126,12 @@ void SharedMemory::check_readers(int thread, uint32_t index, Bytes bytes, const 
     }
     for (const int lane : LanesOf(reader.lanes)) {
       const Agent agent = reader.warp * warp_size + lane;
+      const Record earlier{reader.instruction, reader.time, agent, reader.access};
+      const uint32_t address = index * cell_bytes + std::countr_zero(overlap);
       if (!ordering_.sees(thread, agent, reader.time)) {
-        report_conflict(thread, index * cell_bytes + std::countr_zero(overlap), current,
-                        {reader.instruction, reader.time, agent, reader.access});
+        report_conflict(thread, address, current, earlier);
       }
+      check_fenced(thread, address, current, earlier);
     }
   }
 }
@@ -242,7 +253,7 @@ void SharedMemory::store_write(uint32_t index, Bytes bytes, const Record &write)
 void SharedMemory::write_cell(int thread, uint32_t index, Bytes bytes, const Record &write) {
   Cell &cell = cells_[index];
   check_engine_reads(thread, index, write);
-  if (cell.write_time > ordering_.settled()) {
+  if (cell.write_time > ordering_.settled() || write.access == Access::BulkWrite) {
     check_writes(thread, index, bytes, write);
   }
   if (has_readers(cell)) {

@@ -35,7 +35,7 @@ public:
   /// Checks and records an engine's access to 16 aligned bytes, which `thread` started.
   void engine_write(int thread, uint32_t address, const Record &write);
   void engine_read(int thread, uint32_t address, const Record &read);
-  /// Called when the ordering settles, after which no earlier read can race.
+  /// Called when the ordering settles, after which no earlier read can race, unless with a TMA load.
   void forget_reads();
 
 private:
@@ -68,19 +68,21 @@ private:
   void check_written(int thread, uint32_t index, Bytes bytes, const Record &current) const;
   void check_writes(int thread, uint32_t index, Bytes bytes, const Record &current) const;
   void check_readers(int thread, uint32_t index, Bytes bytes, const Record &current, uint8_t kinds) const;
+  void check_fenced(int thread, uint32_t address, const Record &current, const Record &earlier) const;
   void check_engine_reads(int thread, uint32_t index, const Record &current) const;
   void add_reader(Cell &cell, const Reader &reader);
   void drop_superseded_readers(Cell &cell);
   template <class Predicate>
   void remove_readers(Cell &cell, const Predicate &should_remove);
   void store_write(uint32_t index, Bytes bytes, const Record &write);
-  bool has_readers(const Cell &cell) const { return cell.read_time > ordering_.settled(); }
+  bool has_readers(const Cell &cell) const { return cell.read_time > (keeps_reads_ ? 0 : ordering_.settled()); }
 
   std::string describe_current(int thread, uint32_t address, const Record &current) const;
   [[noreturn]] void report_conflict(int thread, uint32_t address, const Record &current, const Record &earlier) const;
 
   const Launch &launch_;
   const Ordering &ordering_;
+  bool keeps_reads_; // A barrier does not order a read before a TMA load.
   std::vector<uint8_t> data_;
   std::vector<Cell> cells_;
   std::vector<Record> cell_writes_, byte_writes_;

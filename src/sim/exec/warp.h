@@ -44,8 +44,8 @@ struct ThreadCopies {
 
   std::vector<BulkStore> stores;
   uint32_t bulk_groups = 0;
-  Agent bulk_engine = 0;
-  uint32_t last_store_group = 0; // Groups count from 1.
+  Agent bulk_engine = 0, landing_engine = 0; // Its reads of shared memory, and its writes to global memory.
+  uint32_t last_store_group = 0;             // Groups count from 1.
   uint32_t bulk_groups_read = 0;
   const Instruction *last_store = nullptr;
 };

@@ -146,7 +146,11 @@ void load(Warp &warp, const Instruction &instruction, int lane, const Transfer &
     block.shared.engine_write(warp.thread(lane), piece.shared, write);
     if (piece.size != 0) {
       block.global_races.access(*piece.allocation, warp.thread(lane), piece.address,
-                                {instruction, Access::Read, piece.size});
+                                {.instruction = instruction,
+                                 .access = Access::Read,
+                                 .size = piece.size,
+                                 .engine = write.agent,
+                                 .engine_time = write.time});
     }
     fill_piece(block.shared.data(piece.shared), piece, transfer.map);
   }
@@ -158,7 +162,10 @@ void store(Warp &warp, const Instruction &instruction, int lane, const Transfer 
   Block &block = warp.block;
   warp.copies.resize(warp_size);
   ThreadCopies &thread = warp.copies[lane];
-  thread.bulk_engine = thread.bulk_engine != 0 ? thread.bulk_engine : block.ordering.new_engine();
+  if (thread.bulk_engine == 0) {
+    thread.bulk_engine = block.ordering.new_engine();
+    thread.landing_engine = block.ordering.new_engine();
+  }
   thread.last_store = &instruction;
   thread.last_store_group = thread.bulk_groups + 1;
   const Record read{&instruction, thread.last_store_group, thread.bulk_engine, Access::BulkRead};
@@ -168,7 +175,12 @@ void store(Warp &warp, const Instruction &instruction, int lane, const Transfer 
       BulkStore &pending = thread.stores.emplace_back(BulkStore{read.time, piece.global(), {}});
       std::memcpy(pending.data.data(), block.shared.data(piece.shared), piece_bytes);
       block.global_races.access(*piece.allocation, warp.thread(lane), piece.address,
-                                {instruction, Access::Write, piece_bytes, pending.data.data()});
+                                {.instruction = instruction,
+                                 .access = Access::Write,
+                                 .size = piece_bytes,
+                                 .stored = pending.data.data(),
+                                 .engine = thread.landing_engine,
+                                 .engine_time = read.time});
     }
   }
 }
@@ -201,6 +213,7 @@ Step wait_for_bulk_groups(Warp &warp, const Instruction &instruction, Mask activ
     warp.block.ordering.acquire(warp.threads(lane_bit(lane)), thread.bulk_engine, done);
     if (!instruction.has(OnlyReads)) {
       thread.land_stores(done);
+      warp.block.ordering.acquire(warp.threads(lane_bit(lane)), thread.landing_engine, done);
     }
   }
   return Step::Next;
@@ -219,6 +232,7 @@ Handler decode_transfer(Decoder &decoder) {
   const bool stores = decoder.require_any({"mbarrier::complete_tx::bytes", "bulk_group"}) == 1;
   instruction.set_if(is_tensor, IsTensor);
   instruction.set_if(stores, IsStore);
+  decoder.kernel().has_bulk_loads |= !stores;
   const Space to = decoder.take_space(), from = decoder.take_space();
   if ((stores ? from : to) != Space::Shared || (stores ? to : from) != Space::Global) {
     decoder.reject("a load into shared memory completes on an mbarrier, and a store to global memory in a bulk group");

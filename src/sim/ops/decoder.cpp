@@ -65,6 +65,12 @@ void Decoder::require_target(int capability) const {
   }
 }
 
+void Decoder::require_exact_target(int oldest) const {
+  if (builder_.unit().target < oldest || !builder_.unit().target_is_exact) {
+    reject(text("it requires .target sm_", oldest, "a, or a later one that ends in a"));
+  }
+}
+
 void Decoder::require_hopper() const {
   if (builder_.unit().target != 90 || !builder_.unit().target_is_exact) {
     reject("it requires .target sm_90a");

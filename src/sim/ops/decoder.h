@@ -16,6 +16,7 @@ public:
   void decode();
   [[noreturn]] void reject(const std::string &why) const;
   void require_target(int capability) const;
+  void require_exact_target(int oldest) const;
   void require_hopper() const; // sm_90a
 
   // Modifiers, in any order.

@@ -100,7 +100,8 @@ uint32_t initial_registers(const Kernel &kernel) {
   return std::min(Device::registers_per_block / threads, 255U) / 8 * 8;
 }
 
-/// A warp that wants more registers waits until others have given them up.
+/// A warp that wants more registers waits until others have given them up. The ISA does not promise that a warp gives
+/// its own up by exiting.
 Step set_register_limit(Warp &warp, const Instruction &instruction, Mask active) {
   if (!has_whole_warp(warp, active)) {
     return Step::Retry;
@@ -114,7 +115,7 @@ Step set_register_limit(Warp &warp, const Instruction &instruction, Mask active)
   }
   size_t total = 0;
   for (const Warp &other : warp.block.warps) {
-    total += &other == &warp ? wanted : other.live != 0 ? limit_of(other) : 0;
+    total += &other == &warp ? wanted : limit_of(other);
   }
   if (total > initial * warp.block.warps.size()) {
     return Step::Retry;
@@ -139,7 +140,7 @@ Handler decode_synchronization(Decoder &decoder) {
     return decode_fence(decoder);
   }
   if (opcode == "setmaxnreg") {
-    decoder.require_hopper();
+    decoder.require_exact_target(90);
     require_aligned(decoder);
     decoder.instruction.flags |= decoder.require_any({"inc", "dec"}) == 0 ? Acquire : Release;
     decoder.require("u32");

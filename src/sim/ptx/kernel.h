@@ -110,6 +110,7 @@ struct Kernel {
   uint32_t static_shared_bytes = 0; // Dynamic shared memory follows at once.
   std::vector<NamedRange> shared_buffers;
   bool has_memory_fence = false;
+  bool has_bulk_loads = false;
 };
 
 /// Sets `rank` and `starts_block`.
