@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "codegen/common/stopwatch.h"
+#include "gpu/copy/inline_ring_lets.h"
 #include "gpu/copy/lower_copies.h"
 #include "gpu/copy/lower_tensor_copies.h"
 #include "gpu/copy/pipeline_rings.h"
@@ -64,6 +65,7 @@ constexpr Pass passes[] = {
     {"size_storage", size_storage},
     {"fork_tasks", fork_tasks},
     // From GPU loops to synchronized kernels. These need loops and coordinates.
+    {"inline_ring_lets", inline_ring_lets},
     {"lower_tile_matmuls", lower_tile_matmuls},
     {"fuse_thread_loops", fuse_thread_loops},
     {"spread_copies", spread_copies},

@@ -77,10 +77,10 @@ TEST_F(Sliding, AppliesEachUpdateOnce) {
   EXPECT_EQ(calls, 4 * 10 * 3);
 }
 
-TEST_F(Sliding, LeavesAScanAlone) {
+TEST_F(Sliding, LeavesAScatterAlone) {
   RDom r(1, 9);
   f(x, y) = x;
-  f(x, r) = f(x, r - 1) + r;
+  f(x, r) = f(x, 0) + r * (r + 1) / 2;
   out(x, y) = f(x, y);
   f.store_root().compute_at(out, y);
   expect_output(3, 10, [](int x, int y) { return x + y * (y + 1) / 2; });

@@ -1,5 +1,7 @@
 #include "gpu/threads/fuse_thread_loops.h"
 
+#include <algorithm>
+
 #include "arith/simplify_stmt.h"
 #include "gpu/layout/layouts.h"
 #include "gpu/threads/block_shape.h"
@@ -118,13 +120,25 @@ private:
     if (const auto *branch = s.as<If>()) {
       check_uniform(branch->condition);
     }
+    if (const auto *let = s.as<Let>()) {
+      if (uses_any(let->value, thread_variables_)) {
+        thread_variables_.insert(let->variable);
+      }
+      // Threads beyond the loops' extents come this way too, to reach the barriers.
+      auto if_active = [&](const Expr &read) {
+        return load(read.array(), {indices_of(read).begin(), indices_of(read).end()},
+                    predicate_of(read) && threads.is_active);
+      };
+      return Let{let->variable, rewrite(let->value, Op::Load, if_active), fuse(let->body, threads)};
+    }
     Stmt result = map_children(s, [&](const Stmt &child) { return fuse(child, threads); });
     return result.kind() == StmtKind::Allocate ? give_copies(*result.as<Allocate>(), threads, false) : result;
   }
 
   Stmt fuse_stage(Produce produce, Threads threads) {
     if (!produce.copy.requested) {
-      threads.replicates = produce.arrays[0]->memory == MemoryType::Register;
+      threads.replicates = std::ranges::all_of(
+          produce.arrays, [](const ArrayRef &array) { return array->memory == MemoryType::Register; });
       threads.in_update = produce.is_update;
       produce.body = fuse(produce.body, threads);
       return produce;

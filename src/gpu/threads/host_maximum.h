@@ -12,9 +12,9 @@ class HostMaximum {
 public:
   explicit HostMaximum(Symbols &symbols) : symbols_(symbols) {}
 
-  /// The greatest `value`, or 0 if that is greater, over the For and Let statements in `enclosing`, which lists them
+  /// The greatest `given`, or 0 if that is greater, over the For and Let statements in `enclosing`, which lists them
   /// from the outermost in. The result is for use inside `wrap`.
-  Expr over(const Expr &value, std::span<const Stmt> enclosing);
+  Expr over(const Expr &given, std::span<const Stmt> enclosing);
 
   /// Puts the searches before `launch`.
   Stmt wrap(Stmt launch) const;

@@ -56,7 +56,8 @@ void bound_stage(const Function &function, Stage &stage, SafeIndices &indices) {
     stage.predicate =
         stage.predicate && (condition->reads_memory ? condition : indices.make_safe(condition, everywhere));
   }
-  Limits limits(stage.predicate);
+  // The tensor cores read whole tiles, whatever the predicate.
+  Limits limits(stage.schedule.matmul_loops.empty() ? stage.predicate : boolean(true));
   auto bound_coordinates = [&](std::span<const Expr> coordinates, bool is_own, bool predicate_holds) {
     std::vector<Expr> bounded(coordinates.begin(), coordinates.end());
     for (size_t d = 0; d < bounded.size(); d++) {

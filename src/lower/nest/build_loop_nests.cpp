@@ -12,6 +12,8 @@
 #include "lower/host/prefetches.h"
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/level_errors.h"
+#include "lower/nest/mask_operands.h"
+#include "lower/nest/narrow_loops.h"
 #include "lower/nest/schedule_checks.h"
 #include "lower/nest/shared_loops.h"
 #include "lower/nest/site.h"
@@ -39,7 +41,7 @@ class NestBuilder {
 public:
   explicit NestBuilder(Module &module)
       : module_(module), program_(module.program), graph_(program_), needs_(find_needs(program_, graph_)),
-        storage_(program_.functions.size()) {
+        storage_(program_.functions.size()), fixed_(program_, graph_, storage_, needs_, analyzer_) {
     for (int index = 0; index < std::ssize(program_.functions); index++) {
       const FunctionSchedule &schedule = program_.functions[index].schedule;
       for (const Level *level : {&schedule.compute, &schedule.store, &schedule.hoist}) {
@@ -95,11 +97,23 @@ private:
     auto is_computed_here = [&](int function) { return is_at(function, &FunctionSchedule::compute); };
     bool in_kernel = site.kernel_entry != nullptr;
     auto outer_region = [&](int function) { return site.outer_region(function); };
-    RegionFinder finder(program_, graph_, analyzer_,
-                        {is_available, is_computed_here, outer_region, site.depth == 0, in_kernel});
-    ask(finder);
     ScopeStack names;
-    site.regions = finder.finish(names.scopes);
+    auto fix_index = [&](StageId stage, const Expr &index, const ExprMap<Interval> &ranges) {
+      return fixed_.fix_index(site, stage, index, ranges, names);
+    };
+    auto narrow_ranges = [&](int function, std::vector<ExprMap<Interval>> &ranges) {
+      if (const Site *stored_at = storage_[function].stored_at; stored_at != nullptr && is_computed_here(function)) {
+        if (const auto window = advance_scan(program_, graph_, function, site, *stored_at, analyzer_)) {
+          narrow_to_progress(program_.functions[function], *window->progress, in_kernel, ranges, analyzer_);
+        }
+      }
+    };
+    RegionFinder finder(
+        program_, graph_, analyzer_,
+        {is_available, is_computed_here, outer_region, fix_index, narrow_ranges, site.depth == 0, in_kernel},
+        site.regions);
+    ask(finder);
+    finder.finish(names.scopes);
     if (site.depth == 0) {
       module_.coordinate_checks = check_coordinates(program_, site.regions, needs_, analyzer_);
     }
@@ -192,9 +206,25 @@ private:
       folds = common_folds(folds, window.folds);
     }
     for (const std::vector<StageId> &group : group_stages(program_, graph_, functions)) {
-      steps.push_back(group.size() > 1 ? build_group(group, windows, site)
-                                       : build_whole_stage(group[0], windows.at(group[0].function), site));
+      const Window &window = windows.at(group[0].function);
+      if (group.size() > 1) {
+        steps.push_back(build_group(group, {}, windows, site));
+      } else if (!window.progress) {
+        steps.push_back(build_whole_stage(group[0], window, site));
+      } else if (group[0].stage + 1 == std::ssize(window.boxes)) {
+        steps.push_back(build_scan_steps(group[0].function, window, site));
+      }
     }
+  }
+
+  Stmt build_scan_steps(int function, const Window &window, const Site &site) {
+    auto build_piece = [&](int stage, const Interval &coordinates, const Interval &steps) {
+      Window piece = window;
+      piece.boxes[stage][window.progress->scan.dimension] = coordinates;
+      piece.steps = steps;
+      return build_whole_stage({function, stage}, piece, site);
+    };
+    return build_scan(program_.functions[function], *window.progress, program_.symbols, analyzer_, build_piece);
   }
 
   /// A kernel, a ring or a task runs a stage as one piece, with all of its specializations.
@@ -224,50 +254,75 @@ private:
       return produce(nest, block({nest.loops.check_extents(site.depth == 0), build_loop(nest, 0, site)}));
     }
     const Specialization &special = stage.specializations[first_special];
+    return choose(
+        special, [&] { return build_stage(id, special.stage, window, site); },
+        [&] { return build_stage(id, stage, window, site, first_special + 1); });
+  }
+
+  Stmt choose(const Specialization &special, Callback<Stmt()> build_special, Callback<Stmt()> build_others) {
     If branch{special.condition, {}};
     if (special.failure) {
       branch.then_case =
           Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}};
     } else {
       Analyzer::Scope holds = analyzer_.assume(special.condition);
-      branch.then_case = build_stage(id, special.stage, window, site);
+      branch.then_case = build_special();
     }
     Analyzer::Scope fails = analyzer_.assume(!special.condition);
-    branch.else_case = build_stage(id, stage, window, site, first_special + 1);
+    branch.else_case = build_others();
     return branch;
   }
 
-  Stmt build_group(const std::vector<StageId> &group, const std::map<int, Window> &windows, const Site &site) {
-    std::deque<Stage> stages;
+  /// Each combination of the group's specializations has loops of its own. `stages` are the versions chosen so far.
+  Stmt build_group(const std::vector<StageId> &group, std::vector<Stage> stages, const std::map<int, Window> &windows,
+                   const Site &site) {
+    if (!stages.empty() && !stages.back().specializations.empty()) {
+      std::vector<Specialization> &rest = stages.back().specializations;
+      const Specialization special = rest[0];
+      rest.erase(rest.begin());
+      std::vector<Stage> with_special = stages;
+      with_special.back() = special.stage;
+      return choose(
+          special, [&] { return build_group(group, with_special, windows, site); },
+          [&] { return build_group(group, stages, windows, site); });
+    }
+    if (stages.size() < group.size()) {
+      const auto [function, stage] = group[stages.size()];
+      const Function &next = program_.functions[function];
+      stages.push_back(with_guarded_tails(next, next.stages[stage], windows.at(function)));
+      return build_group(group, std::move(stages), windows, site);
+    }
     std::deque<Nest> nests;
     std::vector<Nest *> members;
-    for (StageId id : group) {
-      const Function &function = program_.functions[id.function];
-      const Window &window = windows.at(id.function);
-      stages.push_back(with_guarded_tails(function, function.stages[id.stage], window));
-      members.push_back(&nests.emplace_back(make_nest(id, stages.back(), window, site)));
-      if (members.back()->placement != Placement::Host) {
-        user_error(stage_name(function, id.stage), " shares loops by compute_with on the GPU, which is unsupported. ",
-                   "Make the two Funcs one Tuple, or compute both at a loop of their consumer.");
-      }
+    std::vector<Stmt> steps;
+    for (size_t i = 0; i < group.size(); i++) {
+      members.push_back(&nests.emplace_back(make_nest(group[i], stages[i], windows.at(group[i].function), site)));
+      steps.push_back(members.back()->loops.check_extents(site.depth == 0));
     }
     auto build_alone = [&](Nest &nest, size_t position, const Site &outer) {
-      auto inner = [&] { return build_loop(nest, position, outer); };
       if (position < nest.loops.loops().size()) {
-        return produce(nest, inner());
+        return produce(nest, build_loop(nest, position, outer));
       }
       Site point{&outer, {Level::Kind::Loop, nest.function, nest.stage_index, ""}, LoopKind::Serial, outer.depth + 1};
       point.runs = nest.runs;
-      return produce(nest, build_site(point, ask_within({&nest}, position, false), &nest, inner));
+      point.kernel_entry = outer.kernel_entry;
+      auto store = [&] { return build_loop(nest, position, point); };
+      return produce(nest,
+                     build_site(point, ask_within({&nest}, position, outer.kernel_entry != nullptr), &nest, store));
     };
     auto build_body = [&](const std::vector<Nest *> &sharing, size_t position, Site &at, Callback<Stmt()> inner) {
-      Stmt body = build_site(at, ask_within(sharing, position + 1, false), nullptr, inner);
+      Stmt body = build_site(at, ask_within(sharing, position + 1, at.kernel_entry != nullptr), nullptr, inner);
       for (const Nest *nest : sharing) {
         body = with_prefetches(program_, graph_, *nest, position, body, storage_, analyzer_);
       }
       return body;
     };
-    return build_shared_loops(program_, members, 0, site, analyzer_, {build_alone, build_body});
+    auto start_kernel = [&](const std::vector<Nest *> &sharing, size_t position, Site &entry, Callback<Stmt()> kernel) {
+      return build_site(entry, ask_within(sharing, position, false), nullptr, kernel);
+    };
+    steps.push_back(
+        build_shared_loops(program_, storage_, members, site, analyzer_, {build_alone, build_body, start_kernel}));
+    return block(std::move(steps));
   }
 
   Nest make_nest(StageId id, const Stage &stage, const Window &window, const Site &site) {
@@ -280,10 +335,11 @@ private:
               id.stage,
               stage,
               placement,
-              {function, id.stage, stage, window.boxes[id.stage], placement, program_.symbols, analyzer_},
+              {function, id.stage, stage, window.boxes[id.stage], window.steps, placement, program_.symbols, analyzer_},
               first_requested_loop(used_loops_, id.function, name, stage.schedule),
               window.runs};
     nest.runs = nest.runs && nest.loops.has_points();
+    nest.limits = find_loop_limits(function, stage, analyzer_);
     place_guards(nest);
     return nest;
   }
@@ -337,7 +393,7 @@ private:
   /// Builds the loops from `position` inwards.
   Stmt build_loop(Nest &nest, size_t position, const Site &outer) {
     const auto &loops = nest.loops.loops();
-    Stmt body = position == loops.size() ? build_stores(nest, outer) : build_loop_itself(nest, position, outer);
+    Stmt body = position == loops.size() ? build_point(nest, outer) : build_loop_itself(nest, position, outer);
     const StageSchedule &schedule = nest.stage.schedule;
     if (position != nest.first_requested || (!schedule.copy.requested && schedule.matmul_loops.empty())) {
       return body;
@@ -367,11 +423,14 @@ private:
     site.kernel_entry = outer.kernel_entry;
     site.variable = variable;
     site.extent = extent;
+    site.nest = &nest;
     site.runs = nest.runs && guard;
     // The Site at which a kernel starts tells its stages which of their points are really needed.
     Site entry{&outer, site.level, LoopKind::Serial, outer.depth + 1};
     entry.level.loop.clear();
     auto build = [&]() -> Stmt {
+      ScopeStack limits;
+      LoopNarrower narrower(program_, storage_, fixed_, analyzer_, nest, position, site, limits);
       auto inner = [&] { return build_loop(nest, position + 1, site); };
       const Nest *innermost_of = position + 1 == loops.size() ? &nest : nullptr;
       Stmt body =
@@ -379,13 +438,26 @@ private:
               ? build_site(site, ask_within({&nest}, position + 1, site.kernel_entry != nullptr), innermost_of, inner)
               : inner();
       body = with_prefetches(program_, graph_, nest, position, body, storage_, analyzer_);
-      return with_rings(For{variable, extent, loop.kind, guarded(guard, body), loop.partition}, site);
+      return with_rings(
+          narrower.loop({variable, extent, loop.kind, guarded(guard, narrower.body(body)), loop.partition}), site);
     };
     if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
       return build();
     }
     site.kernel_entry = &entry;
     return build_site(entry, ask_within({&nest}, position, false), nullptr, build);
+  }
+
+  /// The stores, with what the loops around them have fixed and narrowed.
+  Stmt build_point(const Nest &nest, const Site &site) {
+    Stage stage = nest.stage;
+    drop_operand_masks(program_, graph_, nest, stage, analyzer_);
+    add_operand_masks(program_, graph_, nest.function, *storage_[nest.function].computed_at, stage, analyzer_);
+    mark_masks(nest, stage);
+    use_fixed_values(site, {nest.function, nest.stage_index}, stage);
+    return build_stores({nest.function, nest.stage_index, stage, nest.placement, nest.loops, nest.first_requested,
+                         nest.runs, nest.guards},
+                        site);
   }
 
   Stmt build_stores(const Nest &nest, const Site &site) {
@@ -481,6 +553,7 @@ private:
   /// For each Function, when it is needed at all.
   std::vector<Expr> needs_;
   std::vector<Storage> storage_;
+  FixedValues fixed_;
   /// What each place that computes into a storage agrees to fold it by, by the id of its first Array.
   std::unordered_map<uint64_t, std::vector<Expr>> folds_;
   /// The first Array of each storage whose store level has been reached, by id.

@@ -45,9 +45,10 @@ void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> rang
       require(read.function, box_of(read.load, function, stage, ranges));
     }
   }
+  regions_.ranges[{function, stage}] = std::move(ranges);
 }
 
-Regions RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
+void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
   while (!waiting_.empty()) {
     auto last = waiting_.extract(std::prev(waiting_.end()));
     int index = last.key();
@@ -61,25 +62,29 @@ Regions RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
       boxes[0] = std::move(region);
       continue;
     }
-    for (int stage = static_cast<int>(boxes.size()) - 1; stage >= 0; stage--) {
+    const int last_stage = static_cast<int>(boxes.size()) - 1;
+    std::vector<ExprMap<Interval>> ranges(boxes.size());
+    for (int stage = last_stage; stage >= 0; stage--) {
       name_large_bounds(function, region, scopes);
       boxes[stage] = region;
-      ExprMap<Interval> ranges = stage_ranges(function, function.stages[stage], region);
-      require_reads(index, stage, ranges);
+      ranges[stage] = stage_ranges(function, function.stages[stage], region);
       for (const CallGraph::Read &read : graph_.reads(index, stage)) {
         if (read.function == index) {
-          merge(region, box_of(read.load, index, stage, ranges));
+          merge(region, box_of(read.load, index, stage, ranges[stage]));
         }
       }
     }
+    place_.narrow_ranges(index, ranges);
+    for (int stage = last_stage; stage >= 0; stage--) {
+      require_reads(index, stage, std::move(ranges[stage]));
+    }
   }
-  return std::move(regions_);
 }
 
 Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges) {
   Box box;
   for (const Expr &index : indices_of(load)) {
-    Interval interval = analyzer_.bounds(index, ranges);
+    Interval interval = analyzer_.bounds(place_.fix_index({function, stage}, index, ranges), ranges);
     if (!interval.is_bounded()) {
       refuse_unbounded(stage_name(program_.functions[function], stage), load->entity->name, box.size(), index);
     }

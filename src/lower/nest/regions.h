@@ -9,10 +9,17 @@
 
 namespace sylvite::ir {
 
+struct StageId {
+  int function, stage;
+  friend auto operator<=>(const StageId &, const StageId &) = default;
+};
+
 struct Regions {
   /// For each Function that is needed, by index, what each of its stages must compute.
   std::map<int, std::vector<Box>> stages;
-  /// Names for large bounds, in order. They must be bound before any of the rest is used.
+  /// The ranges of the variables of each stage that reads anything here.
+  std::map<StageId, ExprMap<Interval>> ranges;
+  /// Names for large bounds and for loaded values, in order. They must be bound before any of the rest is used.
   std::vector<std::pair<Expr, Expr>> lets;
   /// Asserts that the schedule's explicit bounds suffice.
   std::vector<Stmt> checks;
@@ -33,19 +40,23 @@ public:
     Callback<bool(int)> is_computed_here;
     /// What the nearest place further out needs of a Function; null if none does.
     Callback<const Box *(int)> outer_region;
+    /// An index of a stage, with variables for the loaded parts that are one value over these ranges.
+    Callback<Expr(StageId, const Expr &index, const ExprMap<Interval> &)> fix_index;
+    /// May narrow the ranges of a Function's stages, once its boxes are known, to what is really computed.
+    Callback<void(int, std::vector<ExprMap<Interval>> &)> narrow_ranges;
     bool is_root = false;
     bool in_kernel = false;
   };
 
-  RegionFinder(Program &program, const CallGraph &graph, Analyzer &analyzer, const Place &place)
-      : program_(program), graph_(graph), analyzer_(analyzer), place_(place) {}
+  RegionFinder(Program &program, const CallGraph &graph, Analyzer &analyzer, const Place &place, Regions &regions)
+      : program_(program), graph_(graph), analyzer_(analyzer), place_(place), regions_(regions) {}
 
   /// Asks for a region of a Function.
   void require(int function, const Box &region);
   /// Asks for all that a stage reads, but for its own Function, as its variables move over `ranges`.
   void require_reads(int function, int stage, ExprMap<Interval> ranges);
   /// Follows the requests through to the first producers. The names in `lets` stay known for as long as `scopes` lives.
-  Regions finish(std::vector<Analyzer::Scope> &scopes);
+  void finish(std::vector<Analyzer::Scope> &scopes);
 
 private:
   Box box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges);
@@ -60,7 +71,7 @@ private:
   Analyzer &analyzer_;
   Place place_;
   std::map<int, Box> waiting_;
-  Regions regions_;
+  Regions &regions_;
 };
 
 } // namespace sylvite::ir

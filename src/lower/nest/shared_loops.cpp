@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/traverse.h"
 #include "lower/nest/level_errors.h"
+#include "lower/nest/schedule_checks.h"
 
 namespace sylvite::ir {
 
@@ -17,13 +19,29 @@ std::string name_of(const Program &program, StageId id) {
   return stage_name(program.functions[id.function], id.stage);
 }
 
-/// The number of loops from the outermost to the one of this name; 0 if there is none.
+/// The number of loops from the outermost to the one of this name; 0 if there is none. A kernel has one grid, so to
+/// share one block loop is to share them all.
 size_t depth_of(const Stage &stage, const std::string &loop) {
   const std::vector<Loop> &loops = stage.schedule.loops;
-  return loops.end() - std::ranges::find(loops, loop, &Loop::name);
+  const auto named = std::ranges::find(loops, loop, &Loop::name);
+  const bool shares_grid = std::ranges::count(named, loops.end(), LoopKind::GPUBlock, &Loop::kind) > 0;
+  return loops.end() -
+         (shares_grid ? std::min(named, std::ranges::find(loops, LoopKind::GPUBlock, &Loop::kind)) : named);
 }
 
-void check_pair(const Program &program, StageId id, const SharedLoops &shared) {
+/// The stage, and those of its specializations that can run.
+std::vector<const Stage *> versions_of(const Stage &stage) {
+  std::vector<const Stage *> versions{&stage};
+  for (const Specialization &special : stage.specializations) {
+    if (!special.failure) {
+      std::ranges::copy(versions_of(special.stage), std::back_inserter(versions));
+    }
+  }
+  return versions;
+}
+
+void check_pair(const Program &program, StageId id, const Stage &own, const Stage &theirs) {
+  const SharedLoops &shared = *own.schedule.shared_loops;
   const StageId other{shared.function, shared.stage};
   auto refuse = [&](const auto &...why) {
     user_error(name_of(program, id), " cannot be computed with ", name_of(program, other), ", because ", why...);
@@ -31,18 +49,25 @@ void check_pair(const Program &program, StageId id, const SharedLoops &shared) {
   if (id.function == other.function) {
     refuse("the stages of one Func run in order. Name a stage of another Func.");
   }
-  for (StageId each : {id, other}) {
+  const std::optional<SharedLoops> &general = stage_at(program, id).schedule.shared_loops;
+  if (!general || general->function != shared.function || general->stage != shared.stage) {
+    refuse("only a specialization of it asks for that. Give compute_with to the stage itself, and then specialize.");
+  }
+  for (const auto &[each, stage] : {std::pair(id, &own), std::pair(other, &theirs)}) {
     const Function &function = program.functions[each.function];
-    const Stage &stage = stage_at(program, each);
     if (function.schedule.compute.kind == Level::Kind::Inlined) {
       refuse(function.name, " is inlined. Give both the same compute level.");
     }
-    if (function.is_extern || function.schedule.async || function.schedule.ring_slots > 1 ||
-        !stage.specializations.empty()) {
-      refuse("sharing the loops of a stage that is extern, async, a ring buffer or specialized is unsupported.");
+    if (function.is_extern || function.schedule.async || function.schedule.ring_slots > 1) {
+      refuse("sharing the loops of a stage that is extern, async or a ring buffer is unsupported.");
     }
-    if (depth_of(stage, shared.loop) == 0) {
+    if (depth_of(*stage, shared.loop) == 0) {
       refuse(name_of(program, each), " has no loop ", shared.loop, ". Both need one of that name.");
+    }
+    const size_t own_loops = first_requested_loop({}, each.function, name_of(program, each), stage->schedule);
+    if (depth_of(*stage, shared.loop) > own_loops) {
+      refuse(name_of(program, each), " gives its loop ", shared.loop, " to ",
+             stage->schedule.copy.requested ? "gpu_copy" : "tile_matmul", ". Share only the loops outside those.");
     }
   }
   const Level &own_level = program.functions[id.function].schedule.compute;
@@ -51,10 +76,10 @@ void check_pair(const Program &program, StageId id, const SharedLoops &shared) {
     refuse("one is computed at ", describe(program, own_level), " and the other at ", describe(program, other_level),
            ". Give both the same compute level.");
   }
-  const Stage &own = stage_at(program, id), &theirs = stage_at(program, other);
   size_t depth = depth_of(own, shared.loop);
   if (depth != depth_of(theirs, shared.loop)) {
-    refuse("they have different numbers of loops outside ", shared.loop, ". Split and reorder both alike.");
+    refuse("they have different numbers of loops outside ", shared.loop, ", or of block loops. Split and reorder both ",
+           "alike.");
   }
   for (size_t i = 0; i < depth; i++) {
     const Loop &a = *(own.schedule.loops.rbegin() + static_cast<ptrdiff_t>(i));
@@ -148,59 +173,124 @@ Expr offset_from(const Nest &nest, const Nest &partner, size_t position) {
   }
 }
 
-/// One loop for all of `group`, in which each stage comes after its partner.
-Stmt build_one_loop(Program &program, const std::vector<Nest *> &group, size_t position, const Site &outer,
-                    Analyzer &analyzer, const NestSteps &steps) {
-  std::map<const Nest *, Expr> offsets;
-  const auto &leading = group[0]->loops.loops()[position];
-  Expr first = 0, end = leading.extent;
-  for (const Nest *nest : group) {
-    const Nest *partner = partner_of(*nest, group, position);
-    Expr offset = offsets[nest] = partner != nullptr ? offsets.at(partner) + offset_from(*nest, *partner, position) : 0;
-    first = min(first, offset);
-    end = max(end, offset + nest->loops.loops()[position].extent);
+class SharedLoopBuilder {
+public:
+  SharedLoopBuilder(Program &program, const std::vector<Storage> &storage, Analyzer &analyzer, const NestSteps &steps)
+      : program_(program), storage_(storage), analyzer_(analyzer), steps_(steps) {}
+
+  /// Builds a group's loops from `position` inwards. `is_marked` tells whether a Produce for all of it is around them.
+  Stmt build(const std::vector<Nest *> &group, size_t position, const Site &outer, bool is_marked) {
+    std::vector<std::vector<Nest *>> parts;
+    for (Nest *nest : group) {
+      const Nest *partner = partner_of(*nest, group, position);
+      auto part = std::ranges::find_if(parts, [&](const auto &in) { return std::ranges::count(in, partner) > 0; });
+      (part != parts.end() ? *part : parts.emplace_back()).push_back(nest);
+    }
+    std::vector<Stmt> stmts;
+    for (const std::vector<Nest *> &part : parts) {
+      if (part.size() == 1) {
+        stmts.push_back(steps_.build_alone(*part[0], position, outer));
+      } else if (part[0]->loops.loops()[position].loop.kind == LoopKind::GPUBlock && outer.kernel_entry == nullptr) {
+        Site entry{&outer,
+                   {Level::Kind::Loop, part[0]->function, part[0]->stage_index, ""},
+                   LoopKind::Serial,
+                   outer.depth + 1};
+        auto kernel = [&] { return build_loop(part, position, outer, &entry); };
+        stmts.push_back(marked(part, steps_.start_kernel(part, position, entry, kernel)));
+      } else {
+        Stmt loop = build_loop(part, position, outer, outer.kernel_entry);
+        stmts.push_back(outer.kernel_entry != nullptr && (!is_marked || parts.size() > 1) ? marked(part, loop) : loop);
+      }
+    }
+    return block(std::move(stmts));
   }
-  const Level level{Level::Kind::Loop, group[0]->function, group[0]->stage_index, leading.loop.name};
-  Site site{&outer, level, leading.loop.kind, outer.depth + 1};
-  site.variable = program.symbols.variable(leading.variable->entity->name);
-  site.extent = analyzer.simplify(end - first);
-  ScopeStack known;
-  known.scopes.push_back(analyzer.bind(site.variable, {0, site.extent - 1}));
-  for (Nest *nest : group) {
-    const auto &[loop, variable, extent] = nest->loops.loops()[position];
-    site.other_levels.push_back({Level::Kind::Loop, nest->function, nest->stage_index, loop.name});
-    Expr value = analyzer.simplify(site.variable + first - offsets.at(nest));
-    if (Expr is_own = analyzer.simplify(value >= 0 && value < extent); !is_true(is_own)) {
-      nest->runs = nest->runs && likely(is_own);
+
+private:
+  /// The GPU passes take each loop to belong to the Produce around it.
+  Stmt marked(const std::vector<Nest *> &group, const Stmt &loops) const {
+    Produce all{.name = {}, .arrays = {}, .body = loops};
+    for (const Nest *nest : group) {
+      all.name += concat(all.name.empty() ? "" : " and ", name_of(program_, {nest->function, nest->stage_index}));
+      std::ranges::copy(storage_[nest->function].arrays, std::back_inserter(all.arrays));
+      all.is_update = all.is_update || nest->stage_index > 0;
+      all.blocks_per_sm = std::max(all.blocks_per_sm, nest->stage.schedule.blocks_per_sm);
+      if (const int most = nest->stage.schedule.max_registers; most != 0) {
+        all.max_registers = all.max_registers != 0 ? std::min(all.max_registers, most) : most;
+      }
+    }
+    return all;
+  }
+
+  /// One loop for all of `group`, in which each stage comes after its partner.
+  Stmt build_loop(const std::vector<Nest *> &group, size_t position, const Site &outer, const Site *kernel_entry) {
+    std::map<const Nest *, Expr> offsets;
+    const auto &leading = group[0]->loops.loops()[position];
+    Expr first = 0, end = leading.extent;
+    for (const Nest *nest : group) {
+      const Nest *partner = partner_of(*nest, group, position);
+      Expr offset = partner != nullptr ? offsets.at(partner) + offset_from(*nest, *partner, position) : 0;
+      first = min(first, offsets[nest] = offset);
+      end = max(end, offset + nest->loops.loops()[position].extent);
+    }
+    const Level level{Level::Kind::Loop, group[0]->function, group[0]->stage_index, leading.loop.name};
+    Site site{&outer, level, leading.loop.kind, outer.depth + 1, kernel_entry};
+    site.variable = program_.symbols.variable(leading.variable->entity->name);
+    site.extent = analyzer_.simplify(end - first);
+    ScopeStack known;
+    known.scopes.push_back(analyzer_.bind(site.variable, {0, site.extent - 1}));
+    for (Nest *nest : group) {
+      bind(*nest, position, site, site.variable + first - offsets.at(nest), known);
+    }
+    Stmt body = steps_.build_body(group, position, site, [&] { return build(group, position + 1, site, true); });
+    for (const auto &[variable, value] : site.bindings) {
+      // The GPU passes move code about, and follow only the variables of loops.
+      const bool is_inline = group[0]->placement != Placement::Host;
+      body = is_inline ? substitute(body, {{variable, value}}) : Let{variable, value, body};
+    }
+    return with_rings(For{site.variable, site.extent, leading.loop.kind, body, leading.loop.partition}, site);
+  }
+
+  /// Gives the stage's own variable its value, and guards the stage to its own iterations.
+  void bind(Nest &nest, size_t position, Site &site, Expr value, ScopeStack &known) {
+    const auto &[loop, variable, extent] = nest.loops.loops()[position];
+    site.other_levels.push_back({Level::Kind::Loop, nest.function, nest.stage_index, loop.name});
+    value = analyzer_.simplify(value);
+    const Expr is_own = analyzer_.simplify(value >= 0 && value < extent);
+    if (is_true(is_own)) {
+      known.scopes.push_back(analyzer_.replace(variable, value));
+    } else {
+      // Every thread must reach the barriers further in.
+      if (loop.kind == LoopKind::GPUThread || loop.kind == LoopKind::GPULane) {
+        nest.guards.back().push_back(is_own);
+      } else {
+        nest.runs = nest.runs && likely(is_own);
+      }
       // Bounds do not see the guard.
       value = clamp(likely(value), 0, extent - 1);
+      known.scopes.push_back(analyzer_.bind(variable, {0, extent - 1}));
     }
     site.bindings.emplace_back(variable, value);
-    known.scopes.push_back(analyzer.bind(variable, {0, extent - 1}));
-    for (const Expr &guard : nest->guards[position + 1]) {
-      nest->runs = nest->runs && likely(guard);
+    for (const Expr &guard : nest.guards[position + 1]) {
+      nest.runs = nest.runs && likely(guard);
     }
   }
-  Stmt body = steps.build_body(group, position, site,
-                               [&] { return build_shared_loops(program, group, position + 1, site, analyzer, steps); });
-  for (const auto &[variable, value] : site.bindings) {
-    body = Let{variable, value, body};
-  }
-  return with_rings(For{site.variable, site.extent, leading.loop.kind, body, leading.loop.partition}, site);
-}
+
+  Program &program_;
+  const std::vector<Storage> &storage_;
+  Analyzer &analyzer_;
+  const NestSteps &steps_;
+};
 
 } // namespace
 
 void check_shared_loops(const Program &program) {
   for (int function = 0; function < std::ssize(program.functions); function++) {
     for (int stage = 0; stage < std::ssize(program.functions[function].stages); stage++) {
-      const Stage &definition = stage_at(program, {function, stage});
-      if (definition.schedule.shared_loops) {
-        check_pair(program, {function, stage}, *definition.schedule.shared_loops);
-      }
-      for (const Specialization &special : definition.specializations) {
-        if (special.stage.schedule.shared_loops) {
-          check_pair(program, {function, stage}, *special.stage.schedule.shared_loops);
+      for (const Stage *own : versions_of(stage_at(program, {function, stage}))) {
+        if (const std::optional<SharedLoops> &shared = own->schedule.shared_loops) {
+          for (const Stage *theirs : versions_of(stage_at(program, {shared->function, shared->stage}))) {
+            check_pair(program, {function, stage}, *own, *theirs);
+          }
         }
       }
     }
@@ -242,21 +332,9 @@ std::vector<std::vector<StageId>> group_stages(const Program &program, const Cal
   return in_order(program, graph, std::move(groups));
 }
 
-Stmt build_shared_loops(Program &program, const std::vector<Nest *> &group, size_t position, const Site &outer,
-                        Analyzer &analyzer, const NestSteps &steps) {
-  std::vector<std::vector<Nest *>> parts;
-  for (Nest *nest : group) {
-    const Nest *partner = partner_of(*nest, group, position);
-    auto part = std::ranges::find_if(parts, [&](const auto &in) { return std::ranges::find(in, partner) != in.end(); });
-    (part != parts.end() ? *part : parts.emplace_back()).push_back(nest);
-  }
-  std::vector<Stmt> stmts;
-  stmts.reserve(parts.size());
-  for (const std::vector<Nest *> &part : parts) {
-    stmts.push_back(part.size() == 1 ? steps.build_alone(*part[0], position, outer)
-                                     : build_one_loop(program, part, position, outer, analyzer, steps));
-  }
-  return block(std::move(stmts));
+Stmt build_shared_loops(Program &program, const std::vector<Storage> &storage, const std::vector<Nest *> &group,
+                        const Site &site, Analyzer &analyzer, const NestSteps &steps) {
+  return SharedLoopBuilder(program, storage, analyzer, steps).build(group, 0, site, false);
 }
 
 } // namespace sylvite::ir

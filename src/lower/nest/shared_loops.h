@@ -7,11 +7,6 @@
 
 namespace sylvite::ir {
 
-struct StageId {
-  int function, stage;
-  friend auto operator<=>(const StageId &, const StageId &) = default;
-};
-
 /// Checks each compute_with against the stage that it names.
 void check_shared_loops(const Program &program);
 
@@ -25,10 +20,12 @@ struct NestSteps {
   Callback<Stmt(Nest &, size_t position, const Site &outer)> build_alone;
   /// Builds the body of the loop at a position: the Funcs that belong there, and then `inner`.
   Callback<Stmt(const std::vector<Nest *> &, size_t position, Site &, Callback<Stmt()> inner)> build_body;
+  /// Makes `entry` the Site at which the kernel of the loops from a position inwards starts, and builds `kernel`.
+  Callback<Stmt(const std::vector<Nest *> &, size_t position, Site &entry, Callback<Stmt()> kernel)> start_kernel;
 };
 
-/// Builds a group's loops from `position` inwards.
-Stmt build_shared_loops(Program &program, const std::vector<Nest *> &group, size_t position, const Site &outer,
-                        Analyzer &analyzer, const NestSteps &steps);
+/// Builds the loops of a group that is computed at `site`.
+Stmt build_shared_loops(Program &program, const std::vector<Storage> &storage, const std::vector<Nest *> &group,
+                        const Site &site, Analyzer &analyzer, const NestSteps &steps);
 
 } // namespace sylvite::ir

@@ -9,6 +9,8 @@
 
 namespace sylvite::ir {
 
+struct Nest;
+
 /// The root, or the body of one loop.
 struct Site {
   /// Null for the root.
@@ -28,6 +30,12 @@ struct Site {
   /// For a loop that stages share: what each of them calls it, and their own variables in terms of `variable`.
   std::vector<Level> other_levels = {};
   std::vector<std::pair<Expr, Expr>> bindings = {};
+  /// For each stage, the loaded parts of its indices that are one value here, and the variables that hold them.
+  std::map<StageId, ExprMap<Expr>> stands_for = {};
+  /// The values that the limits of the loop's own stage compare its RVars with, and the variables that hold them.
+  std::vector<std::pair<Expr, Expr>> limits = {};
+  /// That stage, unless the loop is shared.
+  const Nest *nest = nullptr;
 
   bool is_at(const Level &wanted) const {
     auto matches = [&](const Level &own) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <set>
 
 #include "ir/build.h"
@@ -59,26 +60,60 @@ public:
         window_{site.regions.stages.at(index), boolean(true), std::vector<bool>(dimensions_),
                 std::vector<Expr>(dimensions_)} {}
 
+  /// Empty unless the Function is a scan that can resume from an earlier iteration.
+  std::optional<Window> advance_scan() {
+    auto is_folded = [](const DimensionSchedule &d) { return d.fold_factor.defined(); };
+    const bool has_explicit_fold = std::ranges::any_of(function_.schedule.dimensions, is_folded);
+    if (&site_ == &stored_at_ || (in_kernel() && !has_constant_indices(has_explicit_fold))) {
+      return std::nullopt;
+    }
+    scan_ = find_scan(program_, graph_, index_, analyzer_);
+    if (!scan_) {
+      return std::nullopt;
+    }
+    const size_t d = scan_->dimension;
+    std::ranges::for_each(window_.boxes, [&](Box &box) { box[d] = window_.boxes.back()[d]; });
+    if (!find_loops()) {
+      return std::nullopt;
+    }
+    std::vector<Reuse> reuses = find_reuses();
+    const std::optional<ScanProgress> unfolded = progress_after(reuses);
+    if (!unfolded) {
+      return std::nullopt;
+    }
+    const Interval read = scan_->flipped(region_[d]);
+    live_ = {min(read.min, unfolded->fresh.min - scan_->reach), read.max};
+    auto only_advances = [&](const Reuse &reuse) {
+      Analyzer::Scope holds = analyzer_.assume(reuse.is_valid);
+      return analyzer_.can_prove(scan_->flipped(reuse.region[d]).max <= read.max);
+    };
+    if (!fold_as_asked() && std::ranges::all_of(reuses, only_advances)) {
+      fold_automatically(d, reuses);
+    }
+    std::erase_if(reuses, [&](const Reuse &reuse) { return !survives(reuse); });
+    window_.progress = progress_after(reuses);
+    if (!window_.progress) {
+      window_.progress = {*scan_, boolean(false), unfolded->start, unfolded->fresh};
+    }
+    for (const Reuse &reuse : reuses) {
+      window_.runs = loops_[reuse.loop].moved.empty() ? window_.runs && !reuse.is_valid : window_.runs;
+    }
+    window_.runs = analyzer_.simplify(window_.runs);
+    return std::move(window_);
+  }
+
   Window run() {
     bool has_explicit_fold = fold_as_asked();
     if (&site_ == &stored_at_ || !may_slide(has_explicit_fold) || !find_loops()) {
       return std::move(window_);
     }
-    std::vector<Reuse> reuses;
-    for (size_t loop = loops_.size(); loop-- > 0;) {
-      if (loops_[loop].repeats() && loops_[loop].moved.size() <= 1) {
-        reuses.push_back(previous_iteration(loop));
-      }
-    }
-    if (!has_explicit_fold) {
-      fold_automatically(reuses);
+    const std::vector<Reuse> reuses = find_reuses();
+    auto outermost = std::find_if(loops_.rbegin(), loops_.rend(), [](const Between &in) { return !in.moved.empty(); });
+    if (!has_explicit_fold && outermost != loops_.rend()) {
+      fold_automatically(outermost->moved.back(), reuses);
     }
     for (const Reuse &reuse : reuses) {
-      bool survives = true;
-      for (size_t d = 0; d < dimensions_; d++) {
-        survives = survives && (!window_.folds[d].defined() || reuse.survives_fold[d]);
-      }
-      if (survives) {
+      if (survives(reuse)) {
         leave_out(reuse);
       }
     }
@@ -87,8 +122,66 @@ public:
   }
 
 private:
+  /// Outermost first.
+  std::vector<Reuse> find_reuses() {
+    std::vector<Reuse> reuses;
+    for (size_t loop = loops_.size(); loop-- > 0;) {
+      if (loops_[loop].repeats() && loops_[loop].moved.size() <= 1) {
+        reuses.push_back(previous_iteration(loop));
+      }
+    }
+    return reuses;
+  }
+
+  bool survives(const Reuse &reuse) const {
+    for (size_t d = 0; d < dimensions_; d++) {
+      if (window_.folds[d].defined() && !reuse.survives_fold[d]) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  /// An iteration leaves every position from its start to the last that it reads, or as many of them as the fold holds.
+  /// Empty if no loop moves along the scan alone.
+  std::optional<ScanProgress> progress_after(const std::vector<Reuse> &reuses) {
+    const size_t d = scan_->dimension;
+    auto start_of = [&](const Interval &read) { return min(read.min, scan_->first_step - scan_->reach); };
+    const Interval now = scan_->flipped(region_[d]);
+    Expr resumes = boolean(false), next;
+    for (const Reuse &reuse : std::views::reverse(reuses)) {
+      if (!loops_[reuse.loop].moves(d)) {
+        continue;
+      }
+      const Interval then = scan_->flipped(reuse.region[d]);
+      Expr usable = reuse.is_valid;
+      {
+        Analyzer::Scope is_valid = analyzer_.assume(reuse.is_valid);
+        auto also = [&](const Expr &e) { usable = analyzer_.can_prove(e) ? usable : usable && e; };
+        also(start_of(then) <= start_of(now));
+        also(window_.folds[d].defined() ? then.max <= now.max : boolean(true));
+      }
+      resumes = resumes || usable;
+      Analyzer::Scope is_usable = analyzer_.assume(usable);
+      if (!next.defined() || !analyzer_.can_prove(next <= then.max + 1)) {
+        next = next.defined() ? select(usable, then.max + 1, next) : then.max + 1;
+      }
+    }
+    if (!next.defined()) {
+      return std::nullopt;
+    }
+    const Expr start = analyzer_.simplify(start_of(now));
+    const bool is_after_start = analyzer_.can_prove(now.min <= next) || analyzer_.can_prove(start <= next);
+    const Interval fresh{analyzer_.simplify(min(is_after_start ? next : max(next, start), now.max + 1)), now.max};
+    return ScanProgress{*scan_, analyzer_.simplify(resumes), start, fresh};
+  }
+
+  bool is_scanned(size_t d) const { return scan_ && scan_->dimension == d; }
+
+  /// Whether any part of the dimension can be computed by itself.
   bool is_pure(size_t d) const {
-    return std::ranges::all_of(function_.stages, [&](const Stage &stage) { return is_pure_in(function_, stage, d); });
+    return is_scanned(d) ||
+           std::ranges::all_of(function_.stages, [&](const Stage &stage) { return is_pure_in(function_, stage, d); });
   }
 
   bool in_kernel() const { return site_.kernel_entry != nullptr; }
@@ -106,10 +199,15 @@ private:
     return in_thread && !is_shared(function_.schedule.memory) && std::ranges::none_of(function_.stages, is_shared_out);
   }
 
+  /// Registers need constant indices, which a user who folds them has arranged for.
+  bool has_constant_indices(bool has_explicit_fold) const {
+    const MemoryType memory = function_.schedule.memory;
+    return (memory != MemoryType::Register && (memory != MemoryType::Stack || is_thread_private())) ||
+           has_explicit_fold;
+  }
+
   bool may_slide(bool has_explicit_fold) const {
-    // Registers need constant indices, which a user who folds them has arranged for.
-    bool suits_kernel = is_thread_private() && (function_.schedule.memory != MemoryType::Register || has_explicit_fold);
-    return !in_kernel() || suits_kernel;
+    return !in_kernel() || (is_thread_private() && has_constant_indices(has_explicit_fold));
   }
 
   bool is_seen_by_extern() const { return function_.is_extern || is_passed_to_extern(program_, graph_, index_); }
@@ -124,7 +222,7 @@ private:
         continue;
       }
       found = true;
-      Expr extent = extent_of(window_.boxes[0][d]);
+      Expr extent = extent_of(is_scanned(d) ? live_ : window_.boxes[0][d]);
       check_fold(d, factor, extent);
       window_.folds[d] = factor;
       window_.needs_guard[d] = true;
@@ -151,9 +249,10 @@ private:
       refuse("folding the input or the result of an extern stage is unsupported. Fold a wrapper made with in().");
     }
     if (!is_pure(d)) {
-      refuse("an update stores to other points along that dimension. Fold one in which every update is pure.");
+      refuse("an update stores to other points along that dimension, and is not a scan that advances with a loop ",
+             "between its store and compute levels. Fold a dimension in which every update is pure.");
     }
-    if (in_kernel() && !is_thread_private()) {
+    if (in_kernel() && !is_thread_private() && !is_scanned(d)) {
       refuse("folding storage that the threads of a GPU block share is unsupported. Store it inside the thread ",
              "loops, or use ring_buffer.");
     }
@@ -225,8 +324,13 @@ private:
     const Expr &variable = loops_[stepped].site->variable;
     ExprMap<Expr> then{{variable, variable - 1}};
     Reuse reuse{stepped, variable > 0, {}, std::vector<bool>(dimensions_, true)};
+    // What these were then is not known now.
+    ExprSet loaded;
+    for (const Between &loop : std::span(loops_).first(stepped + 1)) {
+      std::ranges::for_each(loop.site->limits, [&](const auto &limit) { loaded.insert(limit.first); });
+    }
     auto also = [&](const Expr &holds_now) {
-      Expr now = expanded(holds_now), held = substitute(now, then);
+      Expr now = expanded(holds_now), held = uses_any(now, loaded) ? boolean(false) : substitute(now, then);
       reuse.is_valid = held == now ? reuse.is_valid : reuse.is_valid && held;
     };
     bool is_adjacent = true;
@@ -265,14 +369,9 @@ private:
     return reuse;
   }
 
-  /// Folds a dimension that the outermost loop moves, unless that would cost any reuse.
-  void fold_automatically(const std::vector<Reuse> &reuses) {
-    auto outermost = std::find_if(loops_.rbegin(), loops_.rend(), [](const Between &in) { return !in.moved.empty(); });
-    if (outermost == loops_.rend()) {
-      return;
-    }
-    size_t d = outermost->moved.back();
-    std::optional<int64_t> size = analyzer_.range(extent_of(region_[d])).max;
+  /// Folds a dimension that the outermost loop moves, or a scan's, unless that would cost any reuse.
+  void fold_automatically(size_t d, const std::vector<Reuse> &reuses) {
+    std::optional<int64_t> size = analyzer_.range(extent_of(is_scanned(d) ? live_ : region_[d])).max;
     if (!size || *size < 1 || *size > largest_automatic_fold || is_seen_by_extern() ||
         function_.schedule.dimensions[d].storage_extent.defined() || would_scatter_vectors(d) ||
         !std::ranges::all_of(reuses, [&](const Reuse &reuse) { return reuse.survives_fold[d]; })) {
@@ -342,13 +441,22 @@ private:
   std::vector<Between> loops_;
   /// Of the pure stage, which is the largest.
   Box region_;
+  std::optional<Scan> scan_;
+  /// The positions of the scan that one iteration reads or writes.
+  Interval live_;
 };
 
 } // namespace
 
 Window slide_window(const Program &program, const CallGraph &graph, int function, const Site &site,
                     const Site &stored_at, Analyzer &analyzer) {
-  return Slider(program, graph, function, site, stored_at, analyzer).run();
+  std::optional<Window> scan = advance_scan(program, graph, function, site, stored_at, analyzer);
+  return scan ? std::move(*scan) : Slider(program, graph, function, site, stored_at, analyzer).run();
+}
+
+std::optional<Window> advance_scan(const Program &program, const CallGraph &graph, int function, const Site &site,
+                                   const Site &stored_at, Analyzer &analyzer) {
+  return Slider(program, graph, function, site, stored_at, analyzer).advance_scan();
 }
 
 Stage with_guarded_tails(const Function &function, Stage stage, const Window &window) {

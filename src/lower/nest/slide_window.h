@@ -5,6 +5,7 @@
 // way. The usual cases simplify to a test for the first iteration.
 #pragma once
 
+#include "lower/nest/scans.h"
 #include "lower/nest/site.h"
 
 namespace sylvite::ir {
@@ -21,11 +22,19 @@ struct Window {
   std::vector<Stmt> checks = {};
   /// Whether the Func may be computed for the next iteration of the innermost loop while this one reads it.
   bool may_lead = false;
+  /// Set for a scan that advances with the loops. It takes the place of the boxes along the scan's dimension.
+  std::optional<ScanProgress> progress = std::nullopt;
+  /// For a piece of such a scan: what its outermost RVar runs over.
+  Interval steps = {};
 };
 
 /// `site` is where the Function is computed.
 Window slide_window(const Program &program, const CallGraph &graph, int function, const Site &site,
                     const Site &stored_at, Analyzer &analyzer);
+
+/// The same if the Function is a scan that advances there, and otherwise empty.
+std::optional<Window> advance_scan(const Program &program, const CallGraph &graph, int function, const Site &site,
+                                   const Site &stored_at, Analyzer &analyzer);
 
 /// `stage` with a guard on each tail that the window asks one for.
 Stage with_guarded_tails(const Function &function, Stage stage, const Window &window);

@@ -11,7 +11,7 @@
 namespace sylvite::ir {
 
 StageLoops::StageLoops(const Function &function, int stage_index, const Stage &stage, const Box &region,
-                       Placement placement, Symbols &symbols, Analyzer &analyzer)
+                       const Interval &steps, Placement placement, Symbols &symbols, Analyzer &analyzer)
     : function_(function), stage_index_(stage_index), placement_(placement), symbols_(symbols), analyzer_(analyzer) {
   for (size_t d = 0; d < region.size(); d++) {
     if (const Expr &variable = function.variables[d]; stage.args[d] == variable) {
@@ -20,8 +20,11 @@ StageLoops::StageLoops(const Function &function, int stage_index, const Stage &s
     }
   }
   for (const ReductionVariable &r : stage.reduction) {
-    Piece piece{r.variable->entity->name, analyzer.simplify(r.extent), true, false};
-    roots_.push_back({r.variable, r.min, add_piece(std::move(piece))});
+    const bool is_stepped = steps.is_bounded() && &r == &stage.reduction.back();
+    const Expr extent = analyzer.simplify(is_stepped ? steps.max - steps.min + 1 : r.extent);
+    roots_.push_back({r.variable, is_stepped ? steps.min : r.min,
+                      add_piece({r.variable->entity->name, extent, true, false}),
+                      is_stepped ? Interval{r.min, r.min + r.extent - 1} : Interval()});
   }
   add_piece({outermost_loop, 1, false, false});
   for (const Split &split : stage.schedule.splits) {
@@ -38,7 +41,14 @@ StageLoops::StageLoops(const Function &function, int stage_index, const Stage &s
     return make_node(Op::PromiseAtMost, Int(32), {value, extent - 1});
   });
   for (const Root &root : roots_) {
-    values_.emplace(root.variable, root.min + values[root.piece]);
+    Expr value = root.min + values[root.piece];
+    if (root.domain.is_bounded()) {
+      const Expr plain = without(value, Op::PromiseAtMost);
+      guards_.insert(guards_.end(), {root.domain.min <= plain, plain <= root.domain.max});
+      value = make_node(Op::PromiseAtLeast, Int(32), {value, root.domain.min});
+      value = make_node(Op::PromiseAtMost, Int(32), {value, root.domain.max});
+    }
+    values_.emplace(root.variable, value);
   }
 }
 
@@ -274,7 +284,10 @@ ExprMap<Interval> StageLoops::ranges(size_t fixed, bool whole_tiles) const {
   }
   ExprMap<Interval> ranges;
   for (const Root &root : roots_) {
-    ranges.emplace(root.variable, analyzer_.bounds(root.min + values[root.piece], moving));
+    const Expr value = root.min + values[root.piece];
+    const bool is_clamped = root.domain.is_bounded() && !whole_tiles;
+    ranges.emplace(root.variable,
+                   analyzer_.bounds(is_clamped ? clamp(value, root.domain.min, root.domain.max) : value, moving));
   }
   return ranges;
 }

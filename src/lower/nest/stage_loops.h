@@ -25,9 +25,10 @@ public:
     Expr variable, extent;
   };
 
-  /// `region` is what the Function must hold after this stage.
-  StageLoops(const Function &function, int stage_index, const Stage &stage, const Box &region, Placement placement,
-             Symbols &symbols, Analyzer &analyzer);
+  /// `region` is what the Function must hold after this stage. If `steps` is bounded, the outermost RVar runs over
+  /// that, and is guarded to its own range.
+  StageLoops(const Function &function, int stage_index, const Stage &stage, const Box &region, const Interval &steps,
+             Placement placement, Symbols &symbols, Analyzer &analyzer);
 
   /// Outermost first.
   const std::vector<ScheduledLoop> &loops() const { return loops_; }
@@ -73,6 +74,8 @@ private:
   struct Root {
     Expr variable, min;
     size_t piece;
+    /// What it is guarded to, if its piece may leave that.
+    Interval domain = {};
   };
 
   size_t add_piece(Piece piece);

@@ -37,6 +37,9 @@ Interval relax(Interval interval, std::span<const Stmt> enclosing, Analyzer &ana
     }
     if (loop != nullptr) {
       moving[variable] = {0, loop->extent - 1};
+    } else if (const Expr &value = let->value; value.op() == Op::PromiseAtMost && value[0].op() == Op::PromiseAtLeast) {
+      // The variable of a narrowed loop.
+      moving[variable] = {value[0][1], value[1]};
     } else {
       for (Expr *end : {&interval.min, &interval.max}) {
         *end = end->defined() ? substitute(*end, {{variable, let->value}}) : Expr();
