@@ -104,9 +104,7 @@ Module lower(Program program, const Target &target, std::vector<PassTime> *times
     if (times != nullptr) {
       times->push_back({pass.name, stopwatch.lap()});
     }
-    // Until storage has a size, there is no layout to check accesses against.
-    if (verifies != nullptr && std::strcmp(verifies, "1") == 0 &&
-        module.touched.size() == module.program.buffers.size()) {
+    if (verifies != nullptr && std::strcmp(verifies, "1") == 0) {
       verify(module);
     }
     if (last_pass == pass.name) {

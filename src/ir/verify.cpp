@@ -107,8 +107,10 @@ public:
       in_kernel_ = was_in_kernel;
     } else if (const auto *allocate = s.as<Allocate>()) {
       const Array &array = *allocate->array;
-      require(array.memory != MemoryType::Auto, array.name, "an allocation has no memory type");
-      require(bound_.arrays.emplace(array.id, allocate->layout.dimensions.size()).second, array.name,
+      const bool is_sized = !bound_.unsized.contains(array.id);
+      require(!is_sized || array.memory != MemoryType::Auto, array.name, "an allocation has no memory type");
+      const size_t dimensions = is_sized ? allocate->layout.dimensions.size() : bound_.unsized.at(array.id);
+      require(bound_.arrays.emplace(array.id, dimensions).second, array.name,
               "an array is allocated inside its own allocation");
       check(allocate->body);
       bound_.arrays.erase(array.id);

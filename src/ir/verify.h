@@ -11,6 +11,9 @@ struct Bindings {
   ExprSet variables;
   /// The number of dimensions of each Array, by id.
   std::unordered_map<uint64_t, size_t> arrays;
+  /// Until storage has a size, an Allocate has no layout and may have no memory type. These are the dimensions of
+  /// such Arrays.
+  std::unordered_map<uint64_t, size_t> unsized;
 };
 
 /// Throws an InternalError that shows the first fault.

@@ -5,7 +5,8 @@
 
 namespace sylvite::ir {
 
-/// Throws an InternalError that shows the first ill-formed statement or expression.
+/// Throws an InternalError that shows the first ill-formed statement or expression. Until there are loops, it
+/// checks the definitions.
 void verify(const Module &module);
 
 } // namespace sylvite::ir

@@ -37,6 +37,19 @@ TEST(ConstantMemory, AlignsEachTableAndCountsThePadding) {
   EXPECT_THAT([&] { with_doubles(16384).compile_to_ptx(sm80); }, fails_with("65544", "after 5 of padding"));
 }
 
+TEST(ConstantMemory, TellsAFuncFromTheTupleElementOfTheSameName) {
+  Var x, xi;
+  Func pair("f"), other("f.0"), out("out");
+  pair(x) = Tuple(x + 1, x + 2);
+  other(x) = x * 100;
+  out(x) = pair(0)[0] + pair(1)[1] + other(2) + x;
+  pair.compute_root().store_in(constant);
+  other.compute_root();
+  out.gpu_tile(x, xi, 32);
+  EXPECT_EQ(std::ranges::count(out.compiled_module(gpu).report().tables, constant, &TableReport::memory), 2);
+  EXPECT_EQ(first_of(out), 204);
+}
+
 TEST(ConstantMemory, StoresIdenticalTablesOnce) {
   Buffer<int> a = counting("a", 40000).store_in(constant), b = counting("b", 40000).store_in(constant);
   const Func out = sum_of({a, b, Buffer<int>(*a.get(), "view").store_in(constant)});

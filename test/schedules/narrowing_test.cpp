@@ -139,7 +139,8 @@ TEST_F(Narrowing, ABlockStagesOnlyTheStepsOfItsRange) {
     const test::SimulatorCounts counts;
     expect_output(32, 8, sum_where([&](int r, int, int y) { return starts[y] <= r && r < ends[y]; }), gpu());
     if (test::on_simulator()) {
-      EXPECT_LE(counts.of(SYLVITE_SIM_ASYNC_COPY_BYTES), (7 + 2 + 1 + 1) * 63 * 4);
+      // Of 8 x 7 steps. A range that starts past the end may take the last.
+      EXPECT_LE(counts.of(SYLVITE_SIM_ASYNC_COPY_BYTES), (7 + 2 + 1 + 1 + 1) * 63 * 4);
     }
   }
 }

@@ -27,7 +27,7 @@ std::string heading_of(const Program &program, const Stmt &s) {
       return {};
     }
     std::optional<int64_t> extent = as_int(loop->extent);
-    return concat(loop->kind == LoopKind::Serial ? "for" : concat(loop->kind), ' ', name.substr(name.find('.') + 1),
+    return concat(loop->kind == LoopKind::Serial ? "for" : concat(loop->kind), ' ', name.substr(name.rfind('.') + 1),
                   extent ? concat(" in [0, ", *extent - 1, "]") : "", ":");
   }
   if (const auto *store = s.as<Store>()) {

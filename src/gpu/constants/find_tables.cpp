@@ -7,6 +7,7 @@
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/program/func_arrays.h"
 #include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
@@ -153,7 +154,11 @@ public:
       tables.push_back(declared_[index]);
     }
     for (const Table &table : declared_) {
-      auto is_it = [&](const Table &other) { return other.array->name == table.array->name; };
+      // A Func has an Array for each place that stores it, and for each element.
+      auto is_it = [&](const Table &other) {
+        const Array &a = *other.array, &b = *table.array;
+        return a.id == b.id || (function_of(a) >= 0 && function_of(a) == function_of(b) && a.name == b.name);
+      };
       if (table.request.memory == MemoryType::Constant && std::ranges::none_of(tables, is_it)) {
         module_.warnings.push_back(table.array->name +
                                    " is stored in Constant, but no GPU kernel reads it from there.");
@@ -213,11 +218,8 @@ private:
     }
     Table &table = declare(allocate.array);
     table.bytes = bytes;
-    for (const Function &function : module_.program.functions) {
-      if (std::ranges::any_of(function.arrays,
-                              [&](const ArrayRef &array) { return array->name == table.array->name; })) {
-        table.request.memory = function.schedule.memory;
-      }
+    if (const int function = function_of(*allocate.array); function >= 0) {
+      table.request.memory = module_.program.functions[function].schedule.memory;
     }
   }
 
@@ -233,32 +235,14 @@ private:
     for_each_child(s, [&](const Stmt &child) { walk(child); });
   }
 
-  void check_writer(const Table &table, const Launch &launch) const {
-    if (table.request.memory != MemoryType::Constant) {
-      return;
-    }
-    for (const Function &function : module_.program.functions) {
-      auto is_it = [&](const ArrayRef &array) { return array->name == table.array->name; };
-      if (std::ranges::any_of(function.arrays, is_it) && launch.name != function.name &&
-          !launch.name.starts_with(function.name + ".")) {
-        user_error(function.name, " is stored in Constant, but it is computed inside the kernel of ", launch.name,
-                   ", and kernels cannot write there. Use ", function.name, ".compute_root().");
-      }
-    }
-  }
-
   void note_kernel(const Launch &launch) {
     const KernelAccesses accesses(launch);
     for (const KernelAccesses::Access &access : accesses.all()) {
       auto place = places_.find(access.array->id);
-      if (place == places_.end()) {
+      if (place == places_.end() || access.is_written) {
         continue;
       }
       Table &table = declared_[place->second];
-      if (access.is_written) {
-        check_writer(table, launch);
-        continue;
-      }
       read_.insert(place->second);
       table.alignment = std::max(table.alignment, access.alignment);
       if (access.diverges && table.divergent_stage.empty()) {

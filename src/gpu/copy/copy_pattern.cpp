@@ -14,6 +14,15 @@ bool is_all_zero_bits(const Expr &e) {
 
 } // namespace
 
+std::string copy_by_elements(const Array &target, bool is_spread) {
+  const int bytes = target.type.bytes();
+  const std::string copy = concat("gpu_copy(", bytes, ")");
+  if (target.memory == MemoryType::GPUSharedAsync && bytes < 4) {
+    return concat("store ", target.name, " in GPUShared", is_spread ? " with " + copy : "");
+  }
+  return is_spread ? "use " + copy : concat("do not vectorize ", target.name);
+}
+
 GuardedStore match_store(const Stmt &s) {
   GuardedStore match{nullptr, boolean(true)};
   const Stmt *inner = &s;

@@ -117,13 +117,8 @@ private:
     return wide.lanes == 1 || layouts_.step(access, wide.lane, analyzer_) == 1;
   }
 
-  static std::string narrower(const std::string &name, const WideStore &wide, bool is_spread) {
-    int element = wide.match.store->target.type().bytes();
-    if (wide.bytes() <= std::max(element, 4)) {
-      return concat("store ", name, " in GPUShared");
-    }
-    return is_spread ? concat("try ", name, ".gpu_copy(", std::max(element, 4), ")")
-                     : concat("vectorize ", name, " by ", std::max(4 / element, 1));
+  static std::string narrower(const WideStore &wide, bool is_spread) {
+    return copy_by_elements(*wide.match.store->target.array(), is_spread);
   }
 
   /// The rules, in the order in which a user would have to mend them. Returns the source.
@@ -151,41 +146,43 @@ private:
     const std::string &from = source->entity->name;
     if (written_.contains(source->entity->id) || source.array()->memory != MemoryType::Global) {
       refuse("its source, ", from, ", is computed inside the kernel. An asynchronous copy reads global memory that ",
-             "was written before the launch. Try ", from, ".compute_root(), or store ", name, " in GPUShared.");
+             "was written before the launch. Try ", from,
+             ".compute_root() with no thread loops or with blocks of its own, or store ", name, " in GPUShared.");
     }
     if (!is_dense(source, wide)) {
       refuse("the source is not dense: the ", wide.lanes, " elements of one copy are not adjacent in ", from,
-             ". Vectorize along the dimension in which ", from, " is dense, or ", narrower(name, wide, is_spread), '.');
+             ". Vectorize along the dimension in which ", from, " is dense, or ", narrower(wide, is_spread), '.');
     }
     if (!is_dense(store.target, wide)) {
       refuse("the destination is not dense: the ", wide.lanes, " elements of one copy are not adjacent in ", name,
-             ". Make the vectorized dimension the innermost with reorder_storage, or ", narrower(name, wide, is_spread),
-             '.');
+             ". Make the vectorized dimension the innermost with reorder_storage, or ", narrower(wide, is_spread), '.');
     }
     Type type = store.target.type();
     if (wide.bytes() != 4 && wide.bytes() != 8 && wide.bytes() != 16) {
       refuse("each store to it moves ", wide.bytes(), " bytes (", wide.lanes, " x ", type,
              ").\nAn asynchronous copy moves 4, 8 or 16. ",
-             is_spread ? concat("Keep its storage in the order of ", from, ", or store it in GPUShared.")
-                       : concat("Try ", name, ".vectorize(x, ", 16 / type.bytes(), "), or ", name, ".gpu_copy()."));
+             is_spread ? concat("Keep its storage in the order of ", from, " and copy at least 4 bytes, or ",
+                                narrower(wide, true), '.')
+                       : concat("Vectorize its rows by ", 16 / type.bytes(), ", or replace its loops' schedule with ",
+                                name, ".gpu_copy()."));
     }
     Expr offset = analyzer_.simplify(layouts_.offset(wide.at_lane(store.target, 0)));
     if (!analyzer_.alignment(offset).is_multiple_of(wide.lanes)) {
       refuse("its copies of ", wide.bytes(),
              " bytes would be misaligned in shared memory. Make its rows a multiple of ", wide.lanes,
-             " elements with align_storage and pad_storage, or ", narrower(name, wide, is_spread), '.');
+             " elements with align_storage and pad_storage, or ", narrower(wide, is_spread), '.');
     }
     if (wide.lanes > 1 && !checks.require_aligned(wide.at_lane(source, 0), wide.bytes(), reason(wide, is_spread))) {
       refuse("its copies of ", wide.bytes(), " bytes would be misaligned in ", from, ". Make its tiles start ",
-             "at multiples of ", wide.lanes, " elements with align_bounds, or ", narrower(name, wide, is_spread), '.');
+             "at multiples of ", wide.lanes, " elements with align_bounds, or ", narrower(wide, is_spread), '.');
     }
     return source;
   }
 
   static std::string reason(const WideStore &wide, bool is_spread) {
     const std::string &name = wide.match.store->target->entity->name;
-    return concat(name, " copies ", wide.bytes(), " bytes at a time. Align the buffer, or ",
-                  narrower(name, wide, is_spread), '.');
+    return concat(name, " copies ", wide.bytes(), " bytes at a time. Align the buffer, or ", narrower(wide, is_spread),
+                  '.');
   }
 
   /// How many of the leading lanes `condition` holds for. The copy can fill its end with zeros, but not its start.
@@ -204,7 +201,7 @@ private:
       Expr first = analyzer_.simplify(wide.at_lane(excess, 0));
       std::string message = concat("the zeros before the data of ", name, " end inside one of its copies, and an ",
                                    "asynchronous copy fills only its end. Align that edge to ", wide.lanes,
-                                   " elements, or ", narrower(name, wide, is_spread), '.');
+                                   " elements, or ", narrower(wide, is_spread), '.');
       if (analyzer_.can_prove(equal(excess, first + wide.lane))) {
         count = min(count, 1 - first);
       } else if (analyzer_.can_prove(equal(excess, first - wide.lane)) &&

@@ -63,6 +63,10 @@ private:
     user_error(request_.name, " is copied by TMA, but ", why...);
   }
 
+  std::string by_elements() const {
+    return copy_by_elements(*(copy_.map.is_written ? global_ : shared_).array(), true);
+  }
+
   void choose_direction(const Expr &target, const Expr &source) {
     MemoryType to = target.array()->memory;
     MemoryType from = source.array()->memory;
@@ -85,7 +89,7 @@ private:
       if (!in_global || !in_shared || std::ranges::any_of(sides_, is_taken) || !as_int(loop->extent) ||
           !as_int(shared[*in_shared].stride)) {
         refuse("its loop ", loop->variable, " does not run along one side of a box of constant size, in ", global_,
-               ". Copy such a tile with gpu_copy().");
+               ". For such a tile, ", by_elements(), '.');
       }
       sides_.push_back({loop->variable, static_cast<int>(*as_int(loop->extent)), *in_global, *in_shared});
     }
@@ -94,8 +98,8 @@ private:
     if (sides_.empty() || !is_constant(shared[sides_[0].shared].stride, 1) ||
         !analyzer_.can_prove(equal(global[sides_[0].global].stride, 1))) {
       refuse(global_->entity->name, " and ", shared_->entity->name,
-             " are not dense along the same loop, and TMA cannot ",
-             "transpose. Give them the same storage order, or use gpu_copy().");
+             " are not dense along the same loop, and TMA cannot ", "transpose. Give them the same storage order, or ",
+             by_elements(), '.');
     }
     for (size_t d = 0; d < global.size(); d++) {
       if (std::ranges::find(sides_, d, &Side::global) == sides_.end()) {
@@ -190,7 +194,7 @@ private:
                       {string_constant(concat(
                            global_->entity->name,
                            " is written by TMA, which clips a row only at a multiple of 16 bytes, but its rows have ")),
-                       length, string_constant(" elements. Pad them, or use gpu_copy(4).")});
+                       length, string_constant(concat(" elements. Pad them, or ", by_elements(), '.'))});
     }
     copy_.map.swizzle_bytes = layouts_.of(shared_).swizzle_bytes;
   }
@@ -233,7 +237,7 @@ private:
              shared_->entity->name, " for each copied tile, without padding.");
     }
     std::string misaligned = concat("its tiles do not start at multiples of 16 bytes in the rows of ",
-                                    global_->entity->name, ". Align them, or use gpu_copy(4).");
+                                    global_->entity->name, ". Align them, or ", by_elements(), '.');
     if (!checks_.require_multiple(piece.coordinates[0], 16 / bytes,
                                   request_.name + " is copied by TMA, but " + misaligned)) {
       refuse(misaligned);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "lang/program/func_arrays.h"
 #include "lang/program/snapshot_arguments.h"
 #include "lang/schedule/func_contents.h"
 
@@ -79,8 +80,8 @@ private:
       function.name = names(func.name);
       for (size_t element = 0; element < func.types.size(); element++) {
         const std::string name = func.types.size() == 1 ? function.name : concat(function.name, ".", element);
-        function.arrays.push_back(
-            program_.symbols.array(name, func.types[element], Array::Role::Temporary, func.schedule.memory));
+        function.arrays.push_back(std::make_shared<FuncArray>(name, program_.symbols.next_id(), func.types[element],
+                                                              func.schedule.memory, static_cast<int>(i)));
       }
     }
   }

@@ -15,12 +15,9 @@ int64_t constant_extent_bound(const For &loop, const Expr &extent, Analyzer &ana
     return std::max<int64_t>(*bound, 0);
   }
   const std::string &name = loop.variable->entity->name;
-  size_t dot = name.rfind('.');
-  std::string stage = dot == std::string::npos ? "f" : name.substr(0, dot);
-  std::string var = name.substr(dot + 1);
   const char *directive = loop.kind == LoopKind::Unrolled ? "unroll" : "vectorize";
-  user_error("Cannot ", directive, " the loop ", name, ": its extent, ", extent, ", has no constant bound. Try ", stage,
-             ".", directive, "(", var, ", 4) to ", directive, " pieces of it, or fix its extent with bound().");
+  user_error("Cannot ", directive, " the loop ", name, ": its extent, ", extent, ", has no constant bound. Give that ",
+             directive, " a factor, such as 4, to ", directive, " pieces of it, or fix its extent with bound().");
 }
 
 } // namespace sylvite::ir

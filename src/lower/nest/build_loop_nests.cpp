@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/program/func_arrays.h"
 #include "lang/program/limits.h"
 #include "lower/host/check_coordinates.h"
 #include "lower/host/extern_stages.h"
@@ -183,7 +184,7 @@ private:
       return;
     }
     for (const ArrayRef &array : function.arrays) {
-      storage.arrays.push_back(program_.symbols.array(array->name, array->type, array->role, array->memory));
+      storage.arrays.push_back(array_like(*array, array->memory, program_.symbols));
       owners_[storage.arrays.back()->id] = index;
       allocates.push_back({.array = storage.arrays.back(), .layout = {}, .body = {}});
       allocates.back().is_async = function.schedule.async && site.kernel_entry != nullptr;

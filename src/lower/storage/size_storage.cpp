@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/intrinsics.h"
 #include "ir/traverse.h"
+#include "lang/program/func_arrays.h"
 #include "lower/storage/footprints.h"
 
 namespace sylvite::ir {
@@ -217,7 +218,7 @@ private:
         extents[d] = max(largest(extents[d], uniform_depth(memory, position), function), 0);
       }
     }
-    sized.array = module_.program.symbols.array(array->name, array->type, array->role, memory);
+    sized.array = array_like(*array, memory, module_.program.symbols);
     sized.layout = lay_out(function, *sized.array, extents);
     return sized;
   }
@@ -262,7 +263,7 @@ private:
     }
     bool is_local = asked == MemoryType::Register || asked == MemoryType::Stack;
     if (bytes < 0 && (asked == MemoryType::Register || (is_local && position.kernel_depth))) {
-      refuse("its size has no constant bound. Compute it at a tile of constant size, or use bound_extent.");
+      refuse("its size has no constant bound. Compute it at a tile of constant size, or use bound_storage.");
     }
     if (!position.kernel_depth) {
       if (is_shared(asked)) {

@@ -47,7 +47,7 @@ TEST_F(AsyncErrors, PaddingThatIsNotZero) {
 
 TEST_F(AsyncErrors, AStridedSource) {
   stage(in(2 * x, y)).vectorize(x, 4).gpu_threads(x, y);
-  expect_broken(DenseSource, "vectorize f by 1");
+  expect_broken(DenseSource, "do not vectorize f");
 }
 
 TEST_F(AsyncErrors, ASourceFromTheSameKernel) {
@@ -70,7 +70,7 @@ TEST_F(AsyncErrors, AStridedDestination) {
 
 TEST_F(AsyncErrors, TooFewBytes) {
   stage(ImageParam(UInt(8), 2, "bytes")(x, y)).split(x, x, xi, 2).vectorize(xi).gpu_threads(x, y);
-  expect_broken(Width, "2 bytes (2 x uint8).\nAn asynchronous copy moves 4, 8 or 16. Try f.vectorize(x, 16)");
+  expect_broken(Width, "2 bytes (2 x uint8).\nAn asynchronous copy moves 4, 8 or 16. Vectorize its rows by 16");
 }
 
 TEST_F(AsyncErrors, TooManyBytes) {
@@ -87,7 +87,7 @@ TEST_F(AsyncErrors, MisalignedRowsInSharedMemory) {
 
 TEST_F(AsyncErrors, MisalignedTilesInTheSource) {
   stage(in(x + y, y)).gpu_copy();
-  expect_broken(Aligned, "f.gpu_copy(4)");
+  expect_broken(Aligned, "use gpu_copy(4)");
 }
 
 TEST_F(AsyncErrors, AnAtomicUpdate) {

@@ -143,7 +143,7 @@ TEST_F(StagedCopies, CannotFillTheStartOfACopy) {
   EXPECT_TRUE(swaps_rows(40, [](int i, int j) { return i >= 4 ? sample(i, j) : 0; }));
   first.set(5);
   EXPECT_THAT(call_error(out, {40, 6}), AllOf(HasSubstr("the zeros before the data of f end inside one of its copies"),
-                                              HasSubstr("f.gpu_copy(4)")));
+                                              HasSubstr("use gpu_copy(4)")));
   f.gpu_copy(4);
   EXPECT_TRUE(swaps_rows(40, [](int i, int j) { return i >= 5 ? sample(i, j) : 0; }));
 }
@@ -152,9 +152,9 @@ TEST_F(StagedCopies, CheckAlignmentAtTheCall) {
   swap_rows_of(in.in());
   in.in().gpu_copy();
   in.set(samples({37, 6}));
-  EXPECT_THAT(
-      call_error(out, {37, 6}),
-      AllOf(HasSubstr("stride of in in dimension 1 is 37, which is not a multiple of 4"), HasSubstr(".gpu_copy(4)")));
+  EXPECT_THAT(call_error(out, {37, 6}),
+              AllOf(HasSubstr("stride of in in dimension 1 is 37, which is not a multiple of 4"),
+                    HasSubstr("use gpu_copy(4)")));
   Buffer<int> shifted = samples({40, 6});
   shifted.set_min(-1, 0);
   in.set(shifted);

@@ -69,7 +69,7 @@ TEST_F(UnrollLoops, UnrollsVectorizedLoopsOnlyInKernels) {
 
 TEST_F(UnrollLoops, NamesALoopWithNoBound) {
   EXPECT_THAT(refusal(unroll_loops, For{i, n, LoopKind::Unrolled, Store{load(out, {i}), i}}),
-              AllOf(HasSubstr("Cannot unroll the loop f.i"), HasSubstr("f.unroll(i, 4)")));
+              AllOf(HasSubstr("Cannot unroll the loop f.i"), HasSubstr("Give that unroll a factor")));
 }
 
 TEST_F(UnrollLoops, RefusesTooManyStatements) {
