@@ -357,20 +357,6 @@ std::vector<Case> copies() {
          s.in_block(s.halves(s.x, s.y)).store_in(s.pick({GPUSharedAsync, GPUShared})).gpu_copy(s.pick({16, 2}));
        },
        true},
-      {{"computed at several places", "Remove its hoist_storage", "compute it at one stage's loop"},
-       [](Sketch &s) {
-         s.f(s.x, s.y) = s.in(s.x, s.y);
-         s.g(s.x, s.y) += s.f(s.x, s.y + s.r);
-         s.g(s.x, s.y) += (s.advice == 2 ? Func(s.in) : s.f)(s.x, s.y + s.r);
-         s.out(s.x, s.y) = s.g(s.x, s.y);
-         s.out.gpu_tile(s.x, s.y, s.xi, s.yi, 32, 4);
-         s.g.compute_at(s.out, s.x).gpu_threads(s.x, s.y);
-         for (int update : {0, 1}) {
-           s.g.update(update).reorder(s.x, s.y, s.r).gpu_threads(s.x, s.y);
-         }
-         s.f.compute_at(s.g, s.r).store_in(GPUShared).gpu_copy().ring_buffer(2);
-         s.advice == 1 ? s.f : s.f.hoist_storage(s.out, s.x);
-       }},
   };
 }
 

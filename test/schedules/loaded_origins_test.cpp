@@ -139,21 +139,27 @@ TEST_P(LoadedTiles, AGridOverExpertsTakesOnlyTheirRows) {
   a.set(small_numbers({64, 200}, 1));
   w.set(small_numbers({64, 32, 4}, 2));
   table.set(table_of(starts));
-  const test::SimulatorCounts counts;
-  const Buffer<float> got = out.realize({32, 200}, GetParam().target());
-  if (test::on_simulator()) {
-    // The experts touch 1, 1, 3 and 2 of the 4 tiles. Each takes 4 warps through 4 depths of k.
-    const int per_depth = GetParam().engine == CopyEngine::TMA ? 1 : 4;
-    EXPECT_EQ(counts.of(SYLVITE_SIM_TENSOR_INSTRUCTIONS), 7 * 4 * 4 * per_depth);
-  }
-  got.for_each_element([&](int i, int j) {
-    const int expert = static_cast<int>(std::ranges::upper_bound(starts, j) - starts.begin()) - 1;
-    int sum = 0;
-    for (int d = 0; d < 64; d++) {
-      sum += small_number(d, j, 1) * small_number(d, i, expert + 2);
+  for (bool has_block_for_each_tile : {false, true}) {
+    if (has_block_for_each_tile) {
+      out.update().reorder(x, ro).gpu_blocks(ro);
+      product.compute_at(out, x);
     }
-    ASSERT_EQ(got(i, j), sum) << "at " << i << ", " << j;
-  });
+    const test::SimulatorCounts counts;
+    const Buffer<float> got = out.realize({32, 200}, GetParam().target());
+    if (test::on_simulator()) {
+      // The experts touch 1, 1, 3 and 2 of the 4 tiles. Each takes 4 warps through 4 depths of k.
+      const int per_depth = GetParam().engine == CopyEngine::TMA ? 1 : 4;
+      EXPECT_EQ(counts.of(SYLVITE_SIM_TENSOR_INSTRUCTIONS), 7 * 4 * 4 * per_depth);
+    }
+    got.for_each_element([&](int i, int j) {
+      const int expert = static_cast<int>(std::ranges::upper_bound(starts, j) - starts.begin()) - 1;
+      int sum = 0;
+      for (int d = 0; d < 64; d++) {
+        sum += small_number(d, j, 1) * small_number(d, i, expert + 2);
+      }
+      ASSERT_EQ(got(i, j), sum) << "at " << i << ", " << j;
+    });
+  }
 }
 
 TEST_P(LoadedTiles, AnExpertsTilesMayStartAtItsFirstRow) {

@@ -105,15 +105,25 @@ TEST_F(Narrowing, SumsThatWrapKeepTheirMeaning) {
   expect_output(8, 8, expected);
 }
 
-TEST_F(Narrowing, AParamMayBeAnything) {
+TEST_F(Narrowing, AParamMayLieFarOutsideTheRange) {
   Param<int> limit;
   r.where(r < limit);
   out(x, y) += pattern(r + x, y);
   out.update().split(r, ro, ri, 16);
-  for (int value : ends) {
+  for (int value : {70, 0, -5, 1 << 30, -(1 << 30)}) {
     limit.set(value);
     expect_output(2, 2, sum_where([&](int r, int, int) { return r < value; }));
   }
+}
+
+TEST_F(Narrowing, AnEmptyReductionNeedsNoInput) {
+  ImageParam in(Int(32), 1, "in");
+  const Param<int> count("count", 0);
+  RDom none(0, count);
+  none.where(none <= y);
+  out(x, y) += in(x)*none;
+  in.set(Buffer<int>(1));
+  expect_output(5, 2, [](int, int) { return 0; });
 }
 
 TEST_F(Narrowing, AWindowSlidesAlongTheNarrowedLoop) {

@@ -43,8 +43,10 @@ private:
     Analyzer::Scope known = analyzer_.enter(s);
     Stmt result = map_children(s, [&](const Stmt &child) { return rewrite_stmt(child); });
     if (allocate != nullptr && allocate->is_async && !loaded_.contains(allocate->array->id)) {
-      user_error(allocate->array->name, " is async() in a GPU kernel, where a producer of its own can only issue TMA ",
-                 "loads. Add gpu_copy(CopyEngine::TMA), or remove async(): a ring_buffer runs ahead without it.");
+      user_error(
+          allocate->array->name, " is async() in a GPU kernel, where a producer of its own can only issue TMA ",
+          "loads. Add gpu_copy(CopyEngine::TMA) and gpu_warpgroups, or remove async(): a ring_buffer runs ahead ",
+          "without it.");
     }
     // An mbarrier counts the bytes of one fill.
     if (produce != nullptr && just_loaded_.erase(produce->arrays[0]->id) != 0 &&

@@ -113,10 +113,13 @@ void narrow_to_progress(const Function &function, const ScanProgress &progress, 
     ranges[stage][function.variables[scan.dimension]] = scan.flipped({first_point, fresh.max});
   }
   Interval &steps = ranges.back().at(function.stages.back().reduction.back().variable);
+  const Expr first_step = back_to(scan.first_step, 0);
+  const bool is_whole_tile = in_kernel && analyzer.range(fresh.max - first_step).max;
   auto step_of = [&](const Expr &position) {
-    return analyzer.simplify(in_kernel ? position - scan.shift : clamp(position - scan.shift, steps.min, steps.max));
+    return analyzer.simplify(is_whole_tile ? position - scan.shift
+                                           : clamp(position - scan.shift, steps.min, steps.max));
   };
-  steps = {step_of(back_to(scan.first_step, 0)), step_of(fresh.max)};
+  steps = {step_of(first_step), step_of(fresh.max)};
 }
 
 Stmt build_scan(const Function &function, const ScanProgress &progress, Symbols &symbols, Analyzer &analyzer,

@@ -8,6 +8,18 @@
 
 namespace sylvite::ir {
 
+namespace {
+
+/// If `s` binds the variable of a narrowed loop, the range that the loop would have had.
+Interval whole_range(const Stmt &s) {
+  const auto *let = s.as<Let>();
+  const bool is_narrowed =
+      let != nullptr && let->value.op() == Op::PromiseAtMost && let->value[0].op() == Op::PromiseAtLeast;
+  return is_narrowed ? Interval{let->value[0][1], let->value[1]} : Interval();
+}
+
+} // namespace
+
 Interval relax(Interval interval, std::span<const Stmt> enclosing, Analyzer &analyzer) {
   // Loops whose extents do not depend on each other move together. Others go one at a time, from the inside out,
   // so that what a bound has in common with the next loop's can cancel.
@@ -37,9 +49,8 @@ Interval relax(Interval interval, std::span<const Stmt> enclosing, Analyzer &ana
     }
     if (loop != nullptr) {
       moving[variable] = {0, loop->extent - 1};
-    } else if (const Expr &value = let->value; value.op() == Op::PromiseAtMost && value[0].op() == Op::PromiseAtLeast) {
-      // The variable of a narrowed loop.
-      moving[variable] = {value[0][1], value[1]};
+    } else if (const Interval whole = whole_range(enclosing[i]); whole.is_bounded()) {
+      moving[variable] = whole;
     } else {
       for (Expr *end : {&interval.min, &interval.max}) {
         *end = end->defined() ? substitute(*end, {{variable, let->value}}) : Expr();
@@ -96,6 +107,11 @@ private:
     if (const auto *branch = s.as<If>(); branch != nullptr && depends_only_on_arguments(branch->condition)) {
       walk_under(branch->condition, branch->then_case);
       walk_under(!branch->condition, branch->else_case);
+      return;
+    }
+    if (const auto *narrowed = s.as<For>(); narrowed != nullptr && whole_range(narrowed->body).is_bounded()) {
+      const Let &let = *narrowed->body.as<Let>();
+      walk(For{let.variable, whole_range(narrowed->body).max + 1, narrowed->kind, let.body});
       return;
     }
     if (Stmt evened = with_even_turns(s); evened.defined()) {
