@@ -16,8 +16,6 @@ namespace {
 struct Steps {
   /// Outermost first.
   std::vector<const For *> loops;
-  /// The values of the Lets among them.
-  ExprMap<Expr> lets;
 
   Expr current() const {
     Expr step = 0;
@@ -130,8 +128,7 @@ private:
         steps.loops.push_back(loop);
         varying.insert(loop->variable);
       } else if (const auto *let = s.as<Let>(); let != nullptr && !steps.loops.empty()) {
-        steps.lets[let->variable] = substitute(let->value, steps.lets);
-        varying.insert(let->variable);
+        varying.insert(let->variable); // A loaded extent. No other Let is left here.
       }
     }
     // A producer runs on from one run of the inner loops to the next without counting their steps as one sequence.
@@ -187,10 +184,9 @@ private:
       // under way, and refilling it any sooner would leave them idle.
       bool is_read_late = is_read_by(AsyncQueue::Matrix, body, *produce->arrays[0]);
       bool lets_stores_trail = is_read_by(AsyncQueue::TileStore, body, *produce->arrays[0]);
-      const Stmt stage = substitute(body.stmts[i], steps.lets);
       if (!found->second.is_async && reader < stmts.size() && !is_updated && !lets_stores_trail &&
-          can_run_ahead(*stage.as<Produce>(), steps)) {
-        add_to_fill(fills[is_read_late ? stmts.size() : reader], steps, slots, *stage.as<Produce>());
+          can_run_ahead(*produce, steps)) {
+        add_to_fill(fills[is_read_late ? stmts.size() : reader], steps, slots, *produce);
         stmts[i] = {};
       } else if (contains(stmts[i], StmtKind::AsyncCopy)) {
         stmts[i] = block({stmts[i], Commit{}});

@@ -161,12 +161,11 @@ private:
       const If *last = result.empty() ? nullptr : result.back().as<If>();
       const auto *flip = step.as<Store>();
       const auto *next = step.as<If>();
-      if (last == nullptr || !issuers_.contains(last->condition) || last->else_case.defined() ||
-          contains(result.back(), StmtKind::Store)) {
-        result.push_back(step);
-      } else if (flip != nullptr && flip->target.array() == words_) {
+      const bool follows_fill = last != nullptr && issuers_.contains(last->condition) && !last->else_case.defined() &&
+                                !contains(result.back(), StmtKind::Store);
+      if (follows_fill && flip != nullptr && flip->target.array() == words_) {
         result.insert(result.end() - 1, step);
-      } else if (next != nullptr && next->condition == last->condition && !next->else_case.defined()) {
+      } else if (follows_fill && next != nullptr && next->condition == last->condition && !next->else_case.defined()) {
         result.back() = If{last->condition, block({last->then_case, next->then_case})};
       } else {
         result.push_back(step);

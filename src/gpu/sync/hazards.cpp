@@ -57,10 +57,16 @@ private:
     reach({number, false}, state);
     if (s.defined()) {
       access(number, state);
-      event.children.empty() ? order(s, number, state) : run_children(number, state);
+      order(s, number, state);
+      if (!event.children.empty()) {
+        run_children(number, state);
+      }
     }
     if (event.first_effect < event.effects_end && (event.children.empty() || s.kind() == StmtKind::Produce)) {
-      update(state, [&](Pending &p) { return p.is_in_stage = p.is_in_stage && kind_of(p).pure_stage != number, true; });
+      update(state, [&](Pending &p) {
+        p.is_in_stage = p.is_in_stage && kind_of(p).pure_stage != number;
+        return true;
+      });
     }
     reach({number, true}, state);
   }
@@ -125,7 +131,8 @@ private:
     } else if (const auto *commit = s.as<Commit>()) {
       update(state, [&](Pending &p) {
         const bool ages = p.in_flight && !p.is_proxy_view && kind_of(p).queue == commit->queue;
-        return p.age = ages ? std::min(p.age + 1, oldest_age) : p.age, true;
+        p.age = ages ? std::min(p.age + 1, oldest_age) : p.age;
+        return true;
       });
     } else if (const auto *wait = s.as<Wait>()) {
       end_groups(*wait, state);
@@ -138,7 +145,8 @@ private:
     } else if (mark == Mark::SharedFence || mark == Mark::GlobalFence) {
       update(state, [&](Pending &p) {
         const bool is_covered = is_shared(kind_of(p).array->memory) == (mark == Mark::SharedFence);
-        return p.in_flight = p.in_flight && !(p.is_proxy_view && is_covered), true;
+        p.in_flight = p.in_flight && !(p.is_proxy_view && is_covered);
+        return true;
       });
     }
   }

@@ -47,8 +47,9 @@ public:
 
   Stmt add_missing() {
     // Each answer may settle later collisions too, so the search starts again after it.
-    while (!hazards_.run(plan_,
-                         [&](const Collision &collision) { return !needs_ending(collision) || !answer(collision); })) {
+    const auto is_settled = [&](const Collision &collision) { return !needs_ending(collision) || !answer(collision); };
+    for (bool is_complete = false; !is_complete;) {
+      is_complete = hazards_.run(plan_, is_settled);
     }
     return timeline_.apply(plan_);
   }
@@ -66,24 +67,28 @@ public:
 
   /// Tells each wgmma wait which sums it hands back to the threads: those that it leaves no product writing.
   Stmt name_registers() {
-    std::map<int, std::map<uint64_t, std::pair<ArrayRef, bool>>> is_ready;
+    // By the wait's Event, and the Array's id.
+    std::map<int, std::map<uint64_t, ArrayRef>> ended;
+    std::map<int, ArraySet> unfinished;
     hazards_.watch([&](Position position, const Hazards::State &state) {
-      const auto *wait = timeline_.events()[position.event].stmt.as<Wait>();
+      const auto *wait = position.is_after ? nullptr : timeline_.events()[position.event].stmt.as<Wait>();
       for (const Pending &p : state) {
         const Effect &effect = timeline_.effects()[p.effect];
-        if (wait != nullptr && !position.is_after && effect.is.queue == wait->queue && effect.is_in_registers() &&
-            effect.is.writes) {
-          bool &ready =
-              is_ready[position.event].try_emplace(effect.is.array->id, effect.is.array, true).first->second.second;
-          ready = ready && p.age >= wait->pending;
+        if (wait == nullptr || effect.is.queue != wait->queue || !effect.is_in_registers() || !effect.is.writes) {
+          continue;
+        }
+        if (p.age >= wait->pending) {
+          ended[position.event].emplace(effect.is.array->id, effect.is.array);
+        } else {
+          unfinished[position.event].insert(effect.is.array->id);
         }
       }
     });
-    for (const auto &[event, arrays] : is_ready) {
+    for (const auto &[event, arrays] : ended) {
       Wait wait = *timeline_.events()[event].stmt.as<Wait>();
       for (const auto &[id, array] : arrays) {
-        if (array.second) {
-          wait.registers.push_back(array.first);
+        if (!unfinished[event].contains(id)) {
+          wait.registers.push_back(array);
         }
       }
       plan_.replaced[event] = wait;
@@ -114,9 +119,14 @@ private:
       return s.as<Wait>() && s.as<Wait>()->queue == wait.queue && s.as<Wait>()->ends_writes == wait.ends_writes;
     });
     if (looser == added.end()) {
-      return added.emplace(std::ranges::find_if(added, is_proxy_fence), wait), true;
+      added.emplace(std::ranges::find_if(added, is_proxy_fence), wait);
+      return true;
     }
-    return looser->as<Wait>()->pending > wait.pending && (*looser = wait, true);
+    const bool is_stricter = wait.pending < looser->as<Wait>()->pending;
+    if (is_stricter) {
+      *looser = wait;
+    }
+    return is_stricter;
   }
 
   static bool add_once(std::vector<Stmt> &added, std::vector<Stmt>::iterator before, const Stmt &s) {
@@ -128,7 +138,11 @@ private:
       }
       return s.as<Commit>() && other.as<Commit>() && s.as<Commit>()->queue == other.as<Commit>()->queue;
     };
-    return std::ranges::none_of(added, is_same) && (added.insert(before, s), true);
+    const bool is_new = std::ranges::none_of(added, is_same);
+    if (is_new) {
+      added.insert(before, s);
+    }
+    return is_new;
   }
 
   /// Outside the loops and branches that have no part in the earlier access, so that all threads end it, and once.

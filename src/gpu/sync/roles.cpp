@@ -96,7 +96,10 @@ public:
     if (!roles_.has_producer()) {
       return launch_;
     }
-    visit(launch_.body, [&](const Stmt &s) { return check_room(s.as<Allocate>()), true; });
+    visit(launch_.body, [&](const Stmt &s) {
+      check_room(s.as<Allocate>());
+      return true;
+    });
     bool needs_consumers = false;
     for_each_access(launch_.body, [&](const Access &access) {
       const Array &array = *access.place.array();
@@ -107,14 +110,17 @@ public:
         }
       }
     });
-    visit(roles_.producer_part(launch_.body), [&](const Stmt &s) { return check_recomputed(s), true; });
+    visit(roles_.producer_part(launch_.body), [&](const Stmt &s) {
+      check_recomputed(s);
+      return true;
+    });
     launch_.body = needs_consumers ? include_producer(launch_.body) : launch_.body;
     return launch_;
   }
 
 private:
   [[noreturn]] void refuse(const Array &needed, const char *why) const {
-    user_error(name_, " is async(), so a warp of its own works out where to load from. That takes ", needed.name,
+    user_error(name_, " is async(), so a producer of its own works out where to load from. That takes ", needed.name,
                ", which ", why);
   }
 

@@ -1,6 +1,6 @@
-// Who runs what. A kernel with an `async()` Func has two roles. The producer is one warp, which starts that Func's TMA
-// loads, inside the loops and branches around them. The consumers are the schedule's threads, and run all the rest.
-// Both stay in one body until synchronization is settled, so that one analysis sees the order of all they do.
+// Who runs what. A kernel with an `async()` Func has two roles. The producer, in a warpgroup of its own, starts that
+// Func's TMA loads, inside the loops and branches around them. The consumers are the schedule's threads, and run all
+// the rest. Both stay in one body until synchronization is settled, so that one analysis sees the order of all they do.
 #pragma once
 
 #include "gpu/sync/effects.h"

@@ -61,7 +61,10 @@ public:
         stages_.push_back({s.as<Produce>(), -1});
       }
     }
-    visit(launch.body, [&](const Stmt &s) { return note_storage(s), true; });
+    visit(launch.body, [&](const Stmt &s) {
+      note_storage(s);
+      return true;
+    });
   }
 
   int build(const Stmt &s, int parent, bool is_batch = false) {
@@ -70,7 +73,11 @@ public:
     events.push_back({s, parent});
     events[number].first_effect = first_effect_ = effect_count();
     const bool is_leaf = is_batch || is_one_piece(s);
-    is_leaf ? gather(s, number) : add_own_accesses(s);
+    if (is_leaf) {
+      gather(s, number);
+    } else {
+      add_own_accesses(s);
+    }
     events[number].own_end = effect_count();
     std::vector<int> children;
     if (const auto *steps = s.as<Block>(); steps != nullptr && !is_leaf) {

@@ -104,7 +104,7 @@ public:
 private:
   class Builder;
 
-  Stmt apply(int event, const SyncPlan &plan) const;
+  Stmt apply(int number, const SyncPlan &plan) const;
 
   Roles roles_;
   ThreadPrivacy privacy_;

@@ -79,7 +79,10 @@ private:
     while (!open.empty()) {
       Trail trail = open.back();
       open.pop_back();
-      if ((trail.at.is_after ? leave(trail) : enter(trail)) && !is_settled(trail)) {
+      if (trail.at.is_after) {
+        leave(trail);
+      }
+      if ((trail.at.is_after || enter(trail)) && !is_settled(trail)) {
         move_on(trail);
       }
     }
@@ -118,7 +121,7 @@ private:
     return trail.ordered >= all && (!has_engines_ || source().uses_async_proxy() || trail.fenced >= all);
   }
 
-  bool leave(Trail &trail) const {
+  void leave(Trail &trail) const {
     const Event &event = events_[trail.at.event];
     trail.is_in_stage = trail.is_in_stage && source().is.pure_stage != trail.at.event;
     if (const auto *allocate = event.stmt.as<Allocate>(); allocate != nullptr && is_source(allocate->array)) {
@@ -127,15 +130,13 @@ private:
     if (event.parent < 0 && source().uses_async_proxy() && is_shared(source().is.array->memory)) {
       require(!trail.is_running, "may outlast the block");
     }
-    return true;
   }
 
   /// False where the path need not be followed further.
   bool enter(Trail &trail) const {
     const Event &event = events_[trail.at.event];
     const Stmt &s = event.stmt;
-    if (source().is_in_registers() &&
-        is_wgmma_fence(s.as<Block>() && event.children.empty() ? s.as<Block>()->stmts[0] : s)) {
+    if (!trail.is_running && !trail.fenced && fences_source(event)) {
       trail.fenced = ThreadGroup::Thread;
     }
     for (int index = event.first_effect; index < event.own_end; index++) {
@@ -166,12 +167,19 @@ private:
       trail.slot = ring->is_end ? std::nullopt : std::optional((*trail.slot + slots - 1) % slots);
       // A load for a step that does not exist was never started.
       return !(is_loading && ring->is_end);
-    } else if (const auto *fence = s.as<Instruction>();
-               fence != nullptr && !trail.is_running && !trail.fenced && !source().is_in_registers() &&
-               fence->kind == (is_shared(kind.array->memory) ? Mark::SharedFence : Mark::GlobalFence)) {
-      trail.fenced = ThreadGroup::Thread;
     }
     return true;
+  }
+
+  bool fences_source(const Event &event) const {
+    if (source().is_in_registers()) {
+      // A wgmma fence is one Event with the products that follow it.
+      const auto *batch = event.children.empty() ? event.stmt.as<Block>() : nullptr;
+      return is_wgmma_fence(batch != nullptr ? batch->stmts[0] : event.stmt);
+    }
+    const auto *fence = event.stmt.as<Instruction>();
+    return fence != nullptr &&
+           fence->kind == (is_shared(source().is.array->memory) ? Mark::SharedFence : Mark::GlobalFence);
   }
 
   bool overlaps(const Trail &trail, const Effect &other) const {

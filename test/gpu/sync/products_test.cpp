@@ -63,7 +63,10 @@ protected:
       pass(module);
     }
     std::vector<std::string> words;
-    visit(module.body, [&](const Stmt &s) { return describe(s, words), true; });
+    visit(module.body, [&](const Stmt &s) {
+      describe(s, words);
+      return true;
+    });
     return join(words, " ");
   }
 
