@@ -10,6 +10,7 @@
 #include "gpu/copy/lower_tensor_copies.h"
 #include "gpu/copy/pipeline_rings.h"
 #include "gpu/copy/spread_copies.h"
+#include "gpu/layout/distribute_registers.h"
 #include "gpu/layout/merge_accesses.h"
 #include "gpu/layout/pack_shared.h"
 #include "gpu/layout/scalarize_registers.h"
@@ -79,6 +80,7 @@ constexpr Pass passes[] = {
     {"verify_kernels", verify_kernels},
     {"resolve_ring_slots", resolve_ring_slots},
     {"bind_mbarriers", bind_mbarriers},
+    {"distribute_registers", distribute_registers},
     {"apply_swizzles", apply_swizzles},
     // From loops to straight-line code over addresses.
     {"check_arguments", check_arguments},

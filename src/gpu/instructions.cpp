@@ -9,12 +9,6 @@ namespace {
 using Role = Instruction::Role;
 using Kind = Instruction::Kind;
 
-constexpr MatrixTypes matrix_types[] = {
-    {Float(16), Float(32), "f16", "f32", true},   {BFloat(16), Float(32), "bf16", "f32", true},
-    {Float(32), Float(32), "tf32", "f32", false}, {Int(8), Int(32), "s8", "s32", false},
-    {UInt(8), Int(32), "u8", "s32", false},
-};
-
 /// Adds an operand, and returns what the text calls it.
 std::string add(Instruction &instruction, const Expr &value, Role role = Role::Value) {
   instruction.operands.push_back({value, role});
@@ -30,10 +24,6 @@ std::string add_list(Instruction &instruction, const std::vector<Expr> &values, 
   return concat('{', join(names), '}');
 }
 
-Stmt on_hopper(std::string text, std::vector<Instruction::Operand> operands = {}) {
-  return Instruction{std::move(text), std::move(operands), Kind::Other, std::nullopt, true};
-}
-
 /// PTX that builds the operand's descriptor in the register `name`. Groups of eight rows follow each other, and only
 /// an operand that is dense in x or y spans several panels.
 std::string describe(Instruction &instruction, const char *name, const MatrixOperand &operand) {
@@ -46,41 +36,38 @@ std::string describe(Instruction &instruction, const char *name, const MatrixOpe
 
 } // namespace
 
-const MatrixTypes *find_matrix_types(Type operand, Type sum) {
-  for (const MatrixTypes &types : matrix_types) {
-    if (types.operand == operand && types.sum == sum) {
-      return &types;
-    }
-  }
-  return nullptr;
-}
-
-Stmt wgmma(const MatrixTypes &types, const std::vector<Expr> &sums, const MatrixOperand &a, const MatrixOperand &b) {
+Stmt wgmma(const MatrixInstruction &row, const std::vector<Expr> &sums, const MatrixOperand &a, const MatrixOperand &b,
+           bool subtracts) {
   Instruction instruction{"", {}, Kind::Other, AsyncQueue::Matrix, true};
-  std::string sum_names = add_list(instruction, sums, Role::Updated);
-  std::string descriptors = describe(instruction, "a", a);
+  const std::string sum_names = add_list(instruction, sums, Role::Updated);
+  const bool is_a_shared = a.words.empty();
+  const std::string a_name = is_a_shared ? "a" : add_list(instruction, a.words, Role::Read);
+  std::string descriptors = is_a_shared ? describe(instruction, "a", a) : "";
   descriptors += describe(instruction, "b", b);
-  std::string scales = types.sum.is_float() ? ", 1, 1" : "";
-  std::string transposes = types.transposes ? concat(", ", !a.is_dense_in_k, ", ", !b.is_dense_in_k) : "";
+  std::string modifiers = row.negates ? concat(", ", subtracts ? -1 : 1, ", 1") : "";
+  modifiers += row.transposes && is_a_shared ? concat(", ", !a.is_dense_in_k) : "";
+  modifiers += row.transposes ? concat(", ", !b.is_dense_in_k) : "";
   instruction.text = concat("{ .reg .b32 low, high; .reg .b64 a, b; ", descriptors, "wgmma.mma_async.sync.aligned.m64n",
-                            2 * sums.size(), 'k', types.depth(), '.', types.sum_name, '.', types.operand_name, '.',
-                            types.operand_name, ' ', sum_names, ", a, b, 1", scales, transposes, "; }");
+                            2 * sums.size(), 'k', row.depth, '.', row.sum_name, '.', row.a_name, '.', row.b_name, ' ',
+                            sum_names, ", ", a_name, ", b, 1", modifiers, "; }");
   return instruction;
 }
 
-Stmt wgmma_fence() {
-  return on_hopper("wgmma.fence.sync.aligned;");
+Stmt wgmma_fence(const std::vector<Expr> &written) {
+  Instruction instruction{"wgmma.fence.sync.aligned;", {}, Kind::Other, std::nullopt, true};
+  add_list(instruction, written, Role::Updated);
+  return instruction;
 }
 
-Stmt mma(const MatrixTypes &types, const std::vector<Expr> &sums, const std::vector<Expr> &a,
+Stmt mma(const MatrixInstruction &row, const std::vector<Expr> &sums, const std::vector<Expr> &a,
          const std::vector<Expr> &b) {
   Instruction instruction;
   std::string sum_names = add_list(instruction, sums, Role::Updated);
   std::string a_names = add_list(instruction, a, Role::Read);
   std::string b_names = add_list(instruction, b, Role::Read);
-  instruction.text = concat("mma.sync.aligned.m16n8k", types.depth(), ".row.col.", types.sum_name, '.',
-                            types.operand_name, '.', types.operand_name, '.', types.sum_name, ' ', sum_names, ", ",
-                            a_names, ", ", b_names, ", ", sum_names, ';');
+  instruction.text =
+      concat("mma.sync.aligned.m16n8k", row.depth, ".row.col.", row.sum_name, '.', row.a_name, '.', row.b_name, '.',
+             row.sum_name, ' ', sum_names, ", ", a_names, ", ", b_names, ", ", sum_names, ';');
   return instruction;
 }
 

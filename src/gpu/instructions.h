@@ -2,39 +2,30 @@
 #pragma once
 
 #include "ir/stmt.h"
+#include "tables/matrix_instructions.h"
 
 namespace sylvite::ir {
 
-/// One kind of matrix product that the tensor cores have. Each instruction takes 32 bytes of k.
-struct MatrixTypes {
-  Type operand, sum;
-  /// As PTX spells them.
-  const char *operand_name, *sum_name;
-  /// Whether an operand may be dense in x or y, and not in k.
-  bool transposes;
-
-  int depth() const { return 32 / operand.bytes(); }
-};
-
-/// Null if there is none.
-const MatrixTypes *find_matrix_types(Type operand, Type sum);
-
-/// An operand of wgmma, in swizzled shared memory.
+/// An operand of wgmma: a tile in swizzled shared memory, or else `words`.
 struct MatrixOperand {
-  Expr address;
-  bool is_dense_in_k;
-  int swizzle_bytes;
+  Expr address = {};
+  bool is_dense_in_k = true;
+  int swizzle_bytes = 0;
   /// From one panel to the next.
-  int panel_bytes;
+  int panel_bytes = 0;
+  /// The Loads of the registers that hold it.
+  std::vector<Expr> words = {};
 };
 
 /// sums += a * b for 64 rows, by a warpgroup. Each thread has half as many sums as there are columns.
-Stmt wgmma(const MatrixTypes &types, const std::vector<Expr> &sums, const MatrixOperand &a, const MatrixOperand &b);
-/// Orders a thread's earlier use of its registers before a wgmma's.
-Stmt wgmma_fence();
+Stmt wgmma(const MatrixInstruction &row, const std::vector<Expr> &sums, const MatrixOperand &a, const MatrixOperand &b,
+           bool subtracts);
+/// Orders a thread's earlier use of its registers before a wgmma's. It names those that were just written, so that
+/// LLVM does not put off computing them until after it.
+Stmt wgmma_fence(const std::vector<Expr> &written);
 
 /// sums += a * b for 16 x 8 sums, by a warp. Each thread has four sums, four words of a and two of b.
-Stmt mma(const MatrixTypes &types, const std::vector<Expr> &sums, const std::vector<Expr> &a,
+Stmt mma(const MatrixInstruction &row, const std::vector<Expr> &sums, const std::vector<Expr> &a,
          const std::vector<Expr> &b);
 /// Loads an 8 x 16-byte matrix into each word. Lane l of the warp gives the Address of row l % 8 of matrix l / 8.
 Stmt load_matrices(const std::vector<Expr> &words, const Expr &row, bool transposes);

@@ -98,6 +98,9 @@ public:
     case StmtKind::Produce:
       nest("produce " + s.as<Produce>()->name, s.as<Produce>()->body);
       break;
+    case StmtKind::TileMatmul:
+      nest("tile_matmul " + s.as<TileMatmul>()->name, s.as<TileMatmul>()->body);
+      break;
     case StmtKind::Assert:
       line("assert ", s.as<Assert>()->condition, " else ", s.as<Assert>()->code, ": ", join(s.as<Assert>()->message));
       break;

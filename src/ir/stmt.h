@@ -18,6 +18,7 @@ enum class StmtKind : uint8_t {
   Allocate,
   Realize,
   Produce,
+  TileMatmul,
   Assert,
   Evaluate,
   Launch,
@@ -106,10 +107,14 @@ struct Layout {
   /// If not 0, the dense dimension is cut into panels of this many bytes, each holding all the rows, and the 16-byte
   /// pieces of a row are permuted by XOR with the row's number. The tensor cores and TMA know this arrangement.
   int swizzle_bytes = 0;
+  /// How many rows that is, over all the other dimensions but those that count copies of the Array.
+  int panel_rows = 0;
 };
 
 /// The number of elements that a Temporary with this layout takes, as an int64.
 Expr element_count(const Layout &layout);
+
+struct Distribution;
 
 struct Allocate {
   static constexpr StmtKind stmt_kind = StmtKind::Allocate;
@@ -126,11 +131,13 @@ struct Allocate {
   bool is_thread_private = false;
   /// From `async()`: it is filled by threads of its own, which run ahead of its readers.
   bool is_async = false;
-  /// Whether a gpu_lanes loop computes it, so that the lanes of a warp may read each other's registers.
+  /// Whether the lanes of a warp may read each other's registers, as they may after gpu_lanes or tile_matmul.
   bool is_shared_by_lanes = false;
   /// For shared memory, once packed: its size, if that is constant. The others lie after all that have one, and two of
   /// them overlap only if they have the same offset.
   std::optional<int64_t> packed_bytes = std::nullopt;
+  /// For Register storage that is not one thread's own: who holds each element.
+  std::shared_ptr<const Distribution> distribution = nullptr;
 };
 
 /// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.
@@ -160,11 +167,15 @@ struct Team {
   int size = 0;
 };
 
-/// What `tile_matmul` asked for.
-struct MatmulRequest {
-  /// The variables of the loops over k, x and y; empty if there is no request.
-  std::vector<Expr> loops;
+/// The three loops of an update that `tile_matmul` gives to the tensor cores.
+struct TileMatmul {
+  static constexpr StmtKind stmt_kind = StmtKind::TileMatmul;
+  /// Of the stage.
+  std::string name;
+  /// The loops' variables. A loop of one iteration may be gone from the body.
+  Expr k, x, y;
   bool allows_tf32 = false;
+  Stmt body;
 };
 
 /// Marks the loop nest of one stage of a Func, or the inner part that a request takes over. It has no effect of its
@@ -181,7 +192,6 @@ struct Produce {
   bool is_update = false;
   /// Who shares out the loops of a copy. Thread fusion fills it in.
   Team team = {};
-  MatmulRequest matmul = {};
   /// 0 unless the schedule set it.
   int max_registers = 0;
   /// On the host, from `async()`: it holds all the stages of a Func that is a task of its own.

@@ -201,7 +201,8 @@ void fields(T &node, OnField &&field) {
       field(dimension.extent), field(dimension.stride);
     }
     field(node.offset), field(node.body);
-  } else if constexpr (std::is_same_v<Plain, Produce> || std::is_same_v<Plain, Realize>) {
+  } else if constexpr (std::is_same_v<Plain, Produce> || std::is_same_v<Plain, Realize> ||
+                       std::is_same_v<Plain, TileMatmul>) {
     field(node.body);
   } else if constexpr (std::is_same_v<Plain, Assert>) {
     field(node.condition);
@@ -243,8 +244,8 @@ void dispatch_among(const Stmt &s, OnNode &on_node) {
 template <class OnNode>
 void dispatch(const Stmt &s, OnNode &&on_node) {
   if (s.defined()) {
-    dispatch_among<Block, Let, For, If, Store, Allocate, Realize, Produce, Assert, Evaluate, Launch, Barrier, AsyncCopy,
-                   Commit, Wait, RingStep, Instruction>(s, on_node);
+    dispatch_among<Block, Let, For, If, Store, Allocate, Realize, Produce, TileMatmul, Assert, Evaluate, Launch,
+                   Barrier, AsyncCopy, Commit, Wait, RingStep, Instruction>(s, on_node);
   }
 }
 

@@ -5,7 +5,6 @@
 #include "gpu/copy/copy_pattern.h"
 #include "gpu/layout/index_program.h"
 #include "gpu/layout/swizzle.h"
-#include "gpu/matmul/fragments.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -169,7 +168,7 @@ private:
     int64_t spanned = layout.swizzle_bytes != 0 ? row : dense.box;
     for (size_t i = 1; i < sides_.size() && sides_[i].variable.defined(); i++) {
       Side &side = sides_[i];
-      if (is_constant(layout.dimensions[side.shared].stride, spanned) && (layout.swizzle_bytes == 0 || i == 1)) {
+      if (is_constant(layout.dimensions[side.shared].stride, spanned)) {
         for (side.box = std::min(side.extent, longest_box_side); side.extent % side.box != 0;) {
           side.box--;
         }
@@ -229,9 +228,9 @@ private:
     auto is_multiple = [&](const Expr &e, int n) {
       return analyzer_.alignment(analyzer_.simplify(e)).is_multiple_of(n);
     };
-    std::optional<Plane> plane = layout.swizzle_bytes != 0 ? innermost_plane(layout) : std::nullopt;
+    std::optional<Plane> plane = layout.swizzle_bytes != 0 ? plane_of(layout) : std::nullopt;
     if (plane ? !is_multiple(piece.tile[plane->dense], sides_[0].box) ||
-                    !is_multiple(piece.tile[plane->rows], swizzle_rows)
+                    !is_multiple(row_in(*plane, layout, piece.tile), swizzle_rows)
               : !is_multiple(layouts_.offset(piece.tile), 128 / bytes)) {
       refuse("its tile is not whole rows of ", shared_->entity->name, ", from a multiple of 128 bytes. Compute ",
              shared_->entity->name, " for each copied tile, without padding.");

@@ -1,5 +1,5 @@
-// Evaluates an integer expression quickly for many values of a few variables, so that a pass can ask which element
-// each of a block's threads touches and get an exact answer.
+// Evaluates an integer expression quickly for many values of a few variables, so that a pass can ask what it is in each
+// of a block's threads and get an exact answer.
 #pragma once
 
 #include <optional>
@@ -33,15 +33,16 @@ private:
 template <class OnPoint>
 bool for_each_point(std::span<const int64_t> extents, OnPoint on_point) {
   std::vector<int64_t> point(extents.size(), 0);
-  for (size_t carry = 0; carry < extents.size();) {
-    if (!on_point(std::span<const int64_t>(point))) {
-      return false;
-    }
-    for (carry = 0; carry < extents.size() && ++point[carry] >= extents[carry]; carry++) {
+  while (on_point(std::span<const int64_t>(point))) {
+    size_t carry = 0;
+    for (; carry < extents.size() && ++point[carry] >= extents[carry]; carry++) {
       point[carry] = 0;
     }
+    if (carry == extents.size()) {
+      return true;
+    }
   }
-  return true;
+  return false;
 }
 
 } // namespace sylvite::ir

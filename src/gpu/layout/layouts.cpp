@@ -36,6 +36,21 @@ std::optional<int64_t> Layouts::step(const Expr &access, const Expr &variable, A
   return as_int(analyzer.simplify(sum));
 }
 
+std::optional<size_t> dimension_along(const Expr &access, const Expr &variable, Analyzer &analyzer) {
+  std::optional<size_t> found;
+  for (size_t d = 0; d < indices_of(access).size(); d++) {
+    if (!uses_variable(access[d], variable)) {
+      continue;
+    }
+    Expr rest = analyzer.simplify(without(access[d], Op::Likely) - variable);
+    if (found || uses_variable(rest, variable)) {
+      return std::nullopt;
+    }
+    found = d;
+  }
+  return found;
+}
+
 void add_copies(Layout &layout, Type type, const Expr &count) {
   int unit = std::max(layout.alignment / type.bytes(), 1);
   Expr stride = ceil_div(cast(Int(32), element_count(layout)), unit) * unit;

@@ -19,6 +19,9 @@ private:
   std::unordered_map<uint64_t, Layout> layouts_;
 };
 
+/// The one dimension of `access` that moves with `variable`, and in step with it.
+std::optional<size_t> dimension_along(const Expr &access, const Expr &variable, Analyzer &analyzer);
+
 /// Makes room for `count` copies of the Array, along a new last dimension. Each copy keeps the alignment.
 void add_copies(Layout &layout, Type type, const Expr &count);
 

@@ -2,199 +2,131 @@
 
 #include <algorithm>
 
-#include "gpu/threads/block_shape.h"
+#include "gpu/layout/index_program.h"
 #include "ir/build.h"
 #include "lang/program/limits.h"
+#include "lang/schedule/gpu_sizes.h"
 
 namespace sylvite::ir {
 
-namespace {
-
-/// Two 32-bit numbers as one key.
-uint64_t pair_of(uint32_t high, uint32_t low) {
-  return uint64_t{high} << 32 | low;
+RegisterFile::RegisterFile(const Allocate &allocate, const ThreadSpace *threads, std::string stored)
+    : name_(allocate.array->name), stored_(std::move(stored)), threads_(threads),
+      distribution_(allocate.distribution ? allocate.distribution : std::make_shared<Distribution>()),
+      is_shared_by_lanes_(allocate.is_shared_by_lanes && threads != nullptr) {
+  // Storage that nothing writes holds no values, wherever it is.
+  if (threads != nullptr && allocate.distribution && !distribution_->covers(allocate.layout.dimensions.size())) {
+    refuse("its loops deal out its points in no regular pattern");
+  }
 }
 
-} // namespace
-
-int RegisterFile::find(const Expr &access, const Expr &guard, bool writes, const std::string &stage) {
+const RegisterFile::Location &RegisterFile::locate(const Expr &access, const Expr &guard, bool writes,
+                                                   const std::string &stage, Analyzer &analyzer) {
   auto [known, is_new] = known_[writes ? 1 : 0].try_emplace({access->fingerprint, guard->fingerprint});
   if (is_new) {
-    known->second = assign(access, guard, writes, stage);
+    known->second = is_private() ? locate_own(access, stage) : locate_shared(access, guard, writes, stage, analyzer);
   }
   return known->second;
 }
 
-std::vector<RegisterSource> RegisterFile::find_in_warp(const Expr &access, const Expr &guard,
-                                                       const std::string &stage) const {
-  std::vector<RegisterSource> sources;
-  bool is_plain = true;
-  for (const auto &[reader, element] : touched(access, guard, stage)) {
-    const uint32_t holder = holder_of(element, reader, stage);
-    sources.push_back(
-        {static_cast<int>(reader), static_cast<int>(holder), copies_.at(pair_of(element, holder)).number});
-    is_plain = is_plain && holder == reader && sources.back().number == sources[0].number;
-  }
-  return is_plain ? std::vector<RegisterSource>() : sources;
+void RegisterFile::refuse_index(const Expr &index, const std::string &stage) const {
+  user_error(stored_, ", but ", stage, " accesses it at the index ", index,
+             ", which is not constant after unrolling. Unroll the loops in that index, or store ", name_,
+             is_private() || threads_->size() == 1 ? " in Stack or GPUShared." : " in GPUShared.");
 }
 
-std::vector<RegisterSource> RegisterFile::find_by_key(const Expr &access, const Expr &guard, const Layout &layout,
-                                                      const std::string &stage, Expr &key) const {
-  std::vector<Expr> fixed(indices_of(access).begin(), indices_of(access).end());
-  std::vector<int> weights(fixed.size(), 0);
-  key = 0;
-  for (int d = 0, weight = 1; d < std::ssize(fixed); d++) {
-    if (is_dynamic(fixed[d])) {
-      key = key + std::exchange(fixed[d], 0) * weight;
-      weights[d] = weight;
-      weight *= static_cast<int>(as_int(layout.dimensions[d].extent).value_or(0));
-    }
-  }
-  std::map<int, RegisterSource> by_key;
-  for (const Touch &touch : touched(with_indices(access, fixed), guard, stage)) {
-    const uint32_t reader = touch.thread;
-    for (const auto &[element, holders] : holders_) {
-      RegisterSource source{0, 0, 0};
-      bool matches = holders.settled.has_value();
-      for (size_t d = 0; d < fixed.size(); d++) {
-        source.key += weights[d] * holders.indices[d];
-        matches = matches && (weights[d] != 0 || holders.indices[d] == values_of(fixed[d])[reader]);
-      }
-      if (!matches) {
-        continue;
-      }
-      const uint32_t holder = holder_of(element, reader, stage);
-      source.holder = static_cast<int>(holder % extents_[0]);
-      source.number = copies_.at(pair_of(element, holder)).number;
-      const RegisterSource &agreed = by_key.emplace(source.key, source).first->second;
-      if (agreed.holder != source.holder || agreed.number != source.number) {
-        refuse(stage, " picks among elements by both the thread's number and a loop that is not unrolled");
-      }
-    }
-  }
-  std::vector<RegisterSource> sources;
-  std::ranges::transform(by_key, std::back_inserter(sources), [](const auto &entry) { return entry.second; });
-  return sources;
-}
-
-Expr RegisterFile::thread_number() const {
-  Expr number = 0;
-  for (size_t axis = 3; axis-- > 0;) {
-    number = extents_[axis] == 1 ? number : number * static_cast<int>(extents_[axis]) + thread_ids_[axis];
-  }
-  return number;
-}
-
-void RegisterFile::finish_stage(const std::string &stage) {
-  for (Holders *holders : written_) {
-    if (holders->writers != holders->count || holders->count != holders->settled.value_or(holders->count)) {
-      refuse(stage, " writes an element that another thread holds");
-    }
-    holders->settled = std::exchange(holders->writers, 0);
-  }
-  written_.clear();
-  stage_number_++;
-  known_[1].clear();
-}
-
-uint32_t RegisterFile::holder_of(uint32_t element, uint32_t reader, const std::string &stage) const {
-  if (copies_.contains(pair_of(element, reader))) {
-    return reader;
-  }
-  const auto row = static_cast<uint32_t>(extents_[0]);
-  const auto warp = static_cast<uint32_t>(warp_size);
-  const uint32_t end = std::min((reader / warp + 1) * warp, (reader / row + 1) * row);
-  for (uint32_t lane = std::max(reader / warp * warp, reader / row * row); lane < end; lane++) {
-    if (copies_.contains(pair_of(element, lane))) {
-      return lane;
-    }
-  }
-  refuse(stage, " reads an element that none of the reader's own lanes computed");
-}
-
-const std::vector<int32_t> &RegisterFile::values_of(const Expr &e) const {
-  auto [known, is_new] = values_.try_emplace(e);
-  std::vector<int32_t> &values = known->second;
-  if (std::optional<IndexProgram> program = is_new ? IndexProgram::compile(e, thread_ids_) : std::nullopt) {
-    for_each_point(extents_, [&](std::span<const int64_t> ids) {
-      values.push_back(static_cast<int32_t>((*program)(ids)));
-      return true;
-    });
-  }
-  return values;
-}
-
-std::vector<RegisterFile::Touch> RegisterFile::touched(const Expr &access, const Expr &guard,
-                                                       const std::string &stage) const {
-  std::vector<Touch> touches(extents_[0] * extents_[1] * extents_[2]);
-  for (uint32_t thread = 0; thread < touches.size(); thread++) {
-    touches[thread].thread = thread;
-  }
-  // A guard that depends on the data or the sizes is taken to hold.
-  for (const Expr &condition : conjuncts(guard)) {
-    if (const std::vector<int32_t> &holds = values_of(condition); !holds.empty()) {
-      std::erase_if(touches, [&](const Touch &touch) { return holds[touch.thread] == 0; });
-    }
-  }
-  std::span<const Expr> indices = indices_of(access);
-  for (size_t d = 0; d < indices.size(); d++) {
-    const std::vector<int32_t> &values = values_of(indices[d]);
-    if (values.empty()) {
-      user_error(stored_, ", but ", stage, " accesses it at the index ", indices[d],
-                 ", which is not constant after unrolling. Unroll the loops in that index, or store ", array_->name,
-                 touches.size() > 1 ? " in GPUShared." : " in Stack or GPUShared.");
-    }
-    for (auto &[thread, element] : touches) {
-      auto index = static_cast<uint32_t>(values[thread]);
-      element = d == 0 ? index : elements_.try_emplace(pair_of(element, index), elements_.size()).first->second;
-    }
-  }
-  return touches;
-}
-
-int RegisterFile::assign(const Expr &access, const Expr &guard, bool writes, const std::string &stage) {
-  const std::vector<Touch> touches = touched(access, guard, stage);
-  std::optional<int> chosen;
-  for (const auto &[thread, element] : touches) {
-    auto held = copies_.find(pair_of(element, thread));
-    if (held == copies_.end()) {
-      if (!writes) {
-        refuse(stage, " reads an element that another thread computed");
-      }
-    } else if (held->second.number != chosen.value_or(held->second.number)) {
-      refuse(stage, " picks among a thread's elements by the thread's number");
-    } else {
-      chosen = held->second.number;
-    }
-  }
-  int number = chosen ? *chosen : size_++;
-  if (const int64_t threads = extents_[0] * extents_[1] * extents_[2]; size_ * threads > limits::register_elements) {
+int RegisterFile::number_of(std::vector<int64_t> digits) {
+  const int number = numbers_.try_emplace(std::move(digits), size()).first->second;
+  if (const int64_t threads = is_private() ? 1 : threads_->size(); size() * threads > limits::register_elements) {
     user_error(stored_, ", but its ", threads, " threads hold more than the limit of ", limits::register_elements,
                " elements between them. Use a smaller tile.");
   }
-  if (writes) {
-    for (const Touch &touch : touches) {
-      note_write(access, touch, number, stage);
-    }
-  }
   return number;
 }
 
-void RegisterFile::note_write(const Expr &access, const Touch &touch, int number, const std::string &stage) {
-  auto [copy, is_new] = copies_.try_emplace(pair_of(touch.element, touch.thread), Copy{number});
-  if (is_new && !used_.insert(pair_of(number, touch.thread)).second) {
-    refuse(stage, " picks among a thread's elements by the thread's number");
-  }
-  if (std::exchange(copy->second.last_writing_stage, stage_number_) != stage_number_) {
-    Holders &holders = holders_[touch.element];
-    if (holders.count == 0) {
-      for (const Expr &index : indices_of(access)) {
-        holders.indices.push_back(values_of(index)[touch.thread]);
-      }
+RegisterFile::Location RegisterFile::locate_own(const Expr &access, const std::string &stage) {
+  std::vector<int64_t> digits;
+  for (const Expr &index : indices_of(access)) {
+    const std::optional<IndexProgram> known = IndexProgram::compile(index, {});
+    if (!known) {
+      refuse_index(index, stage);
     }
-    holders.count += is_new ? 1 : 0;
-    if (holders.writers++ == 0) {
-      written_.push_back(&holders);
+    digits.push_back((*known)({}));
+  }
+  return {{}, {{number_of(std::move(digits)), {}}}};
+}
+
+RegisterFile::Location RegisterFile::locate_shared(const Expr &access, const Expr &guard, bool writes,
+                                                   const std::string &stage, Analyzer &analyzer) {
+  const bool may_cross_lanes = is_shared_by_lanes_ && !writes;
+  for (const Expr &index : indices_of(access)) {
+    if (!may_cross_lanes && threads_->values(index).empty()) {
+      refuse_index(index, stage);
+    }
+  }
+  Expr lane = threads_->number();
+  std::vector<Expr> values;
+  std::vector<int64_t> firsts, counts;
+  for (const auto &[digit, value] : distribution_->digits_of(indices_of(access))) {
+    const Expr offset = digit.is_register() ? value : value - threads_->own(digit);
+    const ConstantRange range = threads_->range(offset, guard, analyzer);
+    if (digit.is_register()) {
+      const bool is_fixed = range.min && range.min == range.max;
+      if (!is_fixed && !may_cross_lanes) {
+        refuse(stage, " picks among a thread's elements by the thread's number");
+      }
+      values.push_back(value);
+      firsts.push_back(is_fixed ? *range.min : std::max<int64_t>(range.min.value_or(0), 0));
+      counts.push_back(is_fixed ? 1
+                                : std::max<int64_t>(std::min<int64_t>(range.max.value_or(INT32_MAX), digit.radix - 1) -
+                                                        firsts.back() + 1,
+                                                    1));
+    } else if (range.min != 0 || range.max != 0) {
+      // The last lanes of a small block are a warp too.
+      if (!may_cross_lanes || !(digit.is_lane() || threads_->size() <= warp_size)) {
+        refuse(stage, writes            ? " writes an element that another thread holds"
+                      : may_cross_lanes ? " reads an element that none of the reader's own lanes computed"
+                                        : " reads an element that another thread computed");
+      }
+      lane = lane + offset * digit.unit;
+    }
+  }
+  check_copies(guard, writes, stage);
+
+  Location location{lane == threads_->number() ? Expr() : lane, {}};
+  for_each_point(counts, [&](std::span<const int64_t> point) {
+    std::vector<int64_t> digits = firsts;
+    Expr is_chosen = boolean(true);
+    for (size_t i = 0; i < digits.size(); i++) {
+      digits[i] += point[i];
+      is_chosen = counts[i] == 1 ? is_chosen : is_chosen && equal(values[i], constant(Int(32), digits[i]));
+    }
+    location.registers.emplace_back(number_of(std::move(digits)), is_chosen);
+    return true;
+  });
+  return location;
+}
+
+/// The first store says which threads hold copies. Only they may read, and a later store must reach all of them.
+void RegisterFile::check_copies(const Expr &guard, bool writes, const std::string &stage) {
+  const std::vector<int> passing = threads_->passing(guard);
+  auto copy_of = [&](int thread) { return thread - distribution_->first_copy(thread); };
+  if (has_copy_.empty() && (!writes || passing.empty())) {
+    return;
+  }
+  if (has_copy_.empty()) {
+    has_copy_.resize(threads_->size());
+    std::ranges::for_each(passing, [&](int thread) { has_copy_[copy_of(thread)] = true; });
+  }
+  std::vector<bool> passes(threads_->size()), is_written(threads_->size());
+  for (const int thread : passing) {
+    if (!has_copy_[copy_of(thread)] && !writes) {
+      refuse(stage, " reads an element that another thread computed");
+    }
+    passes[thread] = is_written[distribution_->first_copy(thread)] = true;
+  }
+  for (int thread = 0; thread < threads_->size() && writes; thread++) {
+    if (!passes[thread] && has_copy_[copy_of(thread)] && is_written[distribution_->first_copy(thread)]) {
+      refuse(stage, " writes an element that another thread holds");
     }
   }
 }

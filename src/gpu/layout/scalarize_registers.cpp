@@ -7,6 +7,7 @@
 #include "gpu/threads/shuffles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/schedule/gpu_sizes.h"
 
 namespace sylvite::ir {
 
@@ -15,7 +16,8 @@ namespace {
 class Scalarizer {
 public:
   Scalarizer(const Launch &launch, Program &program)
-      : launch_(launch), program_(program), symbols_(program.symbols), stage_(launch.name) {
+      : program_(program), symbols_(program.symbols), threads_(ThreadSpace::of(launch.threads)),
+        known_threads_(analyzer_.enter(launch)), stage_(launch.name) {
     for (const Launch::Axis &axis : launch.threads) {
       thread_ids_.insert(axis.variable);
     }
@@ -45,13 +47,6 @@ public:
   }
 
 private:
-  struct File {
-    RegisterFile registers;
-    bool is_private;
-    bool is_shared_by_lanes;
-    Layout layout;
-  };
-
   /// In the schedule's words: a block's Stack storage is kept in registers too.
   std::string stored(const Entity &array) const {
     const auto asked_for_stack = [&](const Function &function) {
@@ -77,15 +72,14 @@ private:
 
   bool is_read_by_key(const Expr &read) const {
     const auto file = files_.find(read->entity->id);
-    return file != files_.end() && file->second.is_shared_by_lanes &&
-           std::ranges::any_of(indices_of(read),
-                               [&](const Expr &index) { return file->second.registers.is_dynamic(index); });
+    return file != files_.end() && file->second.is_shared_by_lanes() &&
+           std::ranges::any_of(indices_of(read), [&](const Expr &index) { return threads_->values(index).empty(); });
   }
 
   /// A shuffle whose lane a loop decides must stay in that loop, so a guard around the loop moves into it.
   bool should_sink(const Stmt &s, const If &branch) {
     const auto is_pure = [](const Expr &e) { return !e->reads_memory && !e->has_effects; };
-    const auto is_shared = [](const auto &file) { return file.second.is_shared_by_lanes; };
+    const auto is_shared = [](const auto &file) { return file.second.is_shared_by_lanes(); };
     const Stmt &body = branch.then_case;
     if (std::ranges::none_of(files_, is_shared) || branch.else_case.defined() || !body.defined() ||
         !is_pure(branch.condition) || !diverges(s)) {
@@ -131,22 +125,19 @@ private:
     }
   }
 
-  Expr read_across(const Expr &read, const File &file) {
-    const Expr guard = guard_ && predicate_of(read);
-    Expr key;
-    const std::vector<RegisterSource> sources = is_read_by_key(read)
-                                                    ? file.registers.find_by_key(read, guard, file.layout, stage_, key)
-                                                    : file.registers.find_in_warp(read, guard, stage_);
-    if (sources.empty()) {
-      return {};
-    }
+  Expr read_at(const ArrayRef &array, const RegisterFile::Location &location) {
     const size_t first = shuffles_.size();
-    const Expr thread = file.registers.thread_number();
-    const Expr value = key.defined() ? read_by_key(read.array(), sources, key, thread - launch_.threads[0].variable,
-                                                   symbols_, shuffles_)
-                                     : read_across_lanes(read.array(), sources, thread, symbols_, shuffles_);
+    Analyzer::Scope holds = analyzer_.assume(guard_);
+    const Expr lane = location.lane.defined() ? analyzer_.simplify(location.lane % warp_size) : Expr();
+    Expr result;
+    // A shuffle moves the same register of every lane, so each register that some reader wants takes one.
+    for (const auto &[number, is_chosen] : location.registers) {
+      const Expr own = load(array, {number});
+      const Expr value = lane.defined() ? shuffled(own, lane, symbols_, shuffles_) : own;
+      result = result.defined() ? select(analyzer_.simplify(is_chosen), value, result) : value;
+    }
     check_unwritten(first);
-    return is_true(predicate_of(read)) ? value : select(predicate_of(read), value, constant(read.type(), 0));
+    return result;
   }
 
   Stmt rewrite_parts(const Stmt &s) {
@@ -160,7 +151,7 @@ private:
       return If{condition, then_case, rewrite_under(!branch->condition, branch->else_case)};
     }
     if (const auto *store = s.as<Store>(); store != nullptr && files_.contains(store->target->entity->id)) {
-      if (store->atomic && !files_.at(store->target->entity->id).is_private) {
+      if (store->atomic && !files_.at(store->target->entity->id).is_private()) {
         const std::string &name = store->target->entity->name;
         user_error(stored(*store->target->entity), ", but ", stage_,
                    " is atomic, and threads cannot update each other's ", "registers. Store ", name,
@@ -174,14 +165,10 @@ private:
     }
     const auto *produce = s.as<Produce>();
     std::string outer = produce != nullptr ? std::exchange(stage_, produce->name) : std::string();
+    Analyzer::Scope known = analyzer_.enter(s);
     Stmt result = map_children(
         s, [&](const Stmt &child) { return rewrite_stmt(child); }, [&](const Expr &e) { return rewrite_expr(e); });
     if (produce != nullptr) {
-      for (const ArrayRef &array : produce->arrays) {
-        if (auto file = files_.find(array->id); file != files_.end()) {
-          file->second.registers.finish_stage(stage_);
-        }
-      }
       stage_ = outer;
     }
     return result;
@@ -205,36 +192,27 @@ private:
   }
 
   Stmt rewrite_allocate(Allocate allocate) {
-    std::array<Expr, 3> ids;
-    std::array<int64_t, 3> extents = {1, 1, 1};
-    for (size_t axis = 0; axis < 3; axis++) {
-      ids[axis] = launch_.threads[axis].variable;
-      std::optional<int64_t> extent = as_int(launch_.threads[axis].extent);
-      if (!allocate.is_thread_private && !extent) {
-        user_error(stored(*allocate.array), ". For a whole block that needs a block of constant ",
-                   "size. Give the thread loops constant extents, or store it in GPUShared.");
-      }
-      // No index of a thread's own storage may use its number.
-      ids[axis] = allocate.is_thread_private ? Expr(0) : ids[axis];
-      extents[axis] = allocate.is_thread_private ? 1 : std::max<int64_t>(*extent, 1);
+    if (!allocate.is_thread_private && !threads_) {
+      user_error(stored(*allocate.array), ". For a whole block that needs a block of constant ",
+                 "size. Give the thread loops constant extents, or store it in GPUShared.");
     }
-    files_.emplace(allocate.array->id, File{{allocate.array, stored(*allocate.array), ids, extents},
-                                            allocate.is_thread_private,
-                                            allocate.is_shared_by_lanes && !allocate.is_thread_private,
-                                            allocate.layout});
+    const uint64_t id = allocate.array->id;
+    files_.try_emplace(id, allocate, allocate.is_thread_private ? nullptr : &*threads_, stored(*allocate.array));
     allocate.body = rewrite_stmt(allocate.body);
-    allocate.layout.dimensions = {{std::max(files_.extract(allocate.array->id).mapped().registers.size(), 1), 1}};
+    allocate.layout.dimensions = {{std::max(files_.extract(id).mapped().size(), 1), 1}};
     return allocate;
   }
 
   Expr place(const Expr &access, bool writes, const Expr &predicate) {
-    File &file = files_.at(access->entity->id);
-    Expr guard = file.is_private ? boolean(true) : guard_ && predicate_of(access);
-    if (Expr value = file.is_shared_by_lanes && !writes ? read_across(access, file) : Expr(); value.defined()) {
-      return value;
+    RegisterFile &file = files_.at(access->entity->id);
+    const Expr guard = file.is_private() ? boolean(true) : guard_ && predicate_of(access);
+    const RegisterFile::Location &location = file.locate(access, guard, writes, stage_, analyzer_);
+    if (location.lane.defined() || location.registers.size() > 1) {
+      const Expr value = read_at(access.array(), location);
+      return is_true(predicate) ? value : select(predicate, value, constant(access.type(), 0));
     }
-    const int number = file.registers.find(access, guard, writes, stage_);
-    if (writes && file.is_shared_by_lanes) {
+    const int number = location.registers[0].first;
+    if (writes && file.is_shared_by_lanes()) {
       written_.insert(load(access.array(), {number}));
     }
     return load(access.array(), {number}, predicate);
@@ -249,9 +227,11 @@ private:
     });
   }
 
-  const Launch &launch_;
   const Program &program_;
   Symbols &symbols_;
+  std::optional<ThreadSpace> threads_;
+  Analyzer analyzer_;
+  Analyzer::Scope known_threads_;
   ExprSet thread_ids_;
   /// The variables that may differ between the lanes of a warp.
   ExprSet varying_;
@@ -259,7 +239,7 @@ private:
   /// What must run before the last statement that all lanes reach, and the registers written since that.
   std::vector<Shuffle> shuffles_;
   ExprSet written_;
-  std::map<uint64_t, File> files_;
+  std::map<uint64_t, RegisterFile> files_;
   Expr guard_ = boolean(true);
   std::string stage_;
 };

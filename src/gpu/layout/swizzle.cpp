@@ -5,25 +5,52 @@
 
 namespace sylvite::ir {
 
-std::optional<Plane> innermost_plane(const Layout &layout) {
-  auto with_stride = [&](int64_t stride) -> std::optional<size_t> {
-    for (size_t d = 0; d < layout.dimensions.size(); d++) {
-      if (is_constant(layout.dimensions[d].stride, stride) && as_int(layout.dimensions[d].extent) > 1) {
-        return d;
-      }
+std::optional<Plane> plane_of(const Layout &layout) {
+  std::optional<Plane> plane;
+  for (size_t d = 0; d < layout.dimensions.size(); d++) {
+    const auto &[extent, stride] = layout.dimensions[d];
+    if (!as_int(extent) || !as_int(stride)) {
+      return std::nullopt;
     }
-    return std::nullopt;
-  };
-  auto extent = [&](size_t d) { return static_cast<int>(*as_int(layout.dimensions[d].extent)); };
-  std::optional<size_t> dense = with_stride(1);
-  std::optional<size_t> rows = dense ? with_stride(extent(*dense)) : std::nullopt;
-  return rows ? std::optional(Plane{*dense, *rows, extent(*dense), extent(*rows)}) : std::nullopt;
+    if (is_constant(stride, 1) && as_int(extent) > 1) {
+      plane = {d, static_cast<int>(*as_int(extent)), layout.panel_rows};
+    }
+  }
+  if (plane && plane->height == 0) {
+    plane->height = static_cast<int>(*as_int(Analyzer().simplify(element_count(layout))) / plane->width);
+  }
+  return plane;
+}
+
+namespace {
+
+bool numbers_rows(const Plane &plane, const Layout::Dimension &dimension) {
+  const int64_t stride = *as_int(dimension.stride);
+  return stride >= plane.width && stride < int64_t{plane.width} * plane.height;
+}
+
+} // namespace
+
+Expr row_in(const Plane &plane, const Layout &layout, const Expr &access) {
+  Expr row = 0;
+  for (size_t d = 0; d < layout.dimensions.size(); d++) {
+    const Layout::Dimension &dimension = layout.dimensions[d];
+    row = numbers_rows(plane, dimension) ? row + access[d] * constant(Int(32), *as_int(dimension.stride) / plane.width)
+                                         : row;
+  }
+  return row;
+}
+
+void swizzle(Layout &layout, int bytes) {
+  layout.panel_rows = plane_of(layout)->height;
+  layout.swizzle_bytes = bytes;
+  layout.alignment = std::max(layout.alignment, swizzle_rows * bytes);
 }
 
 int widest_swizzle(int64_t bytes) {
-  for (int swizzle : {128, 64, 32}) {
-    if (bytes % swizzle == 0) {
-      return swizzle;
+  for (int width : {128, 64, 32}) {
+    if (bytes % width == 0) {
+      return width;
     }
   }
   return 0;
@@ -37,7 +64,15 @@ Stmt swizzle_storage(const Stmt &s) {
     return result;
   }
   Allocate allocate = *result.as<Allocate>();
-  Plane plane = *innermost_plane(allocate.layout);
+  const Layout layout = allocate.layout;
+  const Plane plane = *plane_of(layout);
+  // The first of the dimensions that number the rows takes over from them all.
+  std::vector<size_t> rows;
+  for (size_t d = 0; d < layout.dimensions.size(); d++) {
+    if (numbers_rows(plane, layout.dimensions[d])) {
+      rows.push_back(d);
+    }
+  }
   int bytes = allocate.layout.swizzle_bytes;
   int panel = bytes / allocate.array->type.bytes();
   int piece = 16 / allocate.array->type.bytes();
@@ -47,16 +82,22 @@ Stmt swizzle_storage(const Stmt &s) {
     }
     std::vector<Expr> indices(indices_of(access).begin(), indices_of(access).end());
     Expr column = indices[plane.dense];
-    Expr row = indices[plane.rows];
+    Expr row = row_in(plane, layout, access);
+    for (const size_t d : rows) {
+      indices[d] = 0;
+    }
     // The hardware XORs address bits 4 and up with as many bits from bit 7 up.
     Expr key = row / (128 / bytes) % (bytes / 16);
     indices[plane.dense] = binary(Op::BitXor, column % panel / piece, key) * piece + column % piece;
-    indices[plane.rows] = row + column / panel * plane.height;
+    indices[rows[0]] = row + column / panel * plane.height;
     return with_indices(access, std::move(indices));
   };
   allocate.body = rewrite(rewrite(allocate.body, Op::Load, place), Op::Address, place);
   allocate.layout.dimensions[plane.dense].extent = panel;
-  allocate.layout.dimensions[plane.rows] = {plane.height * (plane.width / panel), panel};
+  for (const size_t d : rows) {
+    allocate.layout.dimensions[d] = {1, panel};
+  }
+  allocate.layout.dimensions[rows[0]] = {plane.height * (plane.width / panel), panel};
   return allocate;
 }
 

@@ -3,38 +3,60 @@
 #include <algorithm>
 #include <numeric>
 
-#include "gpu/matmul/fragments.h"
+#include "arith/integer.h"
+#include "gpu/layout/match_stores.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
-#include "tables/generations.h"
 
 namespace sylvite::ir {
 
 namespace {
 
+using Side = MatrixProducts::Side;
+using Source = MatrixFactor::Source;
+
 constexpr int most_columns = 256;
+/// Of a warpgroup: 192 registers a thread.
+constexpr int most_sums = 192 * 128;
+/// An instruction reads this much of a row at a time, and ldmatrix half of it.
+constexpr int step_bytes = 32;
 
 class MatmulMatcher {
 public:
-  MatmulMatcher(const Produce &request, const Layouts &layouts, Analyzer &analyzer)
-      : request_(request), layouts_(layouts), analyzer_(analyzer) {}
+  MatmulMatcher(const TileMatmul &request, const Generation &gpu, std::map<uint64_t, Layout> &layouts,
+                Analyzer &analyzer)
+      : request_(request), gpu_(gpu), layouts_(layouts), analyzer_(analyzer),
+        matmul_{{request.k, 1}, {request.x, 1}, {request.y, 1}, {}} {}
 
-  TileMatmul match(const Target &target) {
-    if (const Generation &gpu = generation_of(target); !gpu.has(Generation::WarpMatmul)) {
-      refuse("the target is sm_", gpu.capability,
-             ", and it needs sm_80 or later. Add cuda_capability_80 to the target.");
+  MatrixProducts match() {
+    if (!gpu_.has(Generation::WarpMatmul)) {
+      const int oldest = oldest_with(Generation::WarpMatmul).capability;
+      refuse("the target is sm_", gpu_.capability, ", and it needs sm_", oldest, " or later. Add cuda_capability_",
+             oldest, " to the target.");
     }
-    const Store &store = peel_loops();
-    auto [first, second] = factors(store);
-    if (uses_variable(first, matmul_.x.variable)) {
-      std::swap(first, second);
+    const GuardedStores body = match_stores(peel_loops());
+    if (!is_true(body.guard)) {
+      refuse("its tile is cut short where ", without_likely(body.guard), " fails. Split x and y by factors ",
+             "that divide the block's tile. For the end of k, stage the operand that runs along x as a plain copy at "
+             "the outer loop ",
+             "of k, which fills it with zeros.");
     }
-    matmul_.sums = store.target;
-    check_types(first.type(), second.type());
-    check_sums();
-    check_sides();
-    matmul_.a = operand(first, matmul_.y, matmul_.x);
-    matmul_.b = operand(second, matmul_.x, matmul_.y);
+    if (body.stores.empty()) {
+      refuse("its update has effects, or leaves some points undefined. Move those to another Func.");
+    }
+    ScopeStack known;
+    for (const Side *side : {&matmul_.k, &matmul_.x, &matmul_.y}) {
+      known.scopes.push_back(analyzer_.bind(side->variable, {0, side->extent - 1}));
+    }
+    for (const Store &store : body.stores) {
+      matmul_.products.push_back(product(store, body.stores));
+    }
+    if (const int points = matmul_.x.extent * matmul_.y.extent * static_cast<int>(body.stores.size());
+        matmul_.x.extent > most_columns || points > most_sums) {
+      refuse("a warpgroup's tile of ", matmul_.x.extent, " x ", matmul_.y.extent, " does not fit its registers. Keep ",
+             "it to ", most_columns, " columns and ", most_sums / body.stores.size(),
+             " points, and use more warpgroups.");
+    }
     return matmul_;
   }
 
@@ -44,136 +66,221 @@ private:
     user_error(request_.name, " has tile_matmul, but ", why...);
   }
 
-  const Store &peel_loops() {
-    const std::vector<Expr> &variables = request_.matmul.loops;
-    std::array<TileMatmul::Side *, 3> sides = {&matmul_.k, &matmul_.x, &matmul_.y};
-    for (size_t i = 0; i < 3; i++) {
-      *sides[i] = {variables[i], 1};
-    }
-    const Stmt *body = &request_.body;
-    for (; const auto *loop = body->as<For>(); body = &loop->body) {
+  Stmt peel_loops() {
+    Stmt body = request_.body;
+    for (; const auto *loop = body.as<For>(); body = Stmt(loop->body)) {
       if (!as_int(loop->extent)) {
         refuse("its loop ", loop->variable, " has the extent ", loop->extent, ". Split it by a constant.");
       }
-      for (TileMatmul::Side *side : sides) {
+      for (Side *side : {&matmul_.k, &matmul_.x, &matmul_.y}) {
         side->extent = side->variable == loop->variable ? static_cast<int>(*as_int(loop->extent)) : side->extent;
       }
     }
-    if (const auto *guard = body->as<If>()) {
-      refuse("its tile is cut short where ", without_likely(guard->condition), " fails. Split x and y by factors ",
-             "that divide the block's tile. For the end of k, stage both operands as plain copies at the outer loop ",
-             "of k, which fills them with zeros.");
-    }
-    if (body->kind() != StmtKind::Store) {
-      refuse("it has several values. Give each sum a Func of its own.");
-    }
-    return *body->as<Store>();
+    return body;
   }
 
-  std::pair<Expr, Expr> factors(const Store &store) const {
-    const Expr &value = store.value;
-    bool adds = value.op() == Op::Add && !store.atomic && (value[0] == store.target || value[1] == store.target);
-    Expr product = adds ? value[value[0] == store.target ? 1 : 0] : value;
-    auto uncast = [](const Expr &e) { return e.op() == Op::Cast ? e[0] : e; };
-    if (!adds || product.op() != Op::Mul || uncast(product[0]).op() != Op::Load ||
-        uncast(product[1]).op() != Op::Load) {
-      refuse("its update is ", value, ", and not the old value plus a product of two loads. Cast each operand to the ",
-             "type of the sum, and do any other arithmetic in a Func that is staged in shared memory.");
+  MatrixProduct product(const Store &store, const std::vector<Store> &all) {
+    const Expr &value = store.value, &sums = store.target;
+    auto reads_sums = [&](const Expr &e, bool may_read_own) {
+      return std::ranges::any_of(find_all(e, Op::Load), [&](const Expr &read) {
+        return !(may_read_own && read == sums) &&
+               std::ranges::count(all, read.array(), [](const Store &each) { return each.target.array(); }) > 0;
+      });
+    };
+    const bool is_sum = (value.op() == Op::Add || value.op() == Op::Sub) && !store.atomic;
+    const size_t side = is_sum && value.op() == Op::Add && reads_sums(value[1], false) ? 0 : 1;
+    if (!is_sum || value[side].op() != Op::Mul || reads_sums(value[side], false) || reads_sums(value[1 - side], true)) {
+      refuse("its update is ", value, ", and not the old value plus or minus a product of two factors.");
     }
-    if (value->strict || product->strict) {
+    const Expr &term = value[side];
+    if (value->strict || term->strict) {
       refuse("its update is strict_float, and the tensor cores round in their own way. Remove one of the two.");
     }
-    return {uncast(product[0]), uncast(product[1])};
+    const bool swaps = uses_variable(term[0], matmul_.x.variable) || uses_variable(term[1], matmul_.y.variable);
+    const Expr b = uncast(term[swaps ? 0 : 1]), a = as_operand(uncast(term[swaps ? 1 : 0]), b.type(), sums.type());
+    MatrixProduct result{instruction_for(a.type(), b.type(), sums.type()),
+                         sums,
+                         start_of(value[1 - side], sums),
+                         value.op() == Op::Sub,
+                         {},
+                         {}};
+    check_sums(sums);
+    check_sides(*result.instruction);
+    if (uses_variable(a, matmul_.x.variable) || uses_variable(b, matmul_.y.variable)) {
+      refuse("its factors are ", a, " and ", b, ". One must not depend on ", matmul_.x.variable,
+             ", and the other not on ", matmul_.y.variable, '.');
+    }
+    result.a = factor(a, matmul_.y, *result.instruction);
+    result.b = factor(b, matmul_.x, *result.instruction);
+    if (result.b.source != Source::Tile) {
+      refuse_b(b, *result.instruction);
+    }
+    return result;
   }
 
-  void check_types(Type a, Type b) {
-    Type sum = matmul_.sums.type();
-    matmul_.types = a == b ? find_matrix_types(a, sum) : nullptr;
-    if (matmul_.types == nullptr) {
-      refuse("it sums ", a, " times ", b, " into ", sum, ". The tensor cores sum float16, bfloat16 or tf32 into ",
-             "float32, and int8 or uint8 into int32.");
+  static Expr uncast(const Expr &e) { return e.op() == Op::Cast && e.type().can_represent(e[0].type()) ? e[0] : e; }
+
+  /// A factor of another type still suits the instruction for b's type if it converts to that without loss.
+  Expr as_operand(const Expr &a, Type type, Type sum) {
+    if (find_matrix_instruction(gpu_, a.type(), type, sum) != nullptr) {
+      return a;
     }
-    if (a == Float(32) && !request_.matmul.allows_tf32) {
+    const ConstantRange range = a.type().is_int_or_uint() ? analyzer_.range(a) : ConstantRange();
+    for (const Type candidate :
+         {type, type.is_int_or_uint() ? type.with_code(type.is_int() ? Type::UInt : Type::Int) : type}) {
+      const bool fits =
+          candidate.is_int_or_uint() && range.min && range.max && Range{*range.min, *range.max}.fits(candidate);
+      if (fits || candidate.can_represent(a.type())) {
+        return cast(candidate, a);
+      }
+    }
+    return a;
+  }
+
+  const MatrixInstruction *instruction_for(Type a, Type b, Type sum) const {
+    const MatrixInstruction *instruction = find_matrix_instruction(gpu_, a, b, sum);
+    if (instruction == nullptr) {
+      refuse("it sums ", a, " times ", b, " into ", sum, ". The tensor cores sum float16, bfloat16 or tf32 into ",
+             "float32, and int8 or uint8 into int32. Cast both factors to one of those types, and then to the type of "
+             "the sum.");
+    }
+    if (a == Float(32) && !request_.allows_tf32) {
       refuse("its operands are float32, of which the tensor cores keep only 10 bits of mantissa. Allow that with ",
              "tile_matmul(k, x, y, MatmulPrecision::TF32).");
     }
+    return instruction;
   }
 
-  void check_sums() {
-    const Expr &sums = matmul_.sums;
+  /// The old value may change before the first term of the tile, but at no other.
+  Expr start_of(const Expr &old, const Expr &sums) {
+    const Expr first = analyzer_.simplify(without_likely(substitute(old, {{matmul_.k.variable, 0}})));
+    Analyzer::Scope is_later = analyzer_.assume(matmul_.k.variable > 0);
+    if (analyzer_.simplify(without_likely(old)) != analyzer_.simplify(without_likely(sums))) {
+      refuse("it adds the product to ", old,
+             ", which is not the old value at every term but a tile's first. Rescale the sums ",
+             "only where k is a multiple of ", matmul_.k.extent, ", or split k by less.");
+    }
+    return first == analyzer_.simplify(without_likely(sums)) ? Expr() : first;
+  }
+
+  void check_sums(const Expr &sums) {
     if (sums.array()->memory != MemoryType::Register) {
       refuse("its sums are stored in ", sums.array()->memory, ". Compute ", sums->entity->name, " at a block loop of ",
              "its consumer, and store it in Register.");
     }
-    if (!dimension_along(sums, matmul_.x.variable, analyzer_) ||
-        !dimension_along(sums, matmul_.y.variable, analyzer_) || uses_variable(sums, matmul_.k.variable)) {
-      refuse("it updates ", sums, ". Give it the reduction's loop first, then a loop along each of two dimensions.");
+    if (!uses_variable(sums, matmul_.x.variable) || !uses_variable(sums, matmul_.y.variable) ||
+        uses_variable(sums, matmul_.k.variable)) {
+      refuse("it updates ", sums,
+             ". Give it the reduction's loop first, then a loop along the columns and one along the rows.");
     }
   }
 
-  void check_sides() const {
-    auto require_multiple = [&](const TileMatmul::Side &side, int n) {
+  void check_sides(const MatrixInstruction &instruction) const {
+    auto require_multiple = [&](const Side &side, int n) {
       if (side.extent % n != 0) {
         refuse("its loop ", side.variable, " has the extent ", side.extent, ". Split it by a multiple of ", n, '.');
       }
     };
-    require_multiple(matmul_.k, matmul_.types->depth());
-    require_multiple(matmul_.x, matmul_.types->sum.is_float() ? fragment_columns : 16);
-    require_multiple(matmul_.y, fragment_rows);
-    if (matmul_.x.extent > most_columns || matmul_.x.extent * matmul_.y.extent > 192 * 128) {
-      refuse("a warpgroup's tile of ", matmul_.x.extent, " x ", matmul_.y.extent, " does not fit its registers. Keep ",
-             "it to ", most_columns, " columns and ", 192 * 128, " points, and use more warpgroups.");
-    }
+    require_multiple(matmul_.k, instruction.depth);
+    require_multiple(matmul_.x, instruction.column_step);
+    require_multiple(matmul_.y, Fragment::rows);
   }
 
-  TileMatmul::Operand operand(const Expr &load, const TileMatmul::Side &own, const TileMatmul::Side &other) {
-    const std::string &name = load->entity->name;
-    if (!is_shared(load.array()->memory) || !is_true(predicate_of(load))) {
+  static bool is_staged(const Expr &e) {
+    return e.op() == Op::Load && is_shared(e.array()->memory) && is_true(predicate_of(e));
+  }
+
+  /// With its rows lengthened to whole steps.
+  std::optional<Plane> padded_plane(const Expr &load) {
+    Layout &layout = layouts_.at(load->entity->id);
+    const std::optional<Plane> plane = plane_of(layout);
+    const int unit = step_bytes / load.type().bytes();
+    if (!plane || plane->width % unit == 0) {
+      return plane;
+    }
+    const int width = (plane->width + unit - 1) / unit * unit;
+    for (auto &[extent, stride] : layout.dimensions) {
+      stride = *as_int(stride) >= plane->width ? constant(Int(32), *as_int(stride) / plane->width * width) : stride;
+    }
+    layout.dimensions[plane->dense].extent = width;
+    return plane_of(layout);
+  }
+
+  /// What `index` is where `side` starts, if it then moves in step with that.
+  Expr corner(const Expr &index, const Side &side) {
+    const Expr rest = analyzer_.simplify(without_likely(index) - side.variable);
+    return uses_variable(rest, side.variable) ? Expr() : rest;
+  }
+
+  int64_t alignment_of(const Expr &e) {
+    const Alignment known = analyzer_.alignment(e);
+    return std::gcd(known.modulus, known.remainder);
+  }
+
+  MatrixFactor factor(const Expr &value, const Side &own, const MatrixInstruction &instruction) {
+    const std::optional<Plane> plane = is_staged(value) ? padded_plane(value) : std::nullopt;
+    if (!plane) {
+      return {value};
+    }
+    const Expr column = value[plane->dense], row = row_in(*plane, layouts_.at(value->entity->id), value);
+    const bool is_dense_in_k = uses_variable(column, matmul_.k.variable);
+    const Side &along = is_dense_in_k ? matmul_.k : own, &across = is_dense_in_k ? own : matmul_.k;
+    const Expr left = corner(column, along), top = corner(row, across);
+    if (!left.defined() || uses_variable(row, along.variable)) {
+      return {value};
+    }
+    const int bytes = value.type().bytes();
+    // An instruction must start at the edge of a panel, or along k at one of its own steps within it.
+    const int swizzle = widest_swizzle(std::gcd(plane->width, is_dense_in_k ? 0 : alignment_of(left)) * bytes);
+    const bool has_whole_groups = plane->height % swizzle_rows == 0 || swizzle == plane->width * bytes;
+    if (top.defined() && !uses_variable(left, across.variable) && (is_dense_in_k || instruction.transposes) &&
+        swizzle != 0 && has_whole_groups && alignment_of(left) * bytes % step_bytes == 0 &&
+        alignment_of(top) % swizzle_rows == 0) {
+      return {value, Source::Tile, is_dense_in_k, swizzle};
+    }
+    const bool has_aligned_rows = is_dense_in_k && alignment_of(left) * bytes % (step_bytes / 2) == 0;
+    return has_aligned_rows ? MatrixFactor{value, Source::Rows, true, has_whole_groups ? swizzle : 0}
+                            : MatrixFactor{value};
+  }
+
+  [[noreturn]] void refuse_b(const Expr &b, const MatrixInstruction &instruction) {
+    const Expr &k = matmul_.k.variable, &x = matmul_.x.variable;
+    if (b.op() != Op::Load) {
+      refuse("its factor along ", x, " is ", b, ", and only the one along ", matmul_.y.variable,
+             " can be computed in registers. ",
+             "Exchange those two loops, or compute this factor in a Func that is staged in shared memory.");
+    }
+    const std::string &name = b->entity->name;
+    if (!is_staged(b)) {
       refuse("its operand ", name, " is not staged in shared memory for it. Try ", name,
-             ".in().compute_at() the outer ", "loop of k, with store_in(MemoryType::GPUSharedAsync).gpu_copy().");
+             ".in().compute_at() the outer loop of k, with store_in(MemoryType::GPUSharedAsync).gpu_copy().");
     }
-    std::optional<size_t> along_k = dimension_along(load, matmul_.k.variable, analyzer_);
-    std::optional<size_t> along_own = dimension_along(load, own.variable, analyzer_);
-    if (!along_k || !along_own || along_k == along_own || uses_variable(load, other.variable)) {
-      refuse("it reads ", load, ", which is not a plain tile over ", matmul_.k.variable, " and ", own.variable, '.');
-    }
-    std::optional<Plane> plane = innermost_plane(layouts_.of(load));
-    if (!plane || std::minmax(plane->dense, plane->rows) != std::minmax(*along_k, *along_own)) {
-      refuse("the two dimensions of ", name, " that it runs over are not the innermost in memory. Use ",
-             "reorder_storage.");
-    }
-    bool is_dense_in_k = plane->dense == *along_k;
-    if (!is_dense_in_k && !matmul_.types->transposes) {
-      refuse("its operand ", name, " is not dense in k, as ", load.type(), " must be. Stage it through a transposing ",
+    const std::optional<Plane> plane = plane_of(layouts_.at(b->entity->id));
+    if (plane && uses_variable(b[plane->dense], x) && !instruction.transposes) {
+      refuse("its operand ", name, " is not dense in k, as ", b.type(), " must be. Stage it through a transposing ",
              "copy, with reorder_storage and gpu_copy().");
     }
-    // An instruction must start at the edge of a panel, or along k at one of its own steps within it.
-    auto alignment_of_corner = [&](size_t dimension) {
-      Alignment known = analyzer_.alignment(substitute(load[dimension], {{matmul_.k.variable, 0}, {own.variable, 0}}));
-      return std::gcd(known.modulus, known.remainder);
-    };
-    int bytes = load.type().bytes();
-    int64_t corner = alignment_of_corner(plane->dense);
-    int swizzle = widest_swizzle(std::gcd(plane->width, is_dense_in_k ? 0 : corner) * bytes);
-    if (swizzle == 0 || corner * bytes % 32 != 0 ||
-        std::gcd(plane->height, alignment_of_corner(plane->rows)) % swizzle_rows != 0) {
-      refuse("its operand ", name, " is stored as ", plane->height, " rows of ", plane->width * bytes, " bytes. Its ",
-             "storage and its tiles must be multiples of ", swizzle_rows,
-             " rows and 32 bytes. Remove any padding: ", "the compiler swizzles it.");
+    if (plane && !uses_variable(b[plane->dense], k) && !uses_variable(b[plane->dense], x)) {
+      refuse("the two dimensions of ", name,
+             " that it runs over are not the innermost in memory. Use reorder_storage.");
     }
-    return {load, *plane, is_dense_in_k, swizzle};
+    refuse("it reads ", b, ", which is not a plain tile over ", k, " and ", x, " that starts at a multiple of ",
+           swizzle_rows, " rows and ", step_bytes, " bytes. Stage ", name,
+           " at the outer loop of k, through a Func of its own with just those two dimensions.");
   }
 
-  const Produce &request_;
-  const Layouts &layouts_;
+  const TileMatmul &request_;
+  const Generation &gpu_;
+  std::map<uint64_t, Layout> &layouts_;
   Analyzer &analyzer_;
-  TileMatmul matmul_ = {};
+  MatrixProducts matmul_;
 };
 
 } // namespace
 
-TileMatmul match_tile_matmul(const Produce &request, const Target &target, const Layouts &layouts, Analyzer &analyzer) {
-  return MatmulMatcher(request, layouts, analyzer).match(target);
+MatrixProducts match_tile_matmul(const TileMatmul &request, const Generation &gpu, std::map<uint64_t, Layout> &layouts,
+                                 Analyzer &analyzer) {
+  return MatmulMatcher(request, gpu, layouts, analyzer).match();
 }
 
 } // namespace sylvite::ir

@@ -1,7 +1,8 @@
-// Decides whether two accesses to one Array can meet on an element from different threads, by listing the elements
-// that each thread touches.
+// Decides whether two accesses to one Array can meet on an element from different threads, by comparing their
+// Distributions.
 #pragma once
 
+#include "gpu/layout/thread_space.h"
 #include "gpu/sync/effects.h"
 
 namespace sylvite::ir {
@@ -22,7 +23,8 @@ public:
   bool are_private(const PlacedAccess &a, const PlacedAccess &b) const;
 
 private:
-  std::array<Launch::Axis, 3> threads_;
+  std::array<Launch::Axis, 3> axes_;
+  std::optional<ThreadSpace> threads_;
   /// All that can change within one block.
   ExprSet varying_;
 };

@@ -29,6 +29,12 @@ int constant_extent(const For &loop, Analyzer &analyzer) {
   return static_cast<int>(std::max<int64_t>(*bound, 1));
 }
 
+/// No row of lanes may straddle two warps.
+int row_of_lanes(int lanes) {
+  return lanes < warp_size ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes)))
+                           : (lanes + warp_size - 1) / warp_size * warp_size;
+}
+
 class ShapeFinder {
 public:
   ShapeFinder(Analyzer &analyzer, HostMaximum &maximum, bool has_warpgroups) : analyzer_(analyzer), maximum_(maximum) {
@@ -66,11 +72,6 @@ private:
       return;
     }
     thread_loops.push_back(concat(loop.variable, " < ", loop.extent));
-    if (loop.kind == LoopKind::GPULane && shape.has_warpgroups) {
-      user_error(
-          "The loop ", loop.variable, " comes from gpu_lanes or gpu_reduce, which are unsupported in a kernel ",
-          "with gpu_warpgroups. Use gpu_threads and GPUShared, or give it a kernel of its own with compute_root().");
-    }
     if (loop.kind == LoopKind::GPULane && axis_of(loop) > 0) {
       user_error("The gpu_lane loop ", loop.variable, " has another thread loop inside it. Reorder it inwards.");
     }
@@ -121,6 +122,7 @@ std::array<int, 3> constant_thread_extents(const Stmt &loop, Analyzer &analyzer)
     }
     return true;
   });
+  extents[0] = contains(loop, LoopKind::GPULane) ? row_of_lanes(extents[0]) : extents[0];
   return extents;
 }
 
@@ -141,10 +143,8 @@ BlockShape find_block_shape(const std::string &name, const Stmt &kernel, Analyze
   if (finder.thread_loops.empty() && has_copies) {
     shape.threads[0] = warpgroup_size;
   }
-  // No row of lanes may straddle two warps.
   if (std::optional<int64_t> row = as_int(shape.threads[0]); row && has_lanes && *row <= most_threads) {
-    shape.threads[0] = *row < warp_size ? Expr(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(*row))))
-                                        : Expr(static_cast<int>((*row + warp_size - 1) / warp_size * warp_size));
+    shape.threads[0] = row_of_lanes(static_cast<int>(*row));
   }
   if (finder.block_loops.size() > 3) {
     user_error(name, " has ", finder.block_loops.size(), " gpu_block loops, and a grid has three axes. Fuse two.");

@@ -6,11 +6,6 @@
 
 namespace sylvite::ir {
 
-/// The thread and the register in which an element is found, for one value of what decides the element.
-struct RegisterSource {
-  int key, holder, number;
-};
-
 /// Gives `words` the value of one register in the lane that `lane` names, 32 bits each.
 struct Shuffle {
   /// The Load of the register.
@@ -19,14 +14,8 @@ struct Shuffle {
   std::vector<ArrayRef> words;
 };
 
-/// A read whose element the thread decides. Keys and holders are numbers in the block, x fastest, and `thread` is the
-/// reader's. Adds what must run first to `shuffles`.
-Expr read_across_lanes(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &thread,
-                       Symbols &symbols, std::vector<Shuffle> &shuffles);
-
-/// A read whose element `key` decides at run time. Holders count from the thread numbered `first_thread`.
-Expr read_by_key(const ArrayRef &array, const std::vector<RegisterSource> &sources, const Expr &key,
-                 const Expr &first_thread, Symbols &symbols, std::vector<Shuffle> &shuffles);
+/// The value of `source` in another lane of the warp. Adds what must run first to `shuffles`.
+Expr shuffled(const Expr &source, const Expr &lane, Symbols &symbols, std::vector<Shuffle> &shuffles);
 
 /// Runs the shuffles, and then `body`.
 Stmt after_shuffles(const std::vector<Shuffle> &shuffles, Stmt body);

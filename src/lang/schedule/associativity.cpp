@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/identities.h"
 #include "ir/traverse.h"
 #include "lang/algorithm/scatter.h"
 #include "lang/schedule/races.h"
@@ -14,27 +15,6 @@ namespace {
 using Values = std::vector<Expr>;
 /// Gives one element of the combined tuple.
 using Combiner = std::function<Expr(const Values &total, const Values &partial)>;
-
-Expr identity_of(Op op, Type type) {
-  switch (op) {
-  case Op::Mul:
-    return constant(type, 1);
-  case Op::Min:
-  case Op::And:
-    return type_max(type);
-  case Op::Max:
-    return type_min(type);
-  case Op::BitAnd:
-    return constant(type, -1);
-  default:
-    return constant(type, 0);
-  }
-}
-
-bool is_commutative(Op op) {
-  return op == Op::Add || op == Op::Mul || op == Op::Min || op == Op::Max || op == Op::And || op == Op::Or ||
-         op == Op::BitAnd || op == Op::BitOr || op == Op::BitXor;
-}
 
 class Prover {
 public:

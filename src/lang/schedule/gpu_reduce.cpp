@@ -51,10 +51,13 @@ private:
   /// A butterfly. A warp's first lane only ever meets later lanes, so its result keeps their order.
   std::shared_ptr<FuncContents> combine_pairs(const Partials &partials, const FuncContents &below, int distance) const {
     const Expr thread = unwrap(thread_);
-    const Expr partner = thread + distance - thread / distance % 2 * (2 * distance);
+    const Expr first = thread / warp_size * warp_size, lane = binary(Op::BitXor, thread % warp_size, distance);
+    const Expr partner = first + lane;
     const Values own = read(below, thread);
-    Values values = partials.combine(own, read(below, clamp(partner, 0, threads_ - 1)));
-    for (size_t i = 0; i < values.size() && threads_ % (2 * distance) != 0; i++) {
+    const bool has_partner = threads_ % (2 * distance) == 0;
+    const Expr inside = has_partner ? partner : first + clamp(threads_ - 1 - first, 0, lane);
+    Values values = partials.combine(own, read(below, make_node(Op::PromiseAtMost, Int(32), {inside, threads_ - 1})));
+    for (size_t i = 0; i < values.size() && !has_partner; i++) {
       values[i] = select(partner < threads_, values[i], own[i]);
     }
     std::shared_ptr<FuncContents> level = make_func(concat(name_, "_of_", 2 * distance));

@@ -90,6 +90,30 @@ void spread_over_device(Function &function) {
   schedule.loops = {{thread, LoopKind::GPUThread}, {block, LoopKind::GPUBlock}, {outermost_loop}};
 }
 
+/// A reduction with no schedule is computed for each point that uses it. One that reads the sums of a tile_matmul
+/// cannot be, since those lie in the registers of several threads, so it is computed where they are.
+void place_beside_sums(Program &program, const CallGraph &graph) {
+  std::vector<bool> is_distributed(program.functions.size());
+  for (int index = 0; index < std::ssize(program.functions); index++) {
+    Function &function = program.functions[index];
+    FunctionSchedule &schedule = function.schedule;
+    const bool is_free =
+        schedule.compute == Level() && schedule.store == Level() && schedule.hoist == Level() && !is_inlined(function);
+    for (int i = 0; i < std::ssize(function.stages); i++) {
+      is_distributed[index] = is_distributed[index] || !holds_always(function.stages[i], [](const Stage &version) {
+                                return version.schedule.matmul_loops.empty();
+                              });
+      for (const CallGraph::Read &read : graph.reads(index, i)) {
+        if (is_free && !is_distributed[index] && is_distributed[read.function]) {
+          schedule.compute = schedule.store = schedule.hoist = program.functions[read.function].schedule.compute;
+          schedule.memory = schedule.memory == MemoryType::Auto ? MemoryType::Register : schedule.memory;
+          is_distributed[index] = true;
+        }
+      }
+    }
+  }
+}
+
 } // namespace
 
 void place_unscheduled(Module &module) {
@@ -99,6 +123,7 @@ void place_unscheduled(Module &module) {
     return;
   }
   const CallGraph graph(program);
+  place_beside_sums(program, graph);
   // Producers come first, so a Func's own flag is settled before it is passed on.
   std::vector<bool> launches_kernels(program.functions.size());
   for (int index = 0; index < std::ssize(program.functions); index++) {

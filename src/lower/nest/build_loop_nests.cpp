@@ -399,14 +399,15 @@ private:
     if (position != nest.first_requested || (!schedule.copy.requested && schedule.matmul_loops.empty())) {
       return body;
     }
-    Produce request{stage_name(program_.functions[nest.function], nest.stage_index), storage_[nest.function].arrays,
-                    body, schedule.copy};
-    request.matmul.allows_tf32 = schedule.allow_tf32;
-    for (const std::string &name : schedule.matmul_loops) {
-      request.matmul.loops.push_back(
-          std::ranges::find(loops, name, [](const auto &each) { return each.loop.name; })->variable);
+    const std::string name = stage_name(program_.functions[nest.function], nest.stage_index);
+    if (schedule.copy.requested) {
+      return Produce{name, storage_[nest.function].arrays, body, schedule.copy};
     }
-    return request;
+    auto variable = [&](size_t which) {
+      return std::ranges::find(loops, schedule.matmul_loops[which], [](const auto &each) { return each.loop.name; })
+          ->variable;
+    };
+    return TileMatmul{name, variable(0), variable(1), variable(2), schedule.allow_tf32, body};
   }
 
   Stmt build_loop_itself(Nest &nest, size_t position, const Site &outer) {
@@ -503,11 +504,7 @@ private:
     std::vector<Expr> values(nest.stage.values.size());
     std::ranges::transform(nest.stage.args, point.begin(), place);
     std::ranges::transform(nest.stage.values, values.begin(), place);
-    Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program_.symbols);
     std::vector<Expr> conditions = conjuncts(place(nest.stage.predicate));
-    for (size_t i = conditions.size(); i-- > 0;) {
-      body = If{conditions[i], body};
-    }
 
     bool is_single = values.size() == 1;
     if (nest.placement == Placement::InKernel && is_single && function.stages.size() == 1 &&
@@ -516,9 +513,13 @@ private:
     }
     Expr guard = boolean(true);
     for (const Expr &condition : nest.guards.back()) {
-      bool is_harmless = is_single && conditions.empty() && only_ends_reduction(nest, condition) &&
-                         adds_only_zero_past(condition, load(own.arrays[0], point), values[0]);
+      bool is_harmless = values.size() == own.arrays.size() && conditions.empty() &&
+                         only_ends_reduction(nest, condition) && add_nothing_past(condition, nest, point, values);
       guard = is_harmless ? guard : guard && likely(condition);
+    }
+    Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program_.symbols);
+    for (size_t i = conditions.size(); i-- > 0;) {
+      body = If{conditions[i], body};
     }
     return guarded(guard, body);
   }
@@ -536,15 +537,32 @@ private:
     return true;
   }
 
-  bool adds_only_zero_past(const Expr &guard, const Expr &target, const Expr &value) {
+  /// Whether the values add nothing where the guard is false. The tensor cores take no guard, so for them the values
+  /// are changed to make it so.
+  bool add_nothing_past(const Expr &guard, const Nest &nest, const std::vector<Expr> &point,
+                        std::vector<Expr> &values) {
     auto storage_of = [&](const Expr &read) -> const Storage * {
       auto owner = owners_.find(read->entity->id);
-      return owner == owners_.end() ? nullptr : &storage_[owner->second];
+      return owner == owners_.end() || storage_[owner->second].computed_at->kernel_entry == nullptr
+                 ? nullptr
+                 : &storage_[owner->second];
     };
-    auto region_of = [&](const Expr &read) -> const Box & {
-      return storage_of(read)->computed_at->regions.stages.at(owners_.at(read->entity->id))[0];
+    auto staged_region = [&](const Expr &read) -> const Box * {
+      const Storage *storage = storage_of(read);
+      return storage == nullptr ? nullptr
+                                : &storage->computed_at->regions.stages.at(owners_.at(read->entity->id)).back();
     };
-    return adds_only_zero(target, value, guard, storage_of, region_of, analyzer_);
+    auto filled_region = [&](const Expr &read) -> const Box * {
+      const Storage *storage = storage_of(read);
+      return storage != nullptr && storage->zero_outside ? &*storage->zero_outside : nullptr;
+    };
+    const PastTheEnd end{guard, staged_region, filled_region, analyzer_};
+    std::vector<Expr> unguarded;
+    for (size_t i = 0; i < values.size(); i++) {
+      unguarded.push_back(end.without_guard(load(storage_[nest.function].arrays[i], point), values[i],
+                                            !nest.stage.schedule.matmul_loops.empty()));
+    }
+    return std::ranges::all_of(unguarded, &Expr::defined) && (values = std::move(unguarded), true);
   }
 
   Module &module_;

@@ -78,15 +78,20 @@ size_t first_requested_loop(const LoopSet &used_loops, int function, const std::
   if (is_matmul && schedule.copy.requested) {
     user_error(name, " has both tile_matmul and gpu_copy. Remove one of the two.");
   }
+  auto is_named = [&](const Loop &loop) { return std::ranges::count(named, loop.name) > 0; };
   size_t count = named.size();
   if (schedule.copy.requested && named.empty()) {
     while (count + 1 < schedule.loops.size() && !is_gpu_loop(schedule.loops[count].kind)) {
       count++;
     }
   }
+  // A copy takes the loops between its two as well.
+  for (size_t i = count; i < schedule.loops.size() && !is_matmul; i++) {
+    count = is_named(schedule.loops[i]) ? i + 1 : count;
+  }
   for (size_t i = 0; i < count; i++) {
     const Loop &loop = schedule.loops[i];
-    if (!named.empty() && std::ranges::find(named, loop.name) == named.end()) {
+    if (!named.empty() && !is_named(loop) && (is_matmul || i == 0)) {
       user_error("The loops that ", name, " gives to ", directive, " must be its innermost, but ", loop.name,
                  " is inside them. Reorder it outwards.");
     }

@@ -13,7 +13,7 @@ Expr plain(const Expr &e) {
   return without(without(without(e, Op::PromiseAtMost), Op::PromiseAtLeast), Op::Likely);
 }
 
-bool is_zero(const Expr &e) {
+bool is_constant_zero(const Expr &e) {
   return is_constant(e, 0) || as_float(e) == 0.0;
 }
 
@@ -42,6 +42,14 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
     if (stage.args[d] != variable) {
       continue;
     }
+    // A factor of tile_matmul is read once for a whole row or column, so no guard may tie it to one point of that.
+    if (!stage.schedule.matmul_loops.empty() && !uses_variable(read, variable)) {
+      const bool has_tile = is_shared(read.array()->memory) || read.array()->memory == MemoryType::Register;
+      if (!has_tile && !analyzer.can_prove(needed[d].min <= needed[d].max)) {
+        require(needed[d].min <= needed[d].max, variable);
+      }
+      continue;
+    }
     Expr value = plain(values.at(variable));
     Expr inside = variable;
     if (!analyzer.can_prove(needed[d].min <= value)) {
@@ -67,40 +75,75 @@ bool has_fixed_bounds(const Function &function) {
 
 bool is_zero_filled(const Expr &value, Analyzer &analyzer) {
   Expr filled = rewrite(value, Op::Load, [](const Expr &read) { return constant(read.type(), 0); });
-  return is_zero(analyzer.simplify(plain(filled)));
+  return is_constant_zero(analyzer.simplify(plain(filled)));
 }
 
-bool adds_only_zero(const Expr &target, const Expr &value, const Expr &guard,
-                    Callback<const Storage *(const Expr &)> storage_of, Callback<const Box &(const Expr &)> region_of,
-                    Analyzer &analyzer) {
-  Expr sum = plain(value);
-  Expr old = plain(target);
-  if ((sum.op() != Op::Add && sum.op() != Op::Sub) || sum->strict || sum->has_effects) {
-    return false;
-  }
-  Expr term = sum[0] == old ? sum[1] : sum[1] == old && sum.op() == Op::Add ? sum[0] : Expr();
-  if (!term.defined()) {
-    return false;
-  }
-  for (const Expr &read : find_all(term, Op::Load)) {
-    const Storage *storage = storage_of(read);
-    if (storage == nullptr || !storage->zero_outside) {
-      return false;
-    }
-    Expr is_filled = boolean(false);
-    for (size_t d = 0; d < storage->zero_outside->size(); d++) {
-      const Interval &staged = region_of(read)[d];
-      if (!analyzer.can_prove(staged.min <= read[d] && read[d] <= staged.max)) {
-        return false;
-      }
-      Analyzer::Scope past_the_end = analyzer.assume(!guard);
-      is_filled = analyzer.can_prove(read[d] > (*storage->zero_outside)[d].max) ? boolean(true) : is_filled;
-    }
-    if (!is_true(is_filled)) {
+bool PastTheEnd::is_covered(const Expr &read) const {
+  const Box *staged = staged_region(read);
+  for (size_t d = 0; staged != nullptr && d < staged->size(); d++) {
+    if (!analyzer.can_prove((*staged)[d].min <= read[d] && read[d] <= (*staged)[d].max)) {
       return false;
     }
   }
-  return is_zero_filled(term, analyzer);
+  return staged != nullptr;
+}
+
+bool PastTheEnd::is_zero(const Expr &term) const {
+  const Expr plain_term = plain(term);
+  for (const Expr &read : find_all(plain_term, Op::Load)) {
+    const Box *filled = filled_region(read);
+    if (filled == nullptr || !is_covered(read)) {
+      return false;
+    }
+    Analyzer::Scope past_the_end = analyzer.assume(!guard);
+    bool is_outside = false;
+    for (size_t d = 0; d < filled->size(); d++) {
+      is_outside = is_outside || analyzer.can_prove(read[d] > (*filled)[d].max);
+    }
+    if (!is_outside) {
+      return false;
+    }
+  }
+  return is_zero_filled(plain_term, analyzer);
+}
+
+Expr PastTheEnd::masked(const Expr &value, const Expr &otherwise) const {
+  const Expr safe = rewrite(value, Op::Load, [&](const Expr &read) {
+    return read == otherwise || is_covered(plain(read))
+               ? read
+               : load(read.array(), {indices_of(read).begin(), indices_of(read).end()},
+                      predicate_of(read) && likely(guard));
+  });
+  return select(likely(guard), safe, otherwise);
+}
+
+Expr PastTheEnd::without_guard(const Expr &target, const Expr &value, bool may_mask) const {
+  if ((value.op() != Op::Add && value.op() != Op::Sub) || value->strict || value->has_effects) {
+    return {};
+  }
+  auto reads_target = [&](const Expr &e) { return std::ranges::count(find_all(e, Op::Load), target) > 0; };
+  const size_t side = value.op() == Op::Add && reads_target(value[1]) ? 1 : 0;
+  Expr old = value[side], term = value[1 - side];
+  if (old == target && is_zero(term)) {
+    return value;
+  }
+  if (!may_mask || term.op() != Op::Mul || reads_target(term)) {
+    return {};
+  }
+  if (!is_zero(term)) {
+    // Zero times a factor that is not finite would not be zero.
+    const size_t other = is_zero(term[0]) ? 1 : 0;
+    if (!is_zero(term[1 - other])) {
+      return {};
+    }
+    std::vector<Expr> factors = term->operands;
+    const bool is_cast = term[other].op() == Op::Cast;
+    const Expr &factor = is_cast ? term[other][0] : term[other];
+    factors[other] = cast(term.type(), masked(factor, constant(factor.type(), 0)));
+    term = with_operands(term, std::move(factors));
+  }
+  old = old == target ? old : masked(old, target);
+  return with_operands(value, side == 0 ? std::vector{old, term} : std::vector{term, old});
 }
 
 } // namespace sylvite::ir

@@ -17,10 +17,23 @@ bool has_fixed_bounds(const Function &function);
 /// Whether `value` is 0 wherever all of its reads are predicated off.
 bool is_zero_filled(const Expr &value, Analyzer &analyzer);
 
-/// Whether storing `value` to `target` changes nothing where `guard` fails, because it adds a term that is made of
-/// zero fill there. `storage_of` gives a Load's Storage, or null.
-bool adds_only_zero(const Expr &target, const Expr &value, const Expr &guard,
-                    Callback<const Storage *(const Expr &)> storage_of, Callback<const Box &(const Expr &)> region_of,
-                    Analyzer &analyzer);
+/// The terms that a reduction's last step would add past its end, where `guard` is false.
+struct PastTheEnd {
+  Expr guard;
+  /// For a read of a Func that is computed in the kernel, the region that is; else null.
+  Callback<const Box *(const Expr &)> staged_region;
+  /// If that Func is a copy, the region outside which it holds zeros; else null.
+  Callback<const Box *(const Expr &)> filled_region;
+  Analyzer &analyzer;
+
+  /// A value to store to `target` that needs no guard; undefined if there is none. With `may_mask`, it is enough that
+  /// one factor of a product is zero there.
+  Expr without_guard(const Expr &target, const Expr &value, bool may_mask) const;
+
+private:
+  bool is_covered(const Expr &read) const;
+  bool is_zero(const Expr &term) const;
+  Expr masked(const Expr &value, const Expr &otherwise) const;
+};
 
 } // namespace sylvite::ir

@@ -69,7 +69,8 @@ public:
 
   Stmt rewrite_stmt(const Stmt &s) {
     if (const auto *allocate = s.as<Allocate>()) {
-      positions_[allocate->array->id] = {enclosing_.size(), kernel_depth_, kernel_depth_ && is_cooperative(s)};
+      positions_[allocate->array->id] = {enclosing_.size(), kernel_depth_,
+                                         kernel_depth_ && (is_among_fragments_ || is_cooperative(s))};
       Allocate result = *allocate;
       result.body = rewrite_stmt(allocate->body);
       auto sized = sized_.find(allocate->array->id);
@@ -122,7 +123,13 @@ private:
     if (loop != nullptr && loop->kind == LoopKind::GPUBlock && !kernel_depth_) {
       kernel_depth_ = enclosing_.size();
       local_bytes_ = 0;
+      is_among_fragments_ = contains(s, StmtKind::TileMatmul);
     }
+    const auto *stage = s.as<Produce>();
+    const bool has_own_threads =
+        (loop != nullptr && is_thread_loop(loop->kind) && loop->kind != LoopKind::GPUWarpgroup) ||
+        (stage != nullptr && stage->copy.requested);
+    const bool was_among_fragments = std::exchange(is_among_fragments_, is_among_fragments_ && !has_own_threads);
     if (binds) {
       enclosing_.push_back(s);
     }
@@ -133,6 +140,7 @@ private:
       enclosing_.pop_back();
     }
     kernel_depth_ = outer_kernel_depth;
+    is_among_fragments_ = was_among_fragments && kernel_depth_;
     if (const auto *produce = result.as<Produce>()) {
       Produce renamed = *produce;
       for (ArrayRef &array : renamed.arrays) {
@@ -324,6 +332,8 @@ private:
   ExprMap<Expr> rewritten_;
   /// What the current kernel has spent of its budget.
   double local_bytes_ = 0;
+  /// Whether a stage here that has no thread loops may take them from a tile_matmul.
+  bool is_among_fragments_ = false;
   bool uses_tma_ = false;
 };
 

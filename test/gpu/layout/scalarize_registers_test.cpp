@@ -68,7 +68,7 @@ TEST_F(Registers, AnUpdateByOtherThreadsIsRefused) {
   out(x, y) = f(x, y);
   tile_by_eight();
   f.gpu_threads(x, y).update().unroll(y).gpu_threads(x);
-  EXPECT_THAT(compile_error(out), HasSubstr("f is stored in Register, but f.update(0) picks among a thread's"));
+  EXPECT_THAT(compile_error(out), HasSubstr("f is stored in Register, but f.update(0) writes an element that another"));
 }
 
 TEST_F(Registers, AnAtomicUpdateAcrossThreadsIsRefused) {

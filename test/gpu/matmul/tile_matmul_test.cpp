@@ -78,6 +78,7 @@ struct Product {
     a.set(whole_numbers(a.type(), depth, height, 1));
     b.set(whole_numbers(b.type(), depth, width, 2));
     const Buffer<float> got = out.realize({width, height}, target);
+    ASSERT_THAT(out.compile_to_ptx(target), HasSubstr(target == hopper ? "wgmma.mma_async" : "mma.sync"));
     for (int j = 0; j < height; j++) {
       for (int i = 0; i < width; i++) {
         int sum = 0;
@@ -237,6 +238,12 @@ TEST(TileMatmul, InnerLoopsFedByThreads) {
   matmul.expect_clean_assembly(hopper);
 }
 
+TEST(TileMatmul, PaddedOperandsAreWidenedToWholeSteps) {
+  Product padded;
+  padded.multiply().stage(CopyEngine::Threads).a.in().pad_storage(_0, 8);
+  padded.expect_right(ampere, 70, 130, 80);
+}
+
 TEST(TileMatmul, RefusesWhatTheHardwareCannotDo) {
   Product()
       .multiply()
@@ -254,11 +261,7 @@ TEST(TileMatmul, RefusesWhatTheHardwareCannotDo) {
       .multiply()
       .stage(CopyEngine::Threads)
       .expect_refusal("it sums int16 times int16 into int32");
-  Product().multiply().expect_refusal("For the end of k, stage both operands");
-
-  Product padded;
-  padded.multiply().stage(CopyEngine::Threads).a.in().pad_storage(_0, 8);
-  padded.expect_refusal("a_in is stored as 128 rows of 80 bytes");
+  Product().multiply().expect_refusal("For the end of k, stage the operand");
 
   Product transposed(Float(32));
   transposed.multiply().stage(CopyEngine::Threads).b.in().reorder_storage(_1, _0);
@@ -289,7 +292,7 @@ TEST(TileMatmul, RefusesWhatWouldChangeTheAnswer) {
   Product other_threads;
   other_threads.multiply().stage(CopyEngine::Threads);
   other_threads.out.gpu_threads(other_threads.xi).unroll(other_threads.yi);
-  other_threads.expect_refusal("reads an element that another thread computed");
+  other_threads.expect_refusal("reads an element that none of the reader's own lanes computed");
 }
 
 } // namespace
