@@ -26,8 +26,13 @@ std::string heading_of(const Program &program, const Stmt &s) {
     if (name.ends_with(outermost_loop) && loop->kind == LoopKind::Serial) {
       return {};
     }
+    // The names of Funcs and of Vars may both have dots.
+    size_t start = 0;
+    for (const Function &function : program.functions) {
+      start = name.starts_with(function.name + '.') ? std::max(start, function.name.size() + 1) : start;
+    }
     std::optional<int64_t> extent = as_int(loop->extent);
-    return concat(loop->kind == LoopKind::Serial ? "for" : concat(loop->kind), ' ', name.substr(name.rfind('.') + 1),
+    return concat(loop->kind == LoopKind::Serial ? "for" : concat(loop->kind), ' ', name.substr(start),
                   extent ? concat(" in [0, ", *extent - 1, "]") : "", ":");
   }
   if (const auto *store = s.as<Store>()) {

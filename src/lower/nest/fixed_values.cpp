@@ -41,7 +41,10 @@ ExprMap<Expr> variables_of(const Site &site, StageId stage) {
 }
 
 Expr with_variables(const Expr &index, ExprMap<Expr> variables) {
-  return variables.empty() ? index : rewrite(index, &may_hold_variables, [](const Expr &e) { return e; }, &variables);
+  return variables.empty() ? index
+                           : rewrite(
+                                 index, [](const Expr &e) { return may_hold_variables(e); },
+                                 [](const Expr &e) { return e; }, &variables);
 }
 
 /// The Loads in `e` that are not in the index of another.

@@ -32,7 +32,7 @@ private:
   bool keeps_values_across(const Site &site) const;
   /// The Site whose regions say what may be read of this Load's Array at `site`; null if it cannot be read there.
   const Site *source_of(const Expr &load, const Site &site) const;
-  Expr load_at(const Site &site, StageId stage, const Expr &load, std::vector<Expr> point);
+  Expr load_at(const Site &site, StageId stage, const Expr &original, std::vector<Expr> point);
   Expr name(Site &site, const Expr &value, ScopeStack &scopes);
 
   Program &program_;

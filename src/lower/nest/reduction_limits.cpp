@@ -21,7 +21,7 @@ bool compares_indices(const Expr &e) {
 }
 
 /// `e` without the marks and the widening that keep its value.
-const Expr &bare(const Expr &e) {
+Expr bare(const Expr &e) {
   const bool widens = e.op() == Op::Cast && e.type() == Int(64) && e[0].type() == Int(32);
   return widens || is_data_mark(e) || e.op() == Op::Likely ? bare(e[0]) : e;
 }
@@ -102,7 +102,7 @@ private:
   ReductionLimit limit_of(const Expr &condition, bool holds) {
     ReductionLimit limit{condition, holds, {}};
     Expr e = bare(condition);
-    for (; e.op() == Op::Not; e = Expr(bare(e[0]))) {
+    for (; e.op() == Op::Not; e = bare(e[0])) {
       holds = !holds;
     }
     if (!compares_indices(e) || e->has_effects) {
@@ -119,7 +119,7 @@ private:
 
   /// Adds that low + gap <= high.
   void add(ReductionLimit &limit, const Expr &low, const Expr &high, int gap) {
-    const Expr &a = bare(low), &b = bare(high);
+    const Expr a = bare(low), b = bare(high);
     if (a.op() == Op::Max || b.op() == Op::Min) {
       for (const Expr &side : (a.op() == Op::Max ? a : b)->operands) {
         add(limit, a.op() == Op::Max ? side : a, a.op() == Op::Max ? b : side, gap);
@@ -139,7 +139,7 @@ private:
 
   /// Adds factor * e. False if it has a part that mixes the stage's variables with other values.
   bool gather(LimitInequality &sum, const Expr &marked, int64_t factor) {
-    const Expr &e = bare(marked);
+    const Expr e = bare(marked);
     if (std::abs(factor) > largest_limit_factor || e->depth > 64) {
       return false;
     }

@@ -53,7 +53,7 @@ SafeIndices::SafeIndices(const Program &program) : program_(program), graph_(pro
 }
 
 Expr SafeIndices::make_safe(const Expr &index, const ExprMap<Interval> &everywhere) {
-  const Expr safe = withdraw_assumptions(clamp_loads(index, Overflow::Wraps), everywhere);
+  Expr safe = withdraw_assumptions(clamp_loads(index, Overflow::Wraps), everywhere);
   if (!index->reads_memory || analyzer_.bounds(safe, {}).is_bounded()) {
     return safe;
   }

@@ -25,7 +25,7 @@ struct Scan {
 
 /// Empty unless the Function's last update is a scan, and each stage before it keeps to its own point along that
 /// dimension.
-std::optional<Scan> find_scan(const Program &program, const CallGraph &graph, int function, Analyzer &analyzer);
+std::optional<Scan> find_scan(const Program &program, const CallGraph &graph, int index, Analyzer &analyzer);
 
 /// What a scan does in one iteration, in positions.
 struct ScanProgress {
