@@ -93,7 +93,7 @@ TEST_P(SharedProducts, GateAndUpShareTheLoopOverK) {
     sums.compute_at(out, x).update().split(k, ko, ki, 32).split(y, yw, yi, 64).reorder(x, yi, ki, yw, ko);
     sums.update().gpu_warpgroups(yw).tile_matmul(ki, x, yi);
   }
-  for (Func tile : {a.in(), w.in(), v.in()}) {
+  for (const Func &tile : {a.in(), w.in(), v.in()}) {
     GetParam().apply(tile, gate, ko);
   }
   a.set(test::small_numbers({136, 130}, 1));

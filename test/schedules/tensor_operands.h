@@ -15,7 +15,7 @@ Number small_number(const Number &x, const Number &y, const Number &z) {
 }
 
 /// Plane z holds small_number(x, y, z + seed).
-inline Buffer<> small_numbers(std::vector<int> sizes, int seed) {
+inline Buffer<> small_numbers(const std::vector<int> &sizes, int seed) {
   const Var x, y, z;
   Func f;
   if (sizes.size() == 2) {
@@ -23,7 +23,7 @@ inline Buffer<> small_numbers(std::vector<int> sizes, int seed) {
   } else {
     f(x, y, z) = cast(BFloat(16), small_number<Expr>(x, y, z + seed));
   }
-  return f.realize(std::move(sizes), get_host_target());
+  return f.realize(sizes, get_host_target());
 }
 
 inline Buffer<int> table_of(const std::vector<int> &values) {

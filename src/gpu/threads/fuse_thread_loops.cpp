@@ -59,8 +59,9 @@ public:
     launch.resource_summary = shape_.summary;
     launch.blocks_per_sm = stage_.blocks_per_sm;
     launch.max_registers = stage_.max_registers;
-    const std::optional<GridPieces> pieces =
-        contains(kernel, &is_private_global) ? std::optional(GridPieces(shape_.blocks, symbols_)) : std::nullopt;
+    const std::optional<GridPieces> pieces = contains(kernel, [](const Stmt &s) { return is_private_global(s); })
+                                                 ? std::optional(GridPieces(shape_.blocks, symbols_))
+                                                 : std::nullopt;
     for (size_t axis = 0; axis < 3; axis++) {
       launch.threads[axis] = {symbols_.variable(concat("thread.", "xyz"[axis])), shape_.threads[axis]};
       thread_variables_.insert(launch.threads[axis].variable);
