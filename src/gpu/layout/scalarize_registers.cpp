@@ -7,6 +7,7 @@
 #include "gpu/threads/shuffles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lang/program/func_arrays.h"
 #include "lang/schedule/gpu_sizes.h"
 
 namespace sylvite::ir {
@@ -49,11 +50,8 @@ public:
 private:
   /// In the schedule's words: a block's Stack storage is kept in registers too.
   std::string stored(const Entity &array) const {
-    const auto asked_for_stack = [&](const Function &function) {
-      return function.schedule.memory == MemoryType::Stack &&
-             std::ranges::any_of(function.arrays, [&](const ArrayRef &own) { return own->name == array.name; });
-    };
-    return array.name + (std::ranges::any_of(program_.functions, asked_for_stack)
+    const int function = function_of(array);
+    return array.name + (function >= 0 && program_.functions[function].schedule.memory == MemoryType::Stack
                              ? " is stored in Stack outside its thread loops, which means registers"
                              : " is stored in Register");
   }
