@@ -146,5 +146,7 @@ void draw_algorithm(Draft &draft);
 void draw_schedule(Draft &draft);
 /// A matrix product with its schedule and calls. Few schedules drawn freely would reach the tensor cores.
 void draw_matmul(Draft &draft);
+/// The same for a kernel that has TMA or warpgroups, and no product.
+void draw_tiles(Draft &draft);
 
 } // namespace sylvite::fuzz

@@ -8,6 +8,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <regex>
 #include <set>
 #include <thread>
 
@@ -120,7 +121,10 @@ bool search(const Options &options) {
                                        (options.seconds == 0 || std::chrono::steady_clock::now() < deadline);) {
       const uint64_t seed = static_cast<uint64_t>(options.seed) + started++;
       lock.unlock();
-      const std::string script = random_script(seed, options.targets, options.percent_large);
+      std::string script = random_script(seed, options.targets, options.percent_large);
+      if (options.on_real_gpu) {
+        script = std::regex_replace(script, std::regex("cuda_capability_1.."), "cuda_capability_90");
+      }
       const auto start = std::chrono::steady_clock::now();
       const Outcome outcome = worker.run(script);
       const int64_t milliseconds = (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1);

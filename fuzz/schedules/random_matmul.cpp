@@ -9,10 +9,10 @@ public:
   explicit MatmulDrawer(Draft &draft) : draft_(draft) {}
 
   void draw() {
-    const int capability = draft_.pick({80, 90, 90});
+    const int capability = draft_.pick({80, 80, 80, 90, 90, 90, 90, 90, 100, 120});
     draft_.say("target(cuda, cuda_capability_", capability, draft_.chance(20) ? ", no_barrier_elision)" : ")");
-    uses_tensor_cores_ = draft_.chance(55);
-    uses_tma_ = capability == 90 && draft_.chance(uses_tensor_cores_ ? 60 : 25);
+    uses_tensor_cores_ = draft_.chance(80);
+    uses_tma_ = capability >= 90 && draft_.chance(uses_tensor_cores_ ? 60 : 25);
     type_ = type_named(uses_tensor_cores_ ? draft_.pick({"f16", "bf16", "bf16", "f32", "i8", "u8"})
                                           : draft_.pick({"f32", "f32", "i32", "f16", "i16", "f64"}));
     define();

@@ -353,8 +353,8 @@ private:
     if (func.dimensions == 0) {
       return;
     }
-    if (is_async && draft_.is_aligned && !draft_.themes.gathers && draft_.chance(20)) {
-      draft_.say(func.name, ".align_bounds(x, ", 128 / func.types[0]->bits, ", 0)");
+    if (is_async && draft_.is_aligned && !draft_.themes.gathers && draft_.chance(35)) {
+      draft_.say(func.name, ".align_extent(x, ", 128 / func.types[0]->bits, ")");
       draft_.say(func.name, ".gpu_copy(TMA)");
       return;
     }

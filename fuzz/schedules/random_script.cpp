@@ -81,9 +81,10 @@ void draw_pipeline(Draft &draft) {
 std::string random_script(uint64_t seed, Targets targets, int percent_large) {
   Draft draft(seed);
   draft.is_large = draft.chance(percent_large);
-  const int lot = draft.between(0, 99);
-  draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && lot < 55);
-  draft.uses_gpu &&lot % 55 < 6 ? draw_matmul(draft) : draw_pipeline(draft);
+  const bool prefers_gpu = draft.chance(60);
+  draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && prefers_gpu);
+  const int lot = draft.uses_gpu ? draft.between(0, 99) : 99;
+  (lot < 20 ? draw_matmul : lot < 36 ? draw_tiles : draw_pipeline)(draft);
   return draft.script;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iomanip>
+#include <set>
 #include <sstream>
 #include <vector>
 
@@ -26,6 +27,9 @@ const Feature features[] = {
     {"ring_buffer", {"ring_buffer("}},
     {"tile_matmul", {"tile_matmul("}},
     {"TMA", {"TMA)"}},
+    {"gpu_warpgroups", {"gpu_warpgroups("}},
+    {"TMA, gpu_warpgroups or tile_matmul", {"TMA)", "gpu_warpgroups(", "tile_matmul("}},
+    {"sm_100 or sm_120", {"cuda_capability_1"}},
     {"guarded tails", {"GuardWithIf", "Predicate", "AndBlend"}},
     {"RoundUp", {"RoundUp)"}},
     {"ShiftInwards", {"ShiftInwards)"}},
@@ -50,9 +54,7 @@ const Feature features[] = {
      {"i32((f32(", "floor(f32(x", "floor(f32(y", "ceil(f32(x", "ceil(f32(y", "round(f32(x", "round(f32(y"}},
     {"overflow", {", large)", " * 4099", " * 1000000007", " * 268435456", " + 2147483640"}},
     {"gathers", {"rows"}},
-    {"gathers in staged copies", {"# staged gather"}},
     {"empty RDoms", {"rdom(0, 0", "rdom(2, 0", "image(i8, 0, 0)"}},
-    {"empty calls", {"# empty call"}},
     {"calls tried in place", {"in_place("}},
     {"calls that ran in place", {ran_in_place_note}},
     {"undef", {"undef("}},
@@ -74,6 +76,13 @@ void Tally::add(const std::string &script, const Outcome &outcome) {
     features_[feature.name] +=
         std::ranges::any_of(feature.signs, [&](const char *sign) { return text.find(sign) != std::string::npos; });
   }
+  // A drawer names in a comment what no one directive shows.
+  std::set<std::string> comments;
+  for (size_t start = 0; (start = script.find("# ", start)) != std::string::npos;) {
+    start += 2;
+    comments.insert(script.substr(start, script.find('\n', start) - start));
+  }
+  std::ranges::for_each(comments, [&](const std::string &comment) { comments_[comment]++; });
 }
 
 int64_t Tally::count(Outcome::Kind kind) const {
@@ -89,6 +98,9 @@ void Tally::print(std::ostream &stream, bool with_reasons) const {
   for (const Feature &feature : features) {
     stream << std::setw(8) << (features_.contains(feature.name) ? features_.at(feature.name) : 0) << ' ' << feature.name
            << '\n';
+  }
+  for (const auto &[comment, count] : comments_) {
+    stream << std::setw(8) << count << ' ' << comment << '\n';
   }
   if (!with_reasons) {
     return;

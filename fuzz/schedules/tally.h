@@ -18,7 +18,7 @@ private:
   int64_t scripts_ = 0;
   std::map<Outcome::Kind, int64_t> outcomes_;
   /// Of the accepted scripts.
-  std::map<std::string, int64_t> features_;
+  std::map<std::string, int64_t> features_, comments_;
   std::map<std::string, int64_t> reasons_;
 };
 

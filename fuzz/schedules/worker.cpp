@@ -33,6 +33,13 @@ std::string receive_message(int socket) {
   return message;
 }
 
+/// An sm_90 runs the code of all earlier generations.
+std::string generation_for(const std::string &script) {
+  const std::string mark = "cuda_capability_1";
+  const size_t start = script.find(mark);
+  return start == std::string::npos ? "90" : script.substr(start + mark.size() - 1, 3);
+}
+
 time_t cpu_seconds(pid_t process) {
   clockid_t clock = 0;
   timespec time{};
@@ -73,6 +80,9 @@ int Worker::stop() {
 }
 
 Outcome Worker::run(const std::string &script) {
+  if (const std::string generation = generation_for(script); std::exchange(generation_, generation) != generation) {
+    stop();
+  }
   if (process_ == 0) {
     start();
   }
@@ -102,6 +112,7 @@ Outcome Worker::run(const std::string &script) {
 
 int Worker::serve() {
   for (std::string script; !(script = receive_message(STDIN_FILENO)).empty();) {
+    setenv("SYLVITE_SIM_CAPABILITY", generation_for(script).c_str(), 1);
     const Outcome outcome = run_script(script);
     send_message(STDIN_FILENO, static_cast<char>(outcome.kind) + outcome.message);
   }

@@ -30,6 +30,8 @@ private:
   int patience_seconds_;
   pid_t process_ = 0;
   int socket_ = -1;
+  /// Of the GPU that its process simulates.
+  std::string generation_;
 };
 
 } // namespace sylvite::fuzz
