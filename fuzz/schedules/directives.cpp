@@ -66,24 +66,26 @@ bool BuiltPipeline::schedule_input(BuiltInput &input, const Term &statement) {
 bool BuiltPipeline::schedule_func(Func &func, const Term &statement) {
   auto var = [&](size_t index) { return loop_of(statement[0], statement[index]).var; };
   auto number = [&](size_t index) { return statement[index].as_number(); };
-  return perform(statement, {{"compute_root", [&] { func.compute_root(); }},
-                             {"compute_at", [&] { func.compute_at(level_of(statement)); }},
-                             {"store_root", [&] { func.store_root(); }},
-                             {"store_at", [&] { func.store_at(level_of(statement)); }},
-                             {"hoist_storage_root", [&] { func.hoist_storage_root(); }},
-                             {"hoist_storage", [&] { func.hoist_storage(level_of(statement)); }},
-                             {"store_in", [&] { func.store_in(memory_type_of(statement[1])); }},
-                             {"ring_buffer", [&] { func.ring_buffer(number(1)); }},
-                             {"async", [&] { func.async(); }},
-                             {"bound", [&] { func.bound(var(1), number(2), number(3)); }},
-                             {"bound_extent", [&] { func.bound_extent(var(1), number(2)); }},
-                             {"align_bounds", [&] { func.align_bounds(var(1), number(2), number(3)); }},
-                             {"align_extent", [&] { func.align_extent(var(1), number(2)); }},
-                             {"reorder_storage", [&] { func.reorder_storage(var(1), var(2)); }},
-                             {"align_storage", [&] { func.align_storage(var(1), number(2)); }},
-                             {"pad_storage", [&] { func.pad_storage(var(1), number(2)); }},
-                             {"bound_storage", [&] { func.bound_storage(var(1), number(2)); }},
-                             {"fold_storage", [&] { func.fold_storage(var(1), number(2)); }}});
+  return perform(statement,
+                 {{"compute_root", [&] { func.compute_root(); }},
+                  {"compute_at", [&] { func.compute_at(level_of(statement)); }},
+                  {"store_root", [&] { func.store_root(); }},
+                  {"store_at", [&] { func.store_at(level_of(statement)); }},
+                  {"hoist_storage_root", [&] { func.hoist_storage_root(); }},
+                  {"hoist_storage", [&] { func.hoist_storage(level_of(statement)); }},
+                  {"store_in", [&] { func.store_in(memory_type_of(statement[1])); }},
+                  {"ring_buffer", [&] { func.ring_buffer(number(1)); }},
+                  {"async", [&] { func.async(); }},
+                  {"bound", [&] { func.bound(var(1), number(2), number(3)); }},
+                  {"set_min", [&] { func.output_buffer().dim(statement[1].name[0] - 'x').set_min(number(2)); }},
+                  {"bound_extent", [&] { func.bound_extent(var(1), number(2)); }},
+                  {"align_bounds", [&] { func.align_bounds(var(1), number(2), number(3)); }},
+                  {"align_extent", [&] { func.align_extent(var(1), number(2)); }},
+                  {"reorder_storage", [&] { func.reorder_storage(var(1), var(2)); }},
+                  {"align_storage", [&] { func.align_storage(var(1), number(2)); }},
+                  {"pad_storage", [&] { func.pad_storage(var(1), number(2)); }},
+                  {"bound_storage", [&] { func.bound_storage(var(1), number(2)); }},
+                  {"fold_storage", [&] { func.fold_storage(var(1), number(2)); }}});
 }
 
 bool BuiltPipeline::schedule_stage(Stage stage, const Term &statement) {

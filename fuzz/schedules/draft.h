@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "schedules/script.h"
 #include "schedules/values.h"
@@ -85,6 +86,11 @@ struct Themes {
   bool in_place = false;
   bool undef = false;
   bool extern_stages = false;
+  /// Conditions on RVars, and origins, that come from the table `marks`.
+  bool ragged = false, loaded_origins = false;
+  bool scans = false;
+  /// Independent Funcs with the same loops, for compute_with.
+  bool twins = false;
 };
 
 class Draft {
@@ -106,12 +112,15 @@ public:
   void say(const Parts &...parts) {
     script += concat(parts..., '\n');
   }
+  /// Names, for the tally, what no one directive shows.
+  void note(const std::string &feature) { notes.insert(feature); }
   /// A name that nothing has yet.
   std::string fresh(const std::string &prefix) { return concat(prefix, names_++); }
 
   DraftFunc &func(const std::string &name) { return *std::ranges::find(funcs, name, &DraftFunc::name); }
 
   std::string script;
+  std::set<std::string> notes;
   /// Producers first.
   std::vector<DraftFunc> funcs;
   Themes themes;

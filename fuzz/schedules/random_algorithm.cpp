@@ -23,6 +23,9 @@ public:
     if (themes_.huge_param) {
       draft_.say("p1 = param(i32, ", draft_.pick({1 << 30, -(1 << 30), 2147483600, INT32_MAX, -INT32_MAX}), ")");
     }
+    if (themes_.ragged || themes_.loaded_origins) {
+      draft_.say("marks = image(i32, 1)", draft_.chance(25) ? "\ndata(marks, large)" : "");
+    }
     for (int count = draft_.is_large ? draft_.pick({1, 2}) : 1; count > 0; count--) {
       add_image();
     }
@@ -32,8 +35,8 @@ public:
     if (tables_.empty() && (themes_.special_floats || themes_.overflow) && draft_.chance(30)) {
       add_table();
     }
-    for (int count = draft_.is_large ? draft_.pick({2, 3, 3, 4}) : draft_.pick({1, 1, 2, 2, 2, 2, 3}); count > 0;
-         count--) {
+    const int funcs = draft_.is_large ? draft_.pick({2, 3, 3, 4}) : draft_.pick({1, 1, 2, 2, 2, 2, 3});
+    for (int count = std::max(funcs, themes_.twins ? 3 : themes_.scans ? 2 : 1); count > 0; count--) {
       maybe_add_extern();
       add_func(count == 1);
     }
@@ -204,7 +207,8 @@ private:
   }
 
   void add_func(bool is_last) {
-    is_sibling_ = !is_last && draft_.funcs.back().name[0] == 'f' && !draft_.funcs.back().is_copy && draft_.chance(40);
+    is_sibling_ = !is_last && draft_.funcs.back().name[0] == 'f' && !draft_.funcs.back().is_copy &&
+                  draft_.chance(themes_.twins ? 100 : 40);
     DraftFunc func{draft_.fresh("f"), {any_type()}, any_dimensions()};
     if (themes_.in_place && is_last) {
       func.types = draft_.funcs[0].types;
@@ -229,8 +233,10 @@ private:
     }
     DraftStage stage{var_loops(func.dimensions)};
     const bool needs_update =
-        finds_best || ((themes_.empty_extents || themes_.undef || (themes_.in_place && !is_last)) && draft_.chance(50));
-    const int updates = needs_update ? 1
+        finds_best || (themes_.scans && !is_last) ||
+        ((themes_.ragged || themes_.empty_extents || themes_.undef || (themes_.in_place && !is_last)) &&
+         draft_.chance(50));
+    const int updates = needs_update ? 1 + (themes_.scans && !finds_best && draft_.chance(30))
                         : is_last    ? draft_.pick({0, 0, 0, 0, 0, 0, 1, 1, 1, 2})
                                      : draft_.pick({0, 0, 0, 0, 0, 1, 1, 1, 1, 2});
     std::vector<std::string> values;
@@ -341,7 +347,7 @@ private:
   }
 
   void maybe_restrict(DraftStage &stage, const std::string &domain, int percent = 15) {
-    if (draft_.chance(percent)) {
+    if (draft_.chance(themes_.ragged ? 60 : percent)) {
       draft_.say(domain, ".where(", ValueDrawer(draft_, stage, sources()).condition(), ")");
     }
   }
@@ -371,11 +377,12 @@ private:
 
   void add_update(DraftFunc &func) {
     enum Shape : uint8_t { Reduction, Scan, Scatter, Overwrite, Slice, Whole };
-    const Shape shape = func.dimensions == 0 || (themes_.empty_extents && draft_.chance(50)) ? Reduction
-                        : themes_.in_place && draft_.chance(60)
-                            ? draft_.pick({Scan, Scan, Slice, Whole})
-                            : draft_.pick({Reduction, Reduction, Reduction, Reduction, Scan, Scatter, Scatter,
-                                           Overwrite, Slice, Whole});
+    const Shape shape =
+        func.dimensions == 0 || ((themes_.empty_extents || themes_.ragged) && draft_.chance(50)) ? Reduction
+        : themes_.scans && draft_.chance(85) ? draft_.pick({Scan, Scan, Scan, func.stages.size() == 1 ? Slice : Scan})
+        : themes_.in_place && draft_.chance(60) ? draft_.pick({Scan, Scan, Slice, Whole})
+                                                : draft_.pick({Reduction, Reduction, Reduction, Reduction, Scan,
+                                                               Scatter, Scatter, Overwrite, Slice, Whole});
     DraftStage stage{var_loops(func.dimensions), {}, Freedom::Commutative, shape == Reduction || shape == Whole};
     std::vector<std::string> at = vars(func.dimensions);
     const int moved = stage.stores_at_vars ? -1 : draft_.between(0, func.dimensions - 1);
@@ -396,7 +403,10 @@ private:
                                  : concat(domain, shape == Overwrite && draft_.chance(30) ? "x * 2" : "x");
     }
     std::vector<std::string> from = at;
-    if (shape == Scan || shape == Slice) {
+    if (shape == Scan && draft_.chance(20)) {
+      at[moved] = concat(draft_.between(4, 20), " - ", at[moved]);
+      from[moved] = at[moved] + " + 1";
+    } else if (shape == Scan || shape == Slice) {
       from[moved] += draft_.pick({" - 1", " - 1", " + 1", " - 2"});
     }
     stage.freedom = shape == Scan ? Freedom::InOrder : shape == Overwrite ? Freedom::Independent : Freedom::Commutative;
@@ -418,7 +428,12 @@ private:
 
   /// A new value for the element that is now `old`.
   std::string folded_in(DraftStage &stage, const std::string &old, TypeRef type) {
-    const std::string term = term_over(stage, type, draft_.pick({0, 0, 0, 1}));
+    std::string term = term_over(stage, type, draft_.pick({0, 0, 0, 1}));
+    if (themes_.ragged && draft_.chance(45)) {
+      const std::string other = type->is_float() ? draft_.pick({"0", "0", "0", "-inf"}) : "0";
+      term = concat("select(", ValueDrawer(draft_, stage, sources()).condition(), ", ", term, ", ", type->name, "(",
+                    other, "))");
+    }
     if (draft_.chance(!type->is_float() ? 12 : type->bits == 16 ? 85 : themes_.special_floats ? 50 : 12)) {
       const char *extreme = draft_.pick({"min(", "max("});
       return draft_.chance(70) ? concat(extreme, old, ", ", term, ")") : concat(extreme, term, ", ", old, ")");

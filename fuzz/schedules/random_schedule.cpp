@@ -1,6 +1,8 @@
 // Chooses where each Func is computed and stored, from the outputs back.
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <regex>
 
 #include "schedules/random_loops.h"
 
@@ -35,6 +37,12 @@ struct Demand {
   bool is_pointwise = true, is_local = true, is_warped = false;
   /// By an extern stage, which needs it in a buffer on the host.
   bool is_passed = false;
+};
+
+struct PureStage {
+  /// The loops around it, and its own.
+  Nest outside, own;
+  std::string directives;
 };
 
 class ScheduleDrawer {
@@ -194,13 +202,16 @@ private:
     const bool is_gather = draft_.themes.gathers && func.is_copy;
     const bool can_inline = !is_gather && demand.repeats * cost_of(func) <= 24 &&
                             (func.stages.size() == 1 || !has_kind(demand.around, LoopKind::Vectorized));
-    if (can_inline && draft_.chance(func.name[0] == 'e' ? 50 : 18)) {
+    const bool seeks_twin = draft_.themes.twins && func.name[0] == 'f' && !func.is_copy;
+    if (can_inline && !seeks_twin && draft_.chance(func.name[0] == 'e' ? 50 : 18)) {
       for (const DraftStage &stage : func.stages) {
         note_reads(stage, demand.around, demand, demand.repeats * cost_of(func));
       }
       return;
     }
-    if (depths.empty() || draft_.chance(18)) {
+    if (depths.empty() ||
+        (seeks_twin && previous_depth_ ? *previous_depth_ == 0 : draft_.chance(seeks_twin ? 40 : 18))) {
+      previous_depth_ = 0;
       draft_.say(func.name, ".compute_root()");
       if (draft_.uses_gpu && draft_.chance(15)) {
         draft_.say(func.name, ".store_in(Constant)");
@@ -209,8 +220,9 @@ private:
       arrange(func, {}, {}, 1, false);
       return;
     }
-    const bool joins_previous = std::ranges::count(depths, previous_depth_) > 0 && draft_.chance(40);
-    const size_t depth = previous_depth_ = joins_previous ? previous_depth_ : draft_.pick(depths);
+    const bool joins_previous = std::ranges::count(depths, previous_depth_) > 0 && (seeks_twin || draft_.chance(40));
+    const size_t depth = joins_previous ? *previous_depth_ : draft_.pick(depths);
+    previous_depth_ = depth;
     const Nest nest(demand.around.begin(), demand.around.begin() + depth);
     draft_.say(func.name, ".compute_at", level_text(nest.back()));
     const bool threads_follow = has_kind({demand.around.begin() + depth, demand.around.end()}, LoopKind::Thread);
@@ -242,7 +254,7 @@ private:
                                                      : func.is_copy ? 40
                                                                     : 10))) {
       if (is_gather) {
-        draft_.say("# staged gather");
+        draft_.note("staged gather");
       }
       stage_copy(func, memory == "GPUSharedAsync");
       note_reads(func.stages[0], nest, demand, demand.repeats);
@@ -323,6 +335,15 @@ private:
     };
     if (outermost == nest.size()) {
       return true;
+    }
+    if (draft_.themes.scans && !func.stages.back().stores_at_vars && draft_.chance(85)) {
+      draft_.note("a scan that is stored outside its level");
+      move_out(".store_at", ".store_root()");
+      if (draft_.chance(25)) {
+        draft_.say(func.name, ".fold_storage(", var_name(draft_.between(0, func.dimensions - 1)), ", ",
+                   draft_.pick({4, 16, 27, 64}), ")");
+      }
+      return false;
     }
     const bool on_cpu = !draft_.uses_gpu;
     const bool has_ring = may_have_ring && nest.back().kind == LoopKind::Serial &&
@@ -408,21 +429,26 @@ private:
 
   void arrange(const DraftFunc &func, const Nest &outside, const Site &site, int64_t repeats, bool in_registers) {
     for (size_t i = 0; i < func.stages.size(); i++) {
-      LoopDrawer loops(draft_, func, i, site);
-      in_registers ? loops.arrange_for_registers() : loops.arrange();
-      const Nest own = loops.nest();
+      const size_t start = draft_.script.size();
+      Nest own = i == 0 && draft_.themes.twins && !in_registers ? copy_twins_loops(func, outside) : Nest();
+      if (own.empty()) {
+        LoopDrawer loops(draft_, func, i, site);
+        in_registers ? loops.arrange_for_registers() : loops.arrange();
+        own = loops.nest();
+      }
+      const std::string directives = draft_.script.substr(start);
       Nest nest = outside;
       nest.insert(nest.end(), own.begin(), own.end());
       note_reads(func.stages[i], nest, {}, repeats);
-      if (draft_.uses_gpu || own.empty()) {
+      if (own.empty()) {
         continue;
       }
       if (const std::vector<Read> &reads = func.stages[i].reads;
-          !reads.empty() && reads[0].source[0] == 'f' && draft_.chance(3)) {
+          !draft_.uses_gpu && !reads.empty() && reads[0].source[0] == 'f' && draft_.chance(3)) {
         draft_.say(own[0].owner, ".prefetch(", reads[0].source, ", ", draft_.pick(own).name, ", ", own[0].name, ", 2)");
       }
       if (i == 0) {
-        maybe_share_loops(func, outside, own);
+        maybe_share_loops(func, {outside, own, directives});
       }
     }
   }
@@ -435,17 +461,35 @@ private:
     });
   }
 
-  void maybe_share_loops(const DraftFunc &func, const Nest &outside, const Nest &own) {
+  /// Gives a pure stage the directives of an independent one at the same place, and returns its loops. Empty if none.
+  Nest copy_twins_loops(const DraftFunc &func, const Nest &outside) {
+    for (const auto &[name, twin] : pure_stages_) {
+      if (twin.outside == outside && draft_.func(name).dimensions == func.dimensions &&
+          !depends_on(draft_.func(name), func.name)) {
+        draft_.script += std::regex_replace(twin.directives, std::regex("\\b" + name + "\\b"), func.name);
+        Nest own = twin.own;
+        std::ranges::for_each(own, [&](DraftLoop &loop) { loop.owner = func.name + ".pure()"; });
+        return own;
+      }
+    }
+    return {};
+  }
+
+  void maybe_share_loops(const DraftFunc &func, const PureStage &stage) {
     auto is_alike = [](const DraftLoop &a, const DraftLoop &b) { return a.name == b.name && a.kind == b.kind; };
-    for (const auto &[name, nests] : pure_stages_) {
-      const int common = static_cast<int>(std::ranges::mismatch(own, nests.second, is_alike).in1 - own.begin());
-      if (nests.first == outside && common > 0 && !depends_on(draft_.func(name), func.name)) {
+    const Nest &own = stage.own;
+    for (const auto &[name, other] : pure_stages_) {
+      const int common = static_cast<int>(std::ranges::mismatch(own, other.own, is_alike).in1 - own.begin());
+      if (other.outside == stage.outside && common > 0 && !depends_on(draft_.func(name), func.name)) {
         draft_.say(func.name, ".compute_with(", name, ", ", own[draft_.between(0, common - 1)].name, ", ",
                    draft_.pick({"AlignStart", "AlignEnd", "NoAlign"}), ")");
+        if (has_kind(stage.outside, LoopKind::Block) || has_kind(own, LoopKind::Block)) {
+          draft_.note("compute_with in a kernel");
+        }
         return;
       }
     }
-    pure_stages_[func.name] = {outside, own};
+    pure_stages_[func.name] = stage;
   }
 
   /// `through` is the demand on the reader, if that is inlined.
@@ -463,10 +507,9 @@ private:
   }
 
   Draft &draft_;
-  size_t previous_depth_ = 0;
+  std::optional<size_t> previous_depth_;
   std::map<std::string, Demand> demands_;
-  /// The loops outside each Func's pure stage, and its own.
-  std::map<std::string, std::pair<Nest, Nest>> pure_stages_;
+  std::map<std::string, PureStage> pure_stages_;
 };
 
 } // namespace

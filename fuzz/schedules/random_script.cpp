@@ -54,6 +54,10 @@ void draw_themes(Draft &draft) {
   themes.in_place = !themes.gathers && !themes.float_coordinates && !themes.huge_param && draft.chance(12);
   themes.undef = !themes.in_place && draft.chance(10);
   themes.extern_stages = draft.chance(8);
+  themes.ragged = draft.chance(14);
+  themes.loaded_origins = !themes.in_place && draft.chance(12);
+  themes.scans = !themes.ragged && draft.chance(14);
+  themes.twins = !themes.scans && draft.chance(12);
 }
 
 void draw_pipeline(Draft &draft) {
@@ -85,6 +89,7 @@ std::string random_script(uint64_t seed, Targets targets, int percent_large) {
   draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && prefers_gpu);
   const int lot = draft.uses_gpu ? draft.between(0, 99) : 99;
   (lot < 20 ? draw_matmul : lot < 36 ? draw_tiles : draw_pipeline)(draft);
+  std::ranges::for_each(draft.notes, [&](const std::string &note) { draft.say("# ", note); });
   return draft.script;
 }
 

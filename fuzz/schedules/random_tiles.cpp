@@ -30,8 +30,8 @@ public:
     for (int count = draft_.between(1, 2); count > 0; count--) {
       const int origin = draft_.pick({0, 0, 1, -1});
       draft_.say("call(", has_fixed_width_ ? concat("0, ", width_) : concat(origin * 16, ", ", any_width()), ", ",
-                 is_paged_ ? concat("0, ", paged_rows_)
-                           : concat(origin * 3, ", ", draft_.between(1, 2 * block_height() + 2)),
+                 paged_rows_ > 0 ? concat("0, ", paged_rows_)
+                                 : concat(is_paged_ ? 0 : origin * 3, ", ", draft_.between(1, 2 * block_height() + 2)),
                  ")");
     }
   }
@@ -66,7 +66,7 @@ private:
   std::string paged_row() {
     const std::string table = draft_.fresh("t"), page = draft_.fresh("page");
     is_paged_ = true;
-    draft_.say("# origins from memory");
+    draft_.note("origins from memory");
     draft_.say(table, " = image(i32, 1)");
     draft_.say(page, "(x) = ", table, "(x) + 1");
     if (const int place = draft_.between(0, 5); place == 0) {
@@ -126,19 +126,54 @@ private:
 
   std::string add_middle(const std::string &value) {
     const int kind = draft_.between(0, 9);
-    const std::string func = add_stored(value + " + 1", kind < 5 ? "GPUShared" : draft_.pick({"GPUShared", "Global"}));
+    if (kind >= 7 && has_fixed_width_) {
+      return add_row_reduction(value);
+    }
+    const bool is_global = kind >= 4 && draft_.chance(70);
+    const std::string func = add_stored(value + " + 1", is_global ? "Global" : "GPUShared");
     spread(func);
+    if ((is_per_group_ || grouping_ == GroupsAroundSteps) && is_global) {
+      draft_.note("Global inside a warpgroup");
+    }
     if (kind < 2 && has_tma_) {
-      draft_.say("# TMA store that the kernel reads");
+      draft_.note("TMA store that the kernel reads");
       const std::string copy = add_stored(func + "(x, y)", "Global");
       direct(copy, "gpu_copy(TMA)");
       return near(copy);
     }
     if (kind == 2) {
-      draft_.say("# ring that threads fill");
+      draft_.note("ring that threads fill");
       direct(func, "ring_buffer(2)");
     }
+    if (kind == 3) {
+      draft_.note("compute_with in a kernel");
+      const std::string twin = add_stored(value + " * 3", draft_.pick({"GPUShared", "Global"}));
+      spread(twin);
+      direct(twin, "compute_with(", func, ", ", draft_.pick({"y", "x", "yt", "xt"}), ", AlignStart)");
+      return concat("(", near(func), " - ", near(twin), ")");
+    }
     return near(func);
+  }
+
+  std::string add_row_reduction(const std::string &value) {
+    const std::string terms = draft_.fresh("f"), total = draft_.fresh("f"), domain = draft_.fresh("r");
+    const std::string update = total + ".update(0)", rvar = domain + "x";
+    draft_.say(terms, "(x, y) = ", value);
+    draft_.say(domain, " = rdom(0, ", width_, ")");
+    draft_.say(total, "(x) = ", type_->name, "(0)");
+    draft_.say(total, "(x) = ", draft_.chance(50) ? concat("max(", total, "(x), ") : concat("(", total, "(x) + "),
+               terms, "(", rvar, ", x))");
+    direct(total, level());
+    const int threads = draft_.pick({8, 32, 32, 32, 64});
+    direct(update, "gpu_reduce(", rvar, ", ", grouping_ == NoGroups ? threads : std::min(threads, 32), ")");
+    if (draft_.chance(60)) {
+      direct(update, "split(x, x, xt, ", draft_.pick({2, 4}), ")");
+      direct(update, "gpu_threads(xt)");
+    }
+    if (grouping_ != NoGroups) {
+      draft_.note("lanes inside or beside warpgroups");
+    }
+    return concat("(", terms, "(x, y) - ", total, "(y))");
   }
 
   void add_output(const std::string &value) {
@@ -161,7 +196,9 @@ private:
     if (has_fixed_width_) {
       draft_.say("out.bound(x, 0, ", width_, ")");
     }
-    if (is_paged_) {
+    if (is_paged_ && draft_.chance(50)) {
+      draft_.say("out.set_min(y, 0)");
+    } else if (is_paged_) {
       paged_rows_ = !has_tma_           ? draft_.between(1, 2 * block_height())
                     : draft_.chance(50) ? 2 * block_height()
                                         : height_ * draft_.between(1, 2 * steps_);

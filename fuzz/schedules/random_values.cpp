@@ -128,8 +128,45 @@ std::string ValueDrawer::combination(TypeRef type, int depth) {
                     : concat("(", a, kind <= 9 ? " * " : draft_.pick({" + ", " - "}), b, ")");
 }
 
+std::string ValueDrawer::mark(const std::string &apart_from) {
+  const std::string variable = any_variable();
+  return concat("marks(", variable == apart_from ? "0" : variable, draft_.pick({"", "", " + 1", " / 4", " / 8"}), ")");
+}
+
+std::string ValueDrawer::limit_on(const std::string &rvar) {
+  draft_.note("a condition that narrows a loop");
+  auto side = [&]() -> std::string {
+    switch (draft_.between(0, 5)) {
+    case 0:
+      return concat(any_variable(), draft_.pick({"", " - 3", " * 2", " / 2", " + p0"}));
+    case 1:
+      return concat(mark(rvar), " + ", draft_.chance(50) ? any_variable() : "6");
+    case 2:
+      return concat(draft_.pick({"min(", "max("}), mark(rvar), ", ", draft_.between(0, 5), ")");
+    default:
+      return mark(rvar);
+    }
+  };
+  const std::string scaled = concat(rvar, draft_.pick({"", "", "", " + 2", " * 2", " / 3"}));
+  const std::string one = concat(scaled, draft_.pick({" < ", " < ", " <= ", " > ", " >= ", " == "}), side());
+  return draft_.chance(35) ? concat("(", side(), " <= ", rvar, draft_.pick({" && ", " && ", " || "}), one, ")") : one;
+}
+
+std::string ValueDrawer::loaded_origin(const std::string &base, const std::string &var) {
+  draft_.note("origins from memory");
+  if (draft_.chance(35)) {
+    const int page = draft_.pick({2, 4, 8});
+    return concat("clamp(marks(", base, " / ", page, "), 0, 2) * ", page, " + ", base, " % ", page);
+  }
+  return concat("clamp(", mark(var), ", ", draft_.pick({0, 0, -2}), ", 4)", draft_.chance(70) ? " + " + base : "");
+}
+
 std::string ValueDrawer::condition() {
   const char *comparison = draft_.pick({" < ", " <= ", " > ", " >= ", " == ", " != "});
+  const auto rvars = std::ranges::count(stage_.loops, true, &DraftLoop::is_reduction);
+  if (draft_.themes.ragged && rvars > 0 && draft_.chance(85)) {
+    return limit_on(stage_.loops[draft_.between(0, static_cast<int>(rvars) - 1)].name);
+  }
   if (draft_.themes.fractions && draft_.chance(30)) {
     return concat(load(type_named("f32")), comparison, float_constant(type_named("f32")));
   }
@@ -264,6 +301,10 @@ std::string ValueDrawer::coordinate(int dimension, int style, Read &read) {
                                         : rvar.name;
     read.points *= rvar.extent > 0 ? rvar.extent : 5;
     read.is_local = read.is_local && rvar.extent > 0;
+  }
+  if (draft_.themes.loaded_origins && draft_.chance(30)) {
+    read = {read.source, read.points * 3, false, read.is_local && draft_.chance(50), true};
+    return loaded_origin(base, var_name(dimension));
   }
   if (draft_.themes.float_coordinates && draft_.chance(45)) {
     read = {read.source, read.points * 2, false, read.is_local && draft_.chance(20), true};

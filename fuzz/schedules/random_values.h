@@ -31,6 +31,10 @@ private:
   std::string coordinate(int dimension, int style, Read &read);
   std::string table_index(const Span &bounds);
   std::string any_variable();
+  /// An entry of the table `marks`, which does not vary with `apart_from`.
+  std::string mark(const std::string &apart_from);
+  std::string limit_on(const std::string &rvar);
+  std::string loaded_origin(const std::string &base, const std::string &var);
 
   Draft &draft_;
   DraftStage &stage_;
