@@ -6,12 +6,23 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
+#include "arith/data.h"
 #include "codegen/common/expansions.h"
 #include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace sylvite::ir {
 
 namespace {
+
+/// Passes put variables in the place of loads. Arithmetic on those would be emitted with the promise that it never
+/// overflows.
+Expr with_terms_as_data(const Expr &wrapping) {
+  auto is_sum_or_product = [](const Expr &node) { return ignores_wrapping(node); };
+  return rewrite(wrapping, is_sum_or_product, [](const Expr &node) {
+    return ignores_wrapping(node) && !is_data(node) ? with_operands(node, {data_mark(node[0]), node[1]}) : node;
+  });
+}
 
 bool is_pure(const Expr &e) {
   // An Array that moves between the host and the device has no one address.
@@ -59,7 +70,7 @@ llvm::Value *Emitter::compute(const Expr &e) {
   case Op::Cast:
     return compute_cast(e);
   case Op::Reinterpret:
-    return compute_reinterpret(e);
+    return is_wrap_mark(e) ? value_of(with_terms_as_data(e[0])) : compute_reinterpret(e);
   case Op::Select: {
     Value *condition = value_of(e[0]), *if_true = value_of(e[1]);
     return builder_.CreateSelect(condition, if_true, value_of(e[2]));
