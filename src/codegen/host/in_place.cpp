@@ -81,12 +81,33 @@ bool iterations_fill_boxes(const Stage &stage, const std::string &loop) {
     }
     spans[split.whole] = outer == Point && inner != Point ? Run : outer;
   }
-  return !has_inner_tails(stage);
+  return true;
+}
+
+/// Whether the tiles of a stage may reach into those of another block or thread.
+bool has_tails_in_other_tiles(const Function &function) {
+  const bool is_in_a_tile = function.schedule.compute.kind == Level::Kind::Loop;
+  return std::ranges::any_of(function.stages, [&](const Stage &stage) {
+    return any_version(stage, [&](const Stage &version) {
+      return is_in_a_tile ? !version.schedule.splits.empty() : has_inner_tails(version);
+    });
+  });
+}
+
+bool starts_kernel(const Function &function) {
+  return std::ranges::any_of(function.stages, [](const Stage &stage) {
+    return any_version(stage, [](const Stage &version) { return has_blocks(version); });
+  });
 }
 
 /// Whether a thread that computes it may read a point that another thread is free to overwrite. That is so if it covers
 /// more than its consumer's own points, or hands them over by a shuffle, which orders no memory.
 bool races_with_output(const Program &program, const Function &function) {
+  if (function.schedule.compute.kind == Level::Kind::Inlined && function.stages.size() > 1) {
+    // It is computed at each point of whichever stage reads it.
+    return std::ranges::any_of(program.functions, starts_kernel) &&
+           std::ranges::any_of(program.functions, has_tails_in_other_tiles);
+  }
   bool is_in_kernel = false, strays = false;
   for (const Function *inner = &function; inner->schedule.compute.kind == Level::Kind::Loop;) {
     const Level &level = inner->schedule.compute;
@@ -95,8 +116,9 @@ bool races_with_output(const Program &program, const Function &function) {
                return d.min.defined() || d.extent.defined() || d.modulus.defined();
              });
     inner = &program.functions[level.function];
+    is_in_kernel = is_in_kernel || starts_kernel(*inner);
+    strays = strays || has_tails_in_other_tiles(*inner);
     for (const Stage &stage : inner->stages) {
-      is_in_kernel = is_in_kernel || any_version(stage, [](const Stage &version) { return has_blocks(version); });
       strays = strays ||
                any_version(stage, [&](const Stage &version) { return !iterations_fill_boxes(version, level.loop); });
     }
@@ -112,13 +134,13 @@ struct Read {
 };
 using Readers = std::unordered_map<uint64_t, std::vector<Read>>;
 
-/// Whether an update reads another point of its own Func than the one that it stores, as a scan does.
+/// Whether an update reads its own Func anywhere but at the Vars, as a scan or a histogram does.
 bool mixes_points(const Function &function, const Stage &stage) {
   bool mixes = false;
   for_each_definition_expr(stage, [&](const Expr &e) {
     for (const Expr &read : find_all(e, Op::Load)) {
       mixes = mixes || (std::ranges::count(function.arrays, read.array()) > 0 &&
-                        !std::ranges::equal(indices_of(read), stage.args));
+                        !std::ranges::equal(indices_of(read), function.variables));
     }
   });
   return mixes;
