@@ -101,6 +101,23 @@ Expr has_iterations(const Stage &stage) {
   return all;
 }
 
+Expr read_only_if_needed(const Expr &read, const Expr &need, const Program &program, const Stage &stage,
+                         const Site &site) {
+  const StageSchedule &schedule = stage.schedule;
+  bool takes_predicate = schedule.matmul_loops.empty() && schedule.copy.engine != CopyEngine::TMA;
+  // The loop of an empty reduction skips the stage by itself.
+  for (const Site *outer = &site; outer->parent != nullptr; outer = outer->parent) {
+    const Level &level = outer->level;
+    for (const Loop &loop : program.functions[level.function].stages[level.stage].schedule.loops) {
+      takes_predicate = takes_predicate && !(loop.is_reduction && loop.name == level.loop);
+    }
+  }
+  if (is_true(need) || !takes_predicate) {
+    return read;
+  }
+  return load(read.array(), {indices_of(read).begin(), indices_of(read).end()}, predicate_of(read) && likely(need));
+}
+
 std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {
   return NeedFinder(program, graph).result();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lower/nest/call_graph.h"
+#include "lower/nest/site.h"
 
 namespace sylvite::ir {
 
@@ -11,5 +12,10 @@ std::vector<Expr> find_needs(const Program &program, const CallGraph &graph);
 
 /// False for the calls in which the reduction is empty.
 Expr has_iterations(const Stage &stage);
+
+/// A stage in a kernel runs even if it is not needed. This keeps it from asking for an input then. `read` is a Load of
+/// one, and `site` is where the stage is computed.
+Expr read_only_if_needed(const Expr &read, const Expr &need, const Program &program, const Stage &stage,
+                         const Site &site);
 
 } // namespace sylvite::ir

@@ -478,6 +478,9 @@ private:
       if (nest.placement != Placement::InKernel) {
         return placed;
       }
+      if (source == nullptr) {
+        placed = read_only_if_needed(placed, needs_[nest.function], program_, nest.stage, *own.computed_at);
+      }
       if (source == nullptr || source->kernel_entry == nullptr) {
         source = site.kernel_entry;
       } else {

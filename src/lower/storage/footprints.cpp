@@ -196,6 +196,10 @@ private:
   }
 
   Box box_of(const Expr &access, const Open &open) {
+    Expr happens = condition_;
+    for (const Expr &part : conjuncts(access.op() == Op::Load ? without_likely(predicate_of(access)) : boolean(true))) {
+      happens = depends_only_on_arguments(part) && !uses_any(part, output_extents_) ? happens && part : happens;
+    }
     Box box;
     for (const Expr &index : indices_of(access)) {
       Interval interval = relax(Interval::point(index), std::span(enclosing_).subspan(open.depth), analyzer_);
@@ -206,9 +210,9 @@ private:
         interval = within_clamps(interval, index);
       }
       // A caller need not supply what only another specialization would touch.
-      if (open.is_argument && !is_true(condition_)) {
+      if (open.is_argument && !is_true(happens)) {
         constexpr int far = 1 << 29;
-        interval = {select(condition_, interval.min, far), select(condition_, interval.max, -far)};
+        interval = {select(happens, interval.min, far), select(happens, interval.max, -far)};
       }
       box.push_back(std::move(interval));
     }
