@@ -156,7 +156,7 @@ private:
   }
 
   void define_domain() {
-    const bool is_whole = right_ == Right::Paged && draft_.chance(70);
+    const bool is_whole = right_ != Right::Plain && draft_.chance(70);
     const int depth = is_whole                 ? step_ * draft_.between(1, 3)
                       : left_ == Left::Windows ? draft_.between(1, 34)
                       : draft_.chance(4)       ? 0

@@ -430,7 +430,8 @@ private:
   void arrange(const DraftFunc &func, const Nest &outside, const Site &site, int64_t repeats, bool in_registers) {
     for (size_t i = 0; i < func.stages.size(); i++) {
       const size_t start = draft_.script.size();
-      Nest own = i == 0 && draft_.themes.twins && !in_registers ? copy_twins_loops(func, outside) : Nest();
+      Nest own = i == 0 && draft_.themes.twins && func.name[0] == 'f' && !in_registers ? copy_twins_loops(func, outside)
+                                                                                       : Nest();
       if (own.empty()) {
         LoopDrawer loops(draft_, func, i, site);
         in_registers ? loops.arrange_for_registers() : loops.arrange();
@@ -447,7 +448,8 @@ private:
           !draft_.uses_gpu && !reads.empty() && reads[0].source[0] == 'f' && draft_.chance(3)) {
         draft_.say(own[0].owner, ".prefetch(", reads[0].source, ", ", draft_.pick(own).name, ", ", own[0].name, ", 2)");
       }
-      if (i == 0) {
+      // The Vars of a wrapper or a boundary condition have other names.
+      if (i == 0 && func.name[0] == 'f') {
         maybe_share_loops(func, {outside, own, directives});
       }
     }

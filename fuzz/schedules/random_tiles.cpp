@@ -141,7 +141,7 @@ private:
       direct(copy, "gpu_copy(TMA)");
       return near(copy);
     }
-    if (kind == 2) {
+    if (kind == 2 && !is_per_group_) {
       draft_.note("ring that threads fill");
       direct(func, "ring_buffer(2)");
     }
@@ -196,11 +196,11 @@ private:
     if (has_fixed_width_) {
       draft_.say("out.bound(x, 0, ", width_, ")");
     }
-    if (is_paged_ && draft_.chance(50)) {
+    if (is_paged_ && draft_.chance(has_tma_ ? 10 : 50)) {
       draft_.say("out.set_min(y, 0)");
     } else if (is_paged_) {
       paged_rows_ = !has_tma_           ? draft_.between(1, 2 * block_height())
-                    : draft_.chance(50) ? 2 * block_height()
+                    : draft_.chance(85) ? 2 * block_height()
                                         : height_ * draft_.between(1, 2 * steps_);
       draft_.say("out.bound(y, 0, ", paged_rows_, ")");
     }
