@@ -400,7 +400,8 @@ private:
   }
 
   void shape_storage(const DraftFunc &func) {
-    if (func.dimensions == 0) {
+    // More partial sums than the RDom has would read past an input that it spans.
+    if (func.dimensions == 0 || (func.name[0] == 'g' && func.stages.back().may_be_empty)) {
       return;
     }
     const std::string var = var_name(draft_.between(0, func.dimensions - 1));
