@@ -8,6 +8,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include "gpu/instructions.h"
 #include "ir/build.h"
 #include "ir/c_string.h"
 
@@ -97,7 +98,14 @@ void KernelEmitter::emit_instruction(const Instruction &instruction) {
   }
   for (size_t i = 0; i < results.size(); i++) {
     if (instruction.operands[i].role == Role::Updated) {
-      arguments.push_back(builder_.CreateLoad(result_types[i], results[i]));
+      Value *old = builder_.CreateLoad(result_types[i], results[i]);
+      // The words of an operand get registers of their own. LLVM would otherwise reuse those that they were copied
+      // from, which are written while the last product is still in flight.
+      if (instruction.operands[i].value.type() == UInt(32) && is_wgmma_fence(instruction)) {
+        auto *type = llvm::FunctionType::get(result_types[i], {result_types[i]}, false);
+        old = builder_.CreateCall(llvm::InlineAsm::get(type, "mov.b32 $0, $1;", "=r,r", true), {old});
+      }
+      arguments.push_back(old);
       constraints.push_back(std::to_string(i));
     }
   }
