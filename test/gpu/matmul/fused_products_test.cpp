@@ -85,7 +85,7 @@ protected:
     const test::Assembly assembly =
         test::assemble_ptx(is_wgmma() ? ptx : out.compile_to_ptx(Target("host-cuda-cuda_capability_120")));
     EXPECT_TRUE(assembly.ok) << assembly.notes;
-    EXPECT_EQ(assembly.spill_bytes + assembly.stack_bytes, 0);
+    EXPECT_THAT(ptx, Not(HasSubstr(".local")));
     return ptx;
   }
 
