@@ -38,11 +38,11 @@ TEST(ConstantMemory, AlignsEachTableAndCountsThePadding) {
 }
 
 TEST(ConstantMemory, TellsAFuncFromTheTupleElementOfTheSameName) {
-  Var x, xi;
+  Var x, y, xi;
   Func pair("f"), other("f.0"), out("out");
   pair(x) = Tuple(x + 1, x + 2);
   other(x) = x * 100;
-  out(x) = pair(0)[0] + pair(1)[1] + other(2) + x;
+  out(x, y) = pair(0)[0] + pair(1)[1] + other(2) + x;
   pair.compute_root().store_in(constant);
   other.compute_root();
   out.gpu_tile(x, xi, 32);

@@ -163,7 +163,7 @@ TEST(Vectorization, AWholeLoopNeedsAConstantExtent) {
   Func f("f");
   f(x) = x;
   f.vectorize(x);
-  EXPECT_THAT([&] { f.realize({8}); }, testing::ThrowsMessage<CompileError>(HasSubstr("Try f.vectorize(x, 4)")));
+  EXPECT_THAT([&] { f.realize({8}); }, testing::ThrowsMessage<CompileError>(HasSubstr("Give that vectorize a factor")));
 }
 
 } // namespace

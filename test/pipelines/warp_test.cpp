@@ -253,18 +253,24 @@ TEST_F(WarpTest, LanesAreTheInnermostThreadsAndOfAKnownNumber) {
   EXPECT_REFUSED(g.compile_to_ptx(gpu), "but a warp has 32 lanes");
 }
 
-TEST_F(WarpTest, LanesAndWarpgroupsDoNotMix) {
-  const RDom r(0, 32);
-  f(y) += r * y;
+TEST_F(WarpTest, EachWarpgroupReducesByItself) {
+  const RDom r(0, 200);
+  const Buffer<int> in = samples(200, 5);
+  f(y) += in(r, y);
   g(y) = f(y);
   g.split(y, y, yi, 2).gpu_blocks(y).gpu_warpgroups(yi);
-  f.compute_at(g, yi).update().gpu_reduce(r);
-  EXPECT_REFUSED(g.compile_to_ptx(gpu),
-                 "gpu_lanes or gpu_reduce, which are unsupported in a kernel with gpu_warpgroups");
+  f.compute_at(g, yi).update().gpu_reduce(r, 128);
+  const Buffer<int> got = g.realize({5}, gpu);
+  got.for_each_element([&](int j) { EXPECT_EQ(got(j), row_sum(200, j)); });
+}
 
-  h(x, y) = x + y;
-  h.tile(x, y, xi, yi, 32, 2).gpu_blocks(x, y).gpu_warpgroups(yi).gpu_lanes(xi);
-  EXPECT_REFUSED(h.compile_to_ptx(gpu), "The loop h.xi comes from gpu_lanes or gpu_reduce");
+TEST_F(WarpTest, LanesShuffleInsideWarpgroups) {
+  f(x, y) = x * x + y;
+  g(x, y) = f(x + 1, y) - 2 * f(x, y);
+  g.tile(x, y, xi, yi, 20, 2).gpu_blocks(x, y).gpu_warpgroups(yi).gpu_lanes(xi);
+  f.compute_at(g, yi).store_in(MemoryType::Register).gpu_lanes(x);
+  const Buffer<int> got = g.realize({45, 3}, gpu);
+  got.for_each_element([&](int i, int j) { EXPECT_EQ(got(i, j), 2 * i + 1 - i * i - j); });
 }
 
 } // namespace

@@ -210,9 +210,9 @@ TEST_P(SpecialNumbers, MixedSignsCompareByValue) {
               ElementsAre(-1, -1, -1));
 }
 
-using Narrowing = PipelineTest;
+using NarrowTypes = PipelineTest;
 
-TEST_F(Narrowing, AConstantThatDoesNotFitIsRefused) {
+TEST_F(NarrowTypes, AConstantThatDoesNotFitIsRefused) {
   const Expr byte = cast<uint8_t>(x);
   const Buffer<uint8_t> image(4);
   const std::vector<std::function<void()>> mistakes{
@@ -231,7 +231,7 @@ TEST_F(Narrowing, AConstantThatDoesNotFitIsRefused) {
   EXPECT_THAT(message_of<CompileError>([] { Int(264); }), HasSubstr("264 bits"));
 }
 
-TEST_F(Narrowing, TheWiderOperandDecides) {
+TEST_F(NarrowTypes, TheWiderOperandDecides) {
   const Expr large(int64_t{1} << 40);
   EXPECT_EQ(evaluate<int64_t>(select(Expr(1) > 0, large, 0)), int64_t{1} << 40);
   EXPECT_EQ(evaluate<int64_t>(mux(0, {large, 1, 2})), int64_t{1} << 40);
@@ -243,7 +243,7 @@ TEST_F(Narrowing, TheWiderOperandDecides) {
   EXPECT_EQ(evaluate<int>(f()), 7);
 }
 
-TEST_F(Narrowing, TheCallChecksBoundsOfAWiderType) {
+TEST_F(NarrowTypes, TheCallChecksBoundsOfAWiderType) {
   Param<int64_t> count("count", 3);
   Param<float> first("first", 1);
   out(x) = sum(RDom(first, count));

@@ -55,6 +55,7 @@ protected:
                              .packed_bytes = 2048};
     }
     for (size_t axis = 0; axis < 3; axis++) {
+      launch.blocks[axis] = {symbols.variable("block"), 1};
       launch.threads[axis] = {symbols.variable("thread"), axis == 0 ? 128 : 1};
     }
     Module module;

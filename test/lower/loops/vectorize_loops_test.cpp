@@ -118,7 +118,8 @@ TEST_F(VectorizeLoops, LanesThatMeetInOneBinAllCount) {
 
 TEST_F(VectorizeLoops, NamesALoopThatCannotBeAVector) {
   Stmt body = Store{load(out, {x}), x};
-  EXPECT_THAT(refusal(vectorize_loops, For{x, n, LoopKind::Vectorized, body}), HasSubstr("Try f.vectorize(x, 4)"));
+  EXPECT_THAT(refusal(vectorize_loops, For{x, n, LoopKind::Vectorized, body}),
+              HasSubstr("Give that vectorize a factor"));
   EXPECT_THAT(refusal(vectorize_loops, For{x, 70'000, LoopKind::Vectorized, body}),
               HasSubstr("f.x across 70000 lanes: the limit is 4096"));
 }
