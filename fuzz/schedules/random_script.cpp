@@ -64,7 +64,8 @@ void draw_pipeline(Draft &draft) {
   draw_themes(draft);
   draft.is_aligned = draft.chance(draft.uses_gpu ? 35 : 10);
   if (draft.uses_gpu) {
-    draft.say("target(cuda, cuda_capability_", draft.pick({75, 80, 80, 80, 86, 90, 90, 90, 90, 90, 90}),
+    draft.say("target(cuda, cuda_capability_",
+              draft.pick({75, 80, 80, 80, 86, 90, 90, 90, 90, 90, draft.pick({100, 120})}),
               draft.chance(20) ? ", no_barrier_elision" : "", draft.chance(5) ? ", large_buffers)" : ")");
   } else if (draft.chance(10)) {
     draft.say("target(", draft.pick({"large_buffers", "strict_float"}), ")");

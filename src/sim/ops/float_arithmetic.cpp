@@ -98,6 +98,28 @@ Handler exact(Decoder &decoder, std::string_view types, int source_count, Operat
   });
 }
 
+/// The last source and the result are float32, and the other sources have 16 bits.
+template <int narrow_sources, class Operation>
+Handler mixed_precision(Decoder &decoder, Operation /*operation*/) {
+  Instruction &instruction = decoder.instruction;
+  decoder.require_target(100);
+  instruction.rounding = static_cast<Rounding>(std::max(0, decoder.take_any({"rn", "rz", "rm", "rp"})));
+  decoder.take_flag("sat", Saturate);
+  decoder.result(instruction.type = decoder.take_type("f32"));
+  const Type narrow = decoder.take_type("f16 bf16");
+  instruction.variant = narrow.kind == Type::BFloat;
+  decoder.sources(narrow, narrow_sources);
+  if (narrow_sources == 1) {
+    decoder.constant_source(0);
+  }
+  decoder.source(f32);
+  return lanewise([](const Instruction &i, Value a, Value b, Value c) {
+    const Type type{i.variant != 0 ? Type::BFloat : Type::Float, 16};
+    return write_float(i, f32,
+                       compute_in_double<Operation>(i, read_float(i, type, a), read_float(i, type, b), as_single(c)));
+  });
+}
+
 using Function = double (*)(double, double);
 
 struct Approximation {
@@ -192,6 +214,12 @@ Handler decode_float_arithmetic(Decoder &decoder) {
     return nullptr;
   }
   const std::string_view opcode = decoder.opcode;
+  if (decoder.has("f32") && (decoder.has("f16") || decoder.has("bf16"))) {
+    return opcode == "fma"   ? mixed_precision<2>(decoder, [](auto a, auto b, auto c) { return std::fma(a, b, c); })
+           : opcode == "add" ? mixed_precision<1>(decoder, [](auto a, auto, auto c) { return a + c; })
+           : opcode == "sub" ? mixed_precision<1>(decoder, [](auto a, auto, auto c) { return a - c; })
+                             : nullptr;
+  }
   if (opcode == "fma" || opcode == "mad") {
     return exact(decoder, all_floats, 3, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
   }
