@@ -196,7 +196,8 @@ private:
 
   /// Returns the value of the products at a point.
   std::string define_products() {
-    const std::string a = left_factor(), b = right_factor(), sums = "sums" + at_;
+    const std::string a = left_factor(), b = right_factor();
+    std::string sums = "sums" + at_;
     auto start = [&] { return concat(sum_type_, draft_.pick({"(0)", "(0)", "(3)", "((x + y) % 5)"})); };
     if (pairing_ == Pairing::Tuple) {
       draft_.note("two products in a Tuple");

@@ -51,7 +51,7 @@ private:
   /// A read that crosses threads.
   std::string near(const std::string &func) {
     const std::string x = has_fixed_width_ ? draft_.pick<std::string>({"x", concat(width_ - 1, " - x")}) : "x";
-    const std::string own = concat(func, "(", x, ", y)");
+    std::string own = concat(func, "(", x, ", y)");
     if (func[0] != 'w' || is_paged_ || draft_.chance(50)) {
       return own;
     }

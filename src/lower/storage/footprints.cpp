@@ -195,11 +195,31 @@ private:
     }
   }
 
-  Box box_of(const Expr &access, const Open &open) {
-    Expr happens = condition_;
-    for (const Expr &part : conjuncts(access.op() == Op::Load ? without_likely(predicate_of(access)) : boolean(true))) {
-      happens = depends_only_on_arguments(part) && !uses_any(part, output_extents_) ? happens && part : happens;
+  /// A condition on the arguments, without which the access is never made.
+  Expr may_happen(const Expr &access) {
+    std::vector<Expr> parts = conjuncts(access.op() == Op::Load ? without_likely(predicate_of(access)) : boolean(true));
+    // A `where` may exclude every point, and the bounds of its promise then lie outside the RDom.
+    for (Expr index : indices_of(access)) {
+      for (; index.op() == Op::PromiseAtLeast || index.op() == Op::PromiseAtMost; index = Expr(index[0])) {
+        const Expr value = without(without(index[0], Op::PromiseAtLeast), Op::PromiseAtMost);
+        const Expr excess = index.op() == Op::PromiseAtMost ? value - index[1] : index[1] - value;
+        if (const Expr least = relax(Interval::point(excess), enclosing_, without_loops_).min; least.defined()) {
+          parts.push_back(without_loops_.simplify(least <= 0));
+        }
+      }
     }
+    Expr happens = condition_;
+    for (const Expr &part : parts) {
+      if (depends_only_on_arguments(part) && !uses_any(part, output_extents_) && !is_true(part) &&
+          std::ranges::count(conjuncts(happens), part) == 0) {
+        happens = happens && part;
+      }
+    }
+    return happens;
+  }
+
+  Box box_of(const Expr &access, const Open &open) {
+    const Expr happens = open.is_argument ? may_happen(access) : boolean(true);
     Box box;
     for (const Expr &index : indices_of(access)) {
       Interval interval = relax(Interval::point(index), std::span(enclosing_).subspan(open.depth), analyzer_);
@@ -210,7 +230,7 @@ private:
         interval = within_clamps(interval, index);
       }
       // A caller need not supply what only another specialization would touch.
-      if (open.is_argument && !is_true(happens)) {
+      if (!is_true(happens)) {
         constexpr int far = 1 << 29;
         interval = {select(happens, interval.min, far), select(happens, interval.max, -far)};
       }
