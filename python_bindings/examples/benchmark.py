@@ -53,7 +53,8 @@ def replayed(work: Work, calls: int) -> Work:
     with torch.cuda.graph(graph):
         for _ in range(calls):
             work()
-    return graph.replay
+    replay: Work = graph.replay
+    return replay
 
 
 def race(name: str, ours: Work, theirs: Work, operations: float, rounds: int) -> None:

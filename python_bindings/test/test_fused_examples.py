@@ -29,7 +29,6 @@ def test_swiglu():
     np.testing.assert_allclose(out.astype(np.float64), wanted, rtol=2**-7, atol=2**-9)
 
 
-
 def test_convolution():
     source, weights, out = random(1, 2, 5, 9, 72), random(2, 24, 3, 3, 72), random(3, 2, 5, 9, 24)
     compile_convolution(64, 2)(source, weights, out)

@@ -12,18 +12,16 @@ namespace sylvite::ir {
 RegisterFile::RegisterFile(const Allocate &allocate, const ThreadSpace *threads, std::string stored)
     : name_(allocate.array->name), stored_(std::move(stored)), threads_(threads),
       distribution_(allocate.distribution ? allocate.distribution : std::make_shared<Distribution>()),
-      is_shared_by_lanes_(allocate.is_shared_by_lanes && threads != nullptr) {
-  // Storage that nothing writes holds no values, wherever it is.
-  if (threads != nullptr && allocate.distribution && !distribution_->covers(allocate.layout.dimensions.size())) {
-    refuse("its loops deal out its points in no regular pattern");
-  }
-}
+      is_shared_by_lanes_(allocate.is_shared_by_lanes && threads != nullptr),
+      has_digits_(!allocate.distribution || distribution_->covers(allocate.layout.dimensions.size())) {}
 
 const RegisterFile::Location &RegisterFile::locate(const Expr &access, const Expr &guard, bool writes,
                                                    const std::string &stage, Analyzer &analyzer) {
   auto [known, is_new] = known_[writes ? 1 : 0].try_emplace({access->fingerprint, guard->fingerprint});
   if (is_new) {
-    known->second = is_private() ? locate_own(access, stage) : locate_shared(access, guard, writes, stage, analyzer);
+    known->second = is_private()  ? locate_own(access, stage)
+                    : has_digits_ ? locate_shared(access, guard, writes, stage, analyzer)
+                                  : locate_irregular(access, guard, writes, stage);
   }
   return known->second;
 }
@@ -104,6 +102,34 @@ RegisterFile::Location RegisterFile::locate_shared(const Expr &access, const Exp
     return true;
   });
   return location;
+}
+
+/// A loop that fuses part of a dimension has no digits. Each element is then where the first store to it left it.
+RegisterFile::Location RegisterFile::locate_irregular(const Expr &access, const Expr &guard, bool writes,
+                                                      const std::string &stage) {
+  std::optional<int> number;
+  for (const int thread : threads_->passing(guard)) {
+    std::vector<int32_t> element;
+    for (const Expr &index : indices_of(access)) {
+      if (threads_->values(index).empty()) {
+        refuse_index(index, stage);
+      }
+      element.push_back(threads_->values(index)[thread]);
+    }
+    if (writes && !holders_.contains(element)) {
+      holders_[element] = {thread, number ? *number : number_of({size()})};
+    }
+    const auto holder = holders_.find(element);
+    if (holder == holders_.end() || holder->second.first != thread) {
+      refuse(stage, writes ? " writes an element that another thread holds"
+                           : " reads an element that another thread computed");
+    }
+    if (number.value_or(holder->second.second) != holder->second.second) {
+      refuse(stage, " picks among a thread's elements by the thread's number");
+    }
+    number = holder->second.second;
+  }
+  return {{}, {{number ? *number : number_of({size()}), {}}}};
 }
 
 /// The first store says which threads hold copies. Only they may read, and a later store must reach all of them.

@@ -42,13 +42,16 @@ private:
   Location locate_own(const Expr &access, const std::string &stage);
   Location locate_shared(const Expr &access, const Expr &guard, bool writes, const std::string &stage,
                          Analyzer &analyzer);
+  Location locate_irregular(const Expr &access, const Expr &guard, bool writes, const std::string &stage);
   void check_copies(const Expr &guard, bool writes, const std::string &stage);
   int number_of(std::vector<int64_t> digits);
 
   std::string name_, stored_;
   const ThreadSpace *threads_;
   std::shared_ptr<const Distribution> distribution_;
-  bool is_shared_by_lanes_;
+  bool is_shared_by_lanes_, has_digits_;
+  /// Without digits: the thread and the register of each element.
+  std::map<std::vector<int32_t>, std::pair<int, int>> holders_;
   /// Registers are numbered as they are met, by their digits.
   std::map<std::vector<int64_t>, int> numbers_;
   /// Which of the threads that could hold a copy of an element do, by their distance from the first.

@@ -34,7 +34,8 @@ TEST_F(Distributions, ColumnsOfAFragmentNeedNotBeAPowerOfTwo) {
 TEST_F(Distributions, RowsAreCopiedAcrossAQuad) {
   const Distribution found = infer({thread / 32 * 16 + step * 8 + thread / 4 % 8}, {{{128, 1}}}, 2);
   ASSERT_EQ(found.numbers.size(), 1);
-  EXPECT_THAT(found.numbers[0].digits, ElementsAre(Digit{64, 2, 128}, Digit{16, 4, 32}, Digit{8, 2, 0}, Digit{1, 8, 4}));
+  EXPECT_THAT(found.numbers[0].digits,
+              ElementsAre(Digit{64, 2, 128}, Digit{16, 4, 32}, Digit{8, 2, 0}, Digit{1, 8, 4}));
   EXPECT_EQ(found.first_copy(167), 164);
 }
 

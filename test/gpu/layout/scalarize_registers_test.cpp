@@ -34,6 +34,17 @@ TEST_F(Registers, EachThreadReadsItsOwnPoint) {
   expect(1, doubled);
 }
 
+TEST_F(Registers, ALoopMayFusePartOfADimension) {
+  const Var part("part"), point("point"), turn("turn");
+  out(x, y) = f(x, y);
+  out.tile(x, y, xi, yi, 12, 6).gpu_blocks(x, y).split(xi, part, xi, 3).fuse(part, yi, point);
+  f.compute_at(out, x).store_in(MemoryType::Register).split(x, part, xi, 3).fuse(part, y, point);
+  for (Func stage : {f, out}) {
+    stage.split(point, turn, point, 5).gpu_threads(point).unroll(turn).unroll(xi);
+  }
+  expect(15, doubled);
+}
+
 TEST_F(Registers, ANeighboursPointIsRefused) {
   out(x, y) = f(x, y) + f(x + 1, y);
   tile_by_eight();

@@ -101,7 +101,8 @@ protected:
     const Var c("c"), n("n"), ci("ci"), ni("ni"), pixel("pixel");
     const RDom r(0, images.dim(0).extent(), 0, 3, 0, 3, "r");
     Func padded = BoundaryConditions::constant_exterior(images, cast<bfloat16_t>(0));
-    product(c, x, y, n) += f32(padded(r.x, x * stride + r.y - 1, y * stride + r.z - 1, n)) * f32(weights(r.x, r.y, r.z, c));
+    product(c, x, y, n) +=
+        f32(padded(r.x, x * stride + r.y - 1, y * stride + r.z - 1, n)) * f32(weights(r.x, r.y, r.z, c));
     out(c, x, y, n) = product(c, x, y, n);
     take_reference({24, 10 / stride + 1, 8 / stride + 1, 3});
 
@@ -117,7 +118,8 @@ protected:
 
   /// out = relu(a * b) * c, where the inner side of 72 is not a whole number of steps.
   void expect_chain(bool is_inside_warpgroups) {
-    ImageParam first = numbers("first", {32, 130}), second = numbers("second", {32, 72}), third = numbers("third", {72, 70});
+    ImageParam first = numbers("first", {32, 130}), second = numbers("second", {32, 72}),
+               third = numbers("third", {72, 70});
     const RDom d(0, 32, "d"), r(0, third.width(), "r");
     Func hidden("hidden");
     hidden(x, y) += f32(first(d, y)) * f32(second(d, x));
