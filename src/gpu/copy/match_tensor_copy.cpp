@@ -35,7 +35,9 @@ public:
   TensorCopy match() {
     std::vector<const For *> loops;
     const Stmt *body = &request_.body;
+    ScopeStack known;
     for (; body->kind() == StmtKind::For; body = &loops.back()->body) {
+      known.scopes.push_back(analyzer_.enter(*body));
       loops.push_back(body->as<For>());
     }
     GuardedStore guarded = match_store(*body);
@@ -139,7 +141,7 @@ private:
     }
     Expr excess = condition[0] - condition[1] + (condition.op() == Op::Less ? 1 : 0);
     Expr index = without(global_[side.global], Op::Likely);
-    if (checks_.is_uniform(index)) {
+    if (copy_.map.is_written && checks_.is_uniform(index)) {
       return false;
     }
     if (Expr last = analyzer_.simplify(index - excess); checks_.is_uniform(last)) {

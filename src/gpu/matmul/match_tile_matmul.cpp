@@ -222,7 +222,8 @@ private:
     if (!plane) {
       return {value};
     }
-    const Expr column = value[plane->dense], row = row_in(*plane, layouts_.at(value->entity->id), value);
+    const Expr &column = value[plane->dense];
+    const Expr row = row_in(*plane, layouts_.at(value->entity->id), value);
     const bool is_dense_in_k = uses_variable(column, matmul_.k.variable);
     const Side &along = is_dense_in_k ? matmul_.k : own, &across = is_dense_in_k ? own : matmul_.k;
     const Expr left = corner(column, along), top = corner(row, across);

@@ -60,6 +60,11 @@ bool CallChecks::require_aligned(const Expr &access, int bytes, const std::strin
   const Layout &layout = layouts_.of(access);
   const std::string &name = access->entity->name;
   int lanes = bytes / access.array()->type.bytes();
+  // Nothing is copied from an empty buffer, whatever its strides.
+  Expr is_empty = boolean(false);
+  for (const Layout::Dimension &dimension : layout.dimensions) {
+    is_empty = is_uniform(dimension.extent) ? is_empty || dimension.extent <= 0 : is_empty;
+  }
   std::vector<Expr> first;
   for (size_t d = 0; d < layout.dimensions.size(); d++) {
     const auto &[extent, stride] = layout.dimensions[d];
@@ -71,7 +76,7 @@ bool CallChecks::require_aligned(const Expr &access, int bytes, const std::strin
     if (as_int(stride) || !is_uniform(stride)) {
       return false;
     }
-    require(equal(stride % lanes, 0) || extent <= 1,
+    require(equal(stride % lanes, 0) || extent <= 1 || is_empty,
             {string_constant(concat("The stride of ", name, " in dimension ", d, " is ")), stride,
              string_constant(concat(", which is not a multiple of ", lanes, " elements. ", why))});
   }
@@ -83,7 +88,7 @@ bool CallChecks::require_aligned(const Expr &access, int bytes, const std::strin
     }
   }
   require(
-      equal(reinterpret(UInt(64), start) % bytes, 0),
+      equal(reinterpret(UInt(64), start) % bytes, 0) || is_empty,
       {string_constant(concat("The part of ", name, " that is copied is not aligned to ", bytes, " bytes. ", why))});
   return true;
 }

@@ -59,6 +59,26 @@ TEST_F(TensorCopyOnHopper, FillsAndClipsAtEveryEdge) {
   });
 }
 
+// With mins of 0, the boundary's lower test is gone, and its clamp must go too.
+TEST_F(TensorCopyOnHopper, PadsAnInputThatStartsAtZero) {
+  ImageParam in(Int(32), 3, "in");
+  const Var x("x"), y("y"), z("z"), xi("xi"), yi("yi");
+  Func padded = BoundaryConditions::constant_exterior(in, 0), out("out");
+  out(x, y, z) = padded(x, y - 1, z) * 2;
+  for (int d = 0; d < 3; d++) {
+    in.dim(d).set_min(0);
+    out.output_buffer().dim(d).set_min(0);
+  }
+  out.gpu_tile(x, y, xi, yi, 32, 8);
+  padded.compute_at(out, x).store_in(MemoryType::GPUSharedAsync).gpu_copy(CopyEngine::TMA);
+  const Buffer<int> input = numbered(40, 10, 1);
+  in.set(input);
+  const Buffer<int> got = out.realize({48, 14, 2}, hopper);
+  got.for_each_element([&](int i, int j, int k) {
+    ASSERT_EQ(got(i, j, k), k == 0 && i < 40 && j >= 1 && j <= 10 ? input(i, j - 1, k) * 2 : 0);
+  });
+}
+
 TEST_F(TensorCopyOnHopper, RefusesMisalignedBuffersAtTheCall) {
   Stencil stencil;
   auto expect_refusal = [&](const Buffer<int> &input, const Buffer<int> &output, const std::string &words) {

@@ -238,6 +238,16 @@ TEST(TileMatmul, InnerLoopsFedByThreads) {
   matmul.expect_clean_assembly(hopper);
 }
 
+TEST(TileMatmul, EmptyOperandsNeedNoAlignment) {
+  Product matmul;
+  matmul.multiply().stage(CopyEngine::Threads, 2);
+  for (ImageParam *operand : {&matmul.a, &matmul.b}) {
+    operand->set(Buffer<bfloat16_t>(3, 130).cropped(0, 0, 0));
+  }
+  const Buffer<float> got = matmul.out.realize({70, 130}, ampere);
+  got.for_each_element([&](int i, int j) { ASSERT_EQ(got(i, j), i); });
+}
+
 TEST(TileMatmul, PaddedOperandsAreWidenedToWholeSteps) {
   Product padded;
   padded.multiply().stage(CopyEngine::Threads).a.in().pad_storage(_0, 8);
