@@ -108,8 +108,10 @@ Expr read_only_if_needed(const Expr &read, const Expr &need, const Program &prog
   // The loop of an empty reduction skips the stage by itself.
   for (const Site *outer = &site; outer->parent != nullptr; outer = outer->parent) {
     const Level &level = outer->level;
-    for (const Loop &loop : program.functions[level.function].stages[level.stage].schedule.loops) {
-      takes_predicate = takes_predicate && !(loop.is_reduction && loop.name == level.loop);
+    const Stage &owner = program.functions[level.function].stages[level.stage];
+    const bool may_be_empty = std::ranges::any_of(owner.reduction, [](const auto &r) { return !as_int(r.extent); });
+    for (const Loop &loop : owner.schedule.loops) {
+      takes_predicate = takes_predicate && !(may_be_empty && loop.is_reduction && loop.name == level.loop);
     }
   }
   if (is_true(need) || !takes_predicate) {
