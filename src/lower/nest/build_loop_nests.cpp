@@ -11,6 +11,7 @@
 #include "lower/host/extern_stages.h"
 #include "lower/host/needed_stages.h"
 #include "lower/host/prefetches.h"
+#include "lower/nest/build_stores.h"
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/level_errors.h"
 #include "lower/nest/mask_operands.h"
@@ -22,7 +23,6 @@
 #include "lower/nest/stage_body.h"
 #include "lower/nest/stage_loops.h"
 #include "lower/nest/stage_order.h"
-#include "lower/nest/whole_tiles.h"
 #include "lower/size_budget.h"
 
 namespace sylvite::ir {
@@ -457,115 +457,10 @@ private:
     add_operand_masks(program_, graph_, nest.function, *storage_[nest.function].computed_at, stage, analyzer_);
     mark_masks(nest, stage);
     use_fixed_values(site, {nest.function, nest.stage_index}, stage);
-    return build_stores({nest.function, nest.stage_index, stage, nest.placement, nest.loops, nest.first_requested,
+    const StoreBuilder stores{program_, graph_, needs_, storage_, owners_, analyzer_};
+    return stores.build({nest.function, nest.stage_index, stage, nest.placement, nest.loops, nest.first_requested,
                          nest.runs, nest.guards},
                         site);
-  }
-
-  Stmt build_stores(const Nest &nest, const Site &site) {
-    const Function &function = program_.functions[nest.function];
-    Storage &own = storage_[nest.function];
-    bool reads_only_outside_kernel = true;
-    ExprMap<Expr> done;
-    auto place_read = [&](const Expr &read) {
-      Element element = graph_.element_of(read);
-      const Site *source = element.function < 0 ? nullptr : storage_[element.function].computed_at;
-      if (element.function >= 0 && source == nullptr) {
-        refuse_compute_level(program_, graph_, element.function, stage_name(function, nest.stage_index));
-      }
-      ArrayRef array = element.function < 0 ? read.array() : storage_[element.function].arrays[element.index];
-      Expr placed = load(array, {indices_of(read).begin(), indices_of(read).end()});
-      if (nest.placement != Placement::InKernel) {
-        return placed;
-      }
-      if (source == nullptr) {
-        placed = read_only_if_needed(placed, needs_[nest.function], program_, nest.stage, *own.computed_at);
-      }
-      if (source == nullptr || source->kernel_entry == nullptr) {
-        source = site.kernel_entry;
-      } else {
-        reads_only_outside_kernel = false;
-      }
-      auto within = [&](const Site &outer, const Expr &access) {
-        const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
-        return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer_);
-      };
-      // A stage covers its own reads, and those of an atomic update must stay the same as its target.
-      if (source->kernel_entry != nullptr && element.function != nest.function &&
-          has_fixed_bounds(program_.functions[element.function])) {
-        placed = within(*site.kernel_entry, placed);
-      }
-      bool covers_tile = source->kernel_entry != nullptr && source->depth >= own.computed_at->depth;
-      return covers_tile ? placed : within(*source, placed);
-    };
-    auto place = [&](const Expr &e) {
-      auto on_node = [&](const Expr &node) { return node.op() == Op::Load ? place_read(node) : node; };
-      Expr placed = rewrite(e, [](const Expr &node) { return node->reads_memory; }, on_node, &done);
-      return substitute(placed, nest.loops.values());
-    };
-    std::vector<Expr> point(nest.stage.args.size());
-    std::vector<Expr> values(nest.stage.values.size());
-    std::ranges::transform(nest.stage.args, point.begin(), place);
-    std::ranges::transform(nest.stage.values, values.begin(), place);
-    std::vector<Expr> conditions = conjuncts(place(nest.stage.predicate));
-
-    bool is_single = values.size() == 1;
-    if (nest.placement == Placement::InKernel && is_single && function.stages.size() == 1 &&
-        reads_only_outside_kernel && is_zero_filled(values[0], analyzer_)) {
-      own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
-    }
-    Expr guard = boolean(true);
-    for (const Expr &condition : nest.guards.back()) {
-      bool is_harmless = values.size() == own.arrays.size() && conditions.empty() &&
-                         only_ends_reduction(nest, condition) && add_nothing_past(condition, nest, point, values);
-      guard = is_harmless ? guard : guard && likely(condition);
-    }
-    Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program_.symbols);
-    for (size_t i = conditions.size(); i-- > 0;) {
-      body = If{conditions[i], body};
-    }
-    return guarded(guard, body);
-  }
-
-  /// Whether the guard limits only loops that do not move the point that is stored to.
-  static bool only_ends_reduction(const Nest &nest, const Expr &guard) {
-    for (const auto &scheduled : nest.loops.loops()) {
-      auto moves = [&](const Expr &arg) {
-        return uses_variable(substitute(arg, nest.loops.values()), scheduled.variable);
-      };
-      if (uses_variable(guard, scheduled.variable) && std::ranges::any_of(nest.stage.args, moves)) {
-        return false;
-      }
-    }
-    return true;
-  }
-
-  /// Whether the values add nothing where the guard is false. The tensor cores take no guard, so for them the values
-  /// are changed to make it so.
-  bool add_nothing_past(const Expr &guard, const Nest &nest, const std::vector<Expr> &point,
-                        std::vector<Expr> &values) {
-    auto storage_of = [&](const Expr &read) -> const Storage * {
-      auto owner = owners_.find(read->entity->id);
-      return owner == owners_.end() || storage_[owner->second].computed_at->kernel_entry == nullptr
-                 ? nullptr
-                 : &storage_[owner->second];
-    };
-    auto staged_region = [&](const Expr &read) -> const Box * {
-      const Storage *storage = storage_of(read);
-      return storage == nullptr ? nullptr
-                                : &storage->computed_at->regions.stages.at(owners_.at(read->entity->id)).back();
-    };
-    auto filled_region = [&](const Expr &read) -> const Box * {
-      const Storage *storage = storage_of(read);
-      return storage != nullptr && storage->zero_outside ? &*storage->zero_outside : nullptr;
-    };
-    const PastTheEnd end{guard, staged_region, filled_region, analyzer_};
-    std::vector<Expr> unguarded;
-    for (size_t i = 0; i < values.size(); i++) {
-      unguarded.push_back(end.without_guard(load(storage_[nest.function].arrays[i], point), values[i],
-                                            !nest.stage.schedule.matmul_loops.empty()));
-    }
-    return std::ranges::all_of(unguarded, &Expr::defined) && (values = std::move(unguarded), true);
   }
 
   Module &module_;

@@ -1,0 +1,123 @@
+#include "lower/nest/build_stores.h"
+
+#include "ir/traverse.h"
+#include "lower/host/needed_stages.h"
+#include "lower/nest/level_errors.h"
+#include "lower/nest/stage_body.h"
+#include "lower/nest/whole_tiles.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// Whether the guard limits only loops that do not move the point that is stored to.
+bool only_ends_reduction(const Nest &nest, const Expr &guard) {
+  for (const auto &scheduled : nest.loops.loops()) {
+    auto moves = [&](const Expr &arg) {
+      return uses_variable(substitute(arg, nest.loops.values()), scheduled.variable);
+    };
+    if (uses_variable(guard, scheduled.variable) && std::ranges::any_of(nest.stage.args, moves)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+} // namespace
+
+Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
+  const Function &function = program.functions[nest.function];
+  Storage &own = storage[nest.function];
+  bool reads_only_outside_kernel = true;
+  ExprMap<Expr> done;
+  auto place_read = [&](const Expr &read) {
+    Element element = graph.element_of(read);
+    const Site *source = element.function < 0 ? nullptr : storage[element.function].computed_at;
+    if (element.function >= 0 && source == nullptr) {
+      refuse_compute_level(program, graph, element.function, stage_name(function, nest.stage_index));
+    }
+    ArrayRef array = element.function < 0 ? read.array() : storage[element.function].arrays[element.index];
+    Expr placed = load(array, {indices_of(read).begin(), indices_of(read).end()});
+    if (nest.placement != Placement::InKernel) {
+      return placed;
+    }
+    if (source == nullptr) {
+      placed = read_only_if_needed(placed, needs[nest.function], program, nest.stage, *own.computed_at);
+    }
+    if (source == nullptr || source->kernel_entry == nullptr) {
+      source = site.kernel_entry;
+    } else {
+      reads_only_outside_kernel = false;
+    }
+    auto within = [&](const Site &outer, const Expr &access) {
+      const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
+      return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer);
+    };
+    // A stage covers its own reads, and those of an atomic update must stay the same as its target.
+    if (source->kernel_entry != nullptr && element.function != nest.function &&
+        has_fixed_bounds(program.functions[element.function])) {
+      placed = within(*site.kernel_entry, placed);
+    }
+    bool covers_tile = source->kernel_entry != nullptr && source->depth >= own.computed_at->depth;
+    return covers_tile ? placed : within(*source, placed);
+  };
+  auto place = [&](const Expr &e) {
+    auto on_node = [&](const Expr &node) { return node.op() == Op::Load ? place_read(node) : node; };
+    Expr placed = rewrite(e, [](const Expr &node) { return node->reads_memory; }, on_node, &done);
+    return substitute(placed, nest.loops.values());
+  };
+  std::vector<Expr> point(nest.stage.args.size());
+  std::vector<Expr> values(nest.stage.values.size());
+  std::ranges::transform(nest.stage.args, point.begin(), place);
+  std::ranges::transform(nest.stage.values, values.begin(), place);
+  std::vector<Expr> conditions = conjuncts(place(nest.stage.predicate));
+
+  bool is_single = values.size() == 1;
+  if (nest.placement == Placement::InKernel && is_single && function.stages.size() == 1 && reads_only_outside_kernel &&
+      is_zero_filled(values[0], analyzer)) {
+    own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
+  }
+  Expr guard = boolean(true);
+  for (const Expr &condition : nest.guards.back()) {
+    bool is_harmless = values.size() == own.arrays.size() && conditions.empty() &&
+                       only_ends_reduction(nest, condition) && add_nothing_past(condition, nest, point, values);
+    guard = is_harmless ? guard : guard && likely(condition);
+  }
+  Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program.symbols);
+  for (size_t i = conditions.size(); i-- > 0;) {
+    body = If{conditions[i], body};
+  }
+  return guarded(guard, body);
+}
+
+bool StoreBuilder::add_nothing_past(const Expr &guard, const Nest &nest, const std::vector<Expr> &point,
+                                    std::vector<Expr> &values) const {
+  auto storage_of = [&](const Expr &read) -> const Storage * {
+    auto owner = owners.find(read->entity->id);
+    return owner == owners.end() || storage[owner->second].computed_at->kernel_entry == nullptr
+               ? nullptr
+               : &storage[owner->second];
+  };
+  auto staged_region = [&](const Expr &read) -> const Box * {
+    const Storage *staged = storage_of(read);
+    return staged == nullptr ? nullptr : &staged->computed_at->regions.stages.at(owners.at(read->entity->id)).back();
+  };
+  auto filled_region = [&](const Expr &read) -> const Box * {
+    const Storage *staged = storage_of(read);
+    return staged != nullptr && staged->zero_outside ? &*staged->zero_outside : nullptr;
+  };
+  const PastTheEnd end{guard, staged_region, filled_region, analyzer};
+  std::vector<Expr> unguarded;
+  unguarded.reserve(values.size());
+  for (size_t i = 0; i < values.size(); i++) {
+    unguarded.push_back(end.without_guard(load(storage[nest.function].arrays[i], point), values[i],
+                                          !nest.stage.schedule.matmul_loops.empty()));
+  }
+  if (!std::ranges::all_of(unguarded, &Expr::defined)) {
+    return false;
+  }
+  values = std::move(unguarded);
+  return true;
+}
+
+} // namespace sylvite::ir
