@@ -142,12 +142,14 @@ void StageLoops::limit_extents() {
                  INT32_MAX, " in a loop with its last tile. Use smaller factors, or fuse fewer loops.");
     }
     extents_fit_ = extents_fit_ && fits;
-    return fits;
   };
   for (size_t i = steps_.size(); i-- > 0;) {
     const Step &step = steps_[i];
     if (step.kind == Split::Kind::Fuse) {
-      const Expr fits = require_fit(step.whole, extent_of(step.inner) * extent_of(step.outer));
+      require_fit(step.whole, extent_of(step.inner) * extent_of(step.outer));
+      // In integers, since the host must bound it over a kernel's loops, and a comparison of floats has no bounds.
+      const Expr fits = cast(Int(64), pieces_[step.inner].extent) * cast(Int(64), pieces_[step.outer].extent) <=
+                        constant(Int(64), INT32_MAX - static_cast<int64_t>(as_float(excess[step.whole]).value_or(0)));
       const std::optional<int64_t> most = analyzer_.range(pieces_[step.whole].extent).max;
       fused_extents_fit_ = fused_extents_fit_ && (most && *most <= limits::tile_points ? boolean(true) : fits);
     } else if (step.kind == Split::Kind::Rename) {
