@@ -270,6 +270,10 @@ llvm::Value *Emitter::call_math_library(const char *function, const Expr &e) {
     call->setDoesNotAccessMemory();
     call->setDoesNotThrow();
     call->addFnAttr(llvm::Attribute::WillReturn);
+    // LLVM takes an fmod of a finite number by one that is not zero to have no NaN, even in its divisor.
+    if (e.op() == Op::Mod) {
+      call->addFnAttr(llvm::Attribute::NoBuiltin);
+    }
     return call;
   });
 }
