@@ -9,17 +9,11 @@
 #include "gpu/sync/effects.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/storage/size_storage.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-bool has_own_threads(const Stmt &s) {
-  const auto *loop = s.as<For>();
-  const auto *produce = s.as<Produce>();
-  return (loop != nullptr && is_thread_loop(loop->kind) && loop->kind != LoopKind::GPUWarpgroup) ||
-         (produce != nullptr && produce->copy.requested);
-}
 
 /// A nest whose points are independent of each other, but for the loops that it reduces over.
 struct Match {

@@ -239,7 +239,7 @@ Expr Timeline::slot_address(const ArrayRef &array, int ahead) const {
 }
 
 bool Timeline::are_private(int a, int b) const {
-  // The first is listed in full, and writes are usually the fewer.
+  // The first states the Distribution that both are held to.
   if (!effects_[a].is.writes) {
     std::swap(a, b);
   }

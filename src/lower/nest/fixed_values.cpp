@@ -3,6 +3,7 @@
 #include "arith/data.h"
 #include "ir/traverse.h"
 #include "lower/nest/lane_loops.h"
+#include "lower/nest/whole_tiles.h"
 
 namespace sylvite::ir {
 
@@ -108,9 +109,7 @@ const Site *FixedValues::source_of(const Expr &load, const Site &site) const {
   if (computed_at->kernel_entry == nullptr) {
     return entry;
   }
-  auto is_bound = [](const DimensionSchedule &d) { return d.min.defined(); };
-  return may_be_in_registers(source) || std::ranges::any_of(source.schedule.dimensions, is_bound) ? nullptr
-                                                                                                  : computed_at;
+  return may_be_in_registers(source) || has_fixed_bounds(source) ? nullptr : computed_at;
 }
 
 Expr FixedValues::load_at(const Site &site, StageId stage, const Expr &original, std::vector<Expr> point) {

@@ -11,6 +11,13 @@
 
 namespace sylvite::ir {
 
+bool has_own_threads(const Stmt &s) {
+  const auto *loop = s.as<For>();
+  const auto *produce = s.as<Produce>();
+  return (loop != nullptr && is_thread_loop(loop->kind) && loop->kind != LoopKind::GPUWarpgroup) ||
+         (produce != nullptr && produce->copy.requested);
+}
+
 bool is_cooperative(const Stmt &s) {
   return contains(s, [](const Stmt &inner) {
     const auto *loop = inner.as<For>();
@@ -125,11 +132,7 @@ private:
       local_bytes_ = 0;
       is_among_fragments_ = contains(s, StmtKind::TileMatmul);
     }
-    const auto *stage = s.as<Produce>();
-    const bool has_own_threads =
-        (loop != nullptr && is_thread_loop(loop->kind) && loop->kind != LoopKind::GPUWarpgroup) ||
-        (stage != nullptr && stage->copy.requested);
-    const bool was_among_fragments = std::exchange(is_among_fragments_, is_among_fragments_ && !has_own_threads);
+    const bool was_among_fragments = std::exchange(is_among_fragments_, is_among_fragments_ && !has_own_threads(s));
     if (binds) {
       enclosing_.push_back(s);
     }

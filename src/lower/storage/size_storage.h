@@ -12,4 +12,7 @@ void size_storage(Module &module);
 /// Whether a GPU block's threads share the work of `s`, so that they must share its storage too.
 bool is_cooperative(const Stmt &s);
 
+/// Whether `s` itself shares out work among threads, and so takes none from a tile_matmul.
+bool has_own_threads(const Stmt &s);
+
 } // namespace sylvite::ir
