@@ -7,6 +7,7 @@
 #include "sylvite/compile_options.h"
 #include "sylvite/compiled_module.h"
 #include "sylvite/concise_casts.h"
+#include "sylvite/derivative.h"
 #include "sylvite/effects.h"
 #include "sylvite/evaluate.h"
 #include "sylvite/fixed_point.h"

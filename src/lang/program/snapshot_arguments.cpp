@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "lang/algorithm/gradient_mark.h"
 
 namespace sylvite::ir {
 
@@ -167,6 +168,9 @@ Expr SnapshotArguments::convert_node(const Expr &node) {
                  " coordinates, but now has ", entry.binding->dimensions, " dimensions.");
     }
     return load(entry.buffer.array, node->operands);
+  }
+  if (is_gradient_mark(node)) {
+    return node[0];
   }
   if (node.op() == Op::Print || (node.op() == Op::Call && node->payload != 0)) {
     uint64_t &number = effect_numbers_[node->payload];
