@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <exception>
 
+#include "ir/interrupt.h"
 #include "ir/support.h"
 
 namespace sylvite::ir {
@@ -64,6 +66,10 @@ ArrayRef Expr::array() const {
 namespace {
 
 Expr new_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, EntityRef entity, bool strict) {
+  // Every long pass makes nodes, so this is where they all notice.
+  if (is_interrupted() && std::uncaught_exceptions() == 0) {
+    throw Interrupted();
+  }
   auto node = std::make_shared<Node>();
   node->op = op;
   node->type = type;

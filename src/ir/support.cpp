@@ -7,9 +7,13 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <chrono>
+#include <condition_variable>
 #include <exception>
+#include <mutex>
 
 #include "ir/c_string.h"
+#include "ir/interrupt.h"
 #include "sylvite/errors.h"
 
 namespace sylvite::ir {
@@ -24,22 +28,45 @@ void throw_internal_error(const std::string &message) {
 
 namespace {
 
-thread_local bool on_large_stack = false;
-
 struct Job {
+  explicit Job(Callback<void()> work) : work(work) {}
+
   Callback<void()> work;
   std::exception_ptr failure;
+  std::atomic<bool> is_interrupted = false;
+  std::mutex mutex;
+  std::condition_variable ended;
+  bool has_ended = false;
 };
+
+/// Null except on a large stack.
+thread_local const Job *current_job = nullptr;
+std::atomic<bool (*)()> interrupt_poll = nullptr;
 
 void *run_job(void *argument) {
   auto &job = *static_cast<Job *>(argument);
-  on_large_stack = true;
+  current_job = &job;
   try {
     job.work();
   } catch (...) {
     job.failure = std::current_exception();
   }
+  const std::lock_guard lock(job.mutex);
+  job.has_ended = true;
+  job.ended.notify_one();
   return nullptr;
+}
+
+/// Returns once the job has ended or has been told to.
+void watch(Job &job) {
+  const auto ends_soon = [&job] {
+    std::unique_lock lock(job.mutex);
+    return job.ended.wait_for(lock, std::chrono::milliseconds(50), [&job] { return job.has_ended; });
+  };
+  const auto poll = interrupt_poll.load();
+  while (poll != nullptr && !job.is_interrupted && !ends_soon()) {
+    job.is_interrupted = poll();
+  }
 }
 
 /// Address space only: pages are given as they are touched. The lowest ones are a guard.
@@ -78,13 +105,28 @@ public:
 
 } // namespace
 
+void set_interrupt_poll(bool (*poll)()) {
+  interrupt_poll = poll;
+}
+
+bool is_interrupted() {
+  return current_job != nullptr && current_job->is_interrupted.load(std::memory_order_relaxed);
+}
+
+void check_interrupt() {
+  const auto poll = interrupt_poll.load();
+  if (current_job != nullptr ? is_interrupted() : poll != nullptr && poll()) {
+    throw Interrupted();
+  }
+}
+
 void run_on_large_stack(Callback<void()> work) {
-  if (on_large_stack) {
+  if (current_job != nullptr) {
     work();
     return;
   }
   Stack stack;
-  Job job{work, nullptr};
+  Job job(work);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstack(&attributes, stack.base, stack.bytes);
@@ -94,7 +136,11 @@ void run_on_large_stack(Callback<void()> work) {
   if (status != 0) {
     user_error("The compiler could not start its thread (error ", status, ").");
   }
+  watch(job);
   pthread_join(thread, nullptr);
+  if (job.is_interrupted) {
+    throw Interrupted();
+  }
   if (job.failure) {
     std::rethrow_exception(job.failure);
   }

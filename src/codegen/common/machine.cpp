@@ -17,6 +17,7 @@
 
 #include "codegen/common/long_functions.h"
 #include "codegen/host/lone_lane_stores.h"
+#include "ir/interrupt.h"
 #include "ir/support.h"
 #include "tables/generations.h"
 
@@ -86,7 +87,8 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine, const char *pa
 struct PassGate : llvm::OptPassGate {
   bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef name, llvm::StringRef) const override {
-    return !llvm::is_contained(skipped, name);
+    // No exception may pass through LLVM, so a compile that has been interrupted hurries to its end.
+    return !is_interrupted() && !llvm::is_contained(skipped, name);
   }
 
   // These two of NVPTX's take a third of a compile to look for what addresses have in common, which the emitter has
