@@ -57,6 +57,7 @@ def main(root: Path) -> None:
         "libjpeg-turbo": conda_package("libjpeg-turbo"),
         "gcc-runtime": (conda_package("gxx_impl_linux-64")[0], sorted(PREFIX.glob("share/licenses/libstdc++/*"))),
         "nanobind": wheel("nanobind"),
+        "dlpack": wheel("apache-tvm-ffi"),
     }
     listing = "".join(copy(root, f"open-source/{name}", *part) for name, part in parts.items())
     (root / "open-source/nanobind/LICENSE.robin-map").write_text(robin_map.read_text().partition("*/")[0] + "*/\n")

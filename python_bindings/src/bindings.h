@@ -23,6 +23,8 @@ void bind_options(nb::module_ &module);
 void bind_report(nb::module_ &module);
 void bind_pipeline(nb::module_ &module);
 void bind_callable(nb::module_ &module);
+void bind_derivatives(nb::module_ &module);
+void bind_tracing(nb::module_ &module);
 
 /// Gives a class whose objects stand for Exprs the operators of one.
 void add_operators(nb::handle type);

@@ -7,6 +7,7 @@ Dimension 0 of a Func is an array's last axis, so `f[x, y]` is `array[y, x]`.
 from sylvite import typing as typing
 from sylvite._core import *  # noqa: F403
 from sylvite._core import Error as _Error
+from sylvite._core import Report as _Report
 from sylvite._core import Var as _Var
 from sylvite._core import __version__ as __version__
 from sylvite._generator import Generator as Generator
@@ -15,6 +16,9 @@ from sylvite._generator import InputBuffer as InputBuffer
 from sylvite._generator import InputScalar as InputScalar
 from sylvite._generator import OutputBuffer as OutputBuffer
 from sylvite._generator import generator as generator
+from sylvite._jit import JitFunction as JitFunction
+from sylvite._jit import jit as jit
+from sylvite._notebook import report_as_html as _report_as_html
 from sylvite._shorthand import Tuple as Tuple
 from sylvite._shorthand import evaluate as evaluate
 from sylvite._shorthand import evaluate_may_gpu as evaluate_may_gpu
@@ -22,8 +26,11 @@ from sylvite._shorthand import funcs as funcs
 from sylvite._shorthand import install_dir as install_dir
 from sylvite._shorthand import lambda_func as lambda_func
 from sylvite._shorthand import vars as vars
+from sylvite._tracing import ArrayArgument as ArrayArgument
+from sylvite._tracing import same_shape as same_shape
 
 HalideError = _Error
+_Report._repr_html_ = _report_as_html  # type: ignore[attr-defined]
 
 # In a call, `_` stands for as many of `_0`, `_1`... as the call lacks.
 _ = _Var("_")

@@ -18,7 +18,7 @@ class _Memory:
         self.__array_interface__ = interface
 
 
-def _is_from(array: object, module: str, name: str) -> bool:
+def is_from(array: object, module: str, name: str) -> bool:
     """Imports nothing: an array cannot come from a framework that is not loaded."""
     return isinstance(array, getattr(sys.modules.get(module), name, ()))
 
@@ -40,7 +40,7 @@ def _export_numpy(array: np.ndarray[Any, Any], what: str) -> tuple[object, bool,
 
 def alias(array: Any) -> Any:
     """PyTorch's capsule holds the tensor, whose memory `set_` or `data = ...` could then replace and free."""
-    return array.detach() if _is_from(array, "torch", "Tensor") else array
+    return array.detach() if is_from(array, "torch", "Tensor") else array
 
 
 def torch_functions() -> tuple[Any, ...] | None:
@@ -66,6 +66,12 @@ def export(array: Any, what: str) -> tuple[object, bool, bool]:
     """A DLPack capsule, whether it must not be written, and whether its uint16 stands for bfloat16."""
     if isinstance(array, np.ndarray):
         return _export_numpy(array, what)
+    if not hasattr(array, "__dlpack__") and hasattr(array, "__cuda_array_interface__"):
+        interface = array.__cuda_array_interface__
+        if interface.get("mask") is not None:
+            raise TypeError(f"{what} is a masked array. Pass its data and its mask as two arrays.")
+        # The protocol is NumPy's own with a GPU's address, which NumPy passes on without reading it.
+        return _export_numpy(np.asarray(_Memory(array, {**interface, "version": 3})), what)
     if not hasattr(array, "__dlpack__"):
         try:
             view = memoryview(array)
@@ -80,17 +86,41 @@ def export(array: Any, what: str) -> tuple[object, bool, bool]:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:
         capsule = array.__dlpack__(stream=stream)
-    return capsule, _is_from(array, "jax", "Array"), False
+    return capsule, is_from(array, "jax", "Array"), False
 
 
 def current_stream(array: Any) -> int | None:
     """The stream on which work for this CUDA array is now queued, if its framework says."""
-    if _is_from(array, "cupy", "ndarray"):
+    if is_from(array, "cupy", "ndarray"):
         with array.device:
             return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
-    if _is_from(array, "torch", "Tensor"):
+    if is_from(array, "torch", "Tensor"):
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
     return None
+
+
+def cuda_stream(array: Any) -> int:
+    """The stream that an array's `__cuda_array_interface__` says to wait for, or 0."""
+    return int(array.__cuda_array_interface__.get("stream") or 0)
+
+
+def _layout(buffer: Any, itemsize: int) -> dict[str, Any]:
+    axes = [buffer.dim(d) for d in reversed(range(buffer.dimensions()))]
+    return {
+        "version": 3,
+        "shape": tuple(axis.extent() for axis in axes),
+        "strides": tuple(axis.stride() * itemsize for axis in axes),
+    }
+
+
+def cuda_interface(buffer: Any, address: int, is_read_only: bool) -> dict[str, Any]:
+    """The `__cuda_array_interface__` of a Buffer that no stream is writing."""
+    name = str(buffer.type())
+    if not hasattr(np, name) and name != "bool":
+        raise AttributeError(f"__cuda_array_interface__ has no {name}. Use __dlpack__.")
+    element = np.dtype(name)
+    data = (address if buffer.number_of_elements() else 0, is_read_only)
+    return {**_layout(buffer, element.itemsize), "data": data, "typestr": element.str, "stream": None}
 
 
 def stream_handle(stream: Any) -> int:
@@ -117,13 +147,10 @@ def to_numpy(
         except ImportError:
             raise TypeError("NumPy has no bfloat16 of its own. Install ml_dtypes, or cast to float32.") from None
     element = np.dtype("uint64" if buffer.type().is_handle() else name)
-    axes = [buffer.dim(d) for d in reversed(range(buffer.dimensions()))]
     interface = {
-        "version": 3,
+        **_layout(buffer, element.itemsize),
         "data": (address, is_read_only),
         "typestr": f"<u{element.itemsize}",
-        "shape": tuple(axis.extent() for axis in axes),
-        "strides": tuple(axis.stride() * element.itemsize for axis in axes),
     }
     view = np.asarray(_Memory((buffer, exposure), interface)).view(element)
     wanted = element if dtype is None else np.dtype(dtype)

@@ -10,9 +10,7 @@ import torch
 
 from sylvite._core import Argument, Callable, Type
 from sylvite._core import RuntimeError as CallError
-
-# The codes of a call that is refused, before it writes anything, for a buffer's strides or for its alignment.
-_LAYOUT_ERRORS = (-8, -24)
+from sylvite._plans import LAYOUT_ERRORS
 
 
 def dtype(type: Type) -> torch.dtype:
@@ -49,7 +47,7 @@ def _call_in_any_layout(pipeline: Callable, inputs: Sequence[Any], outputs: Sequ
         pipeline(*inputs, *outputs)
         return
     except CallError as error:
-        if error.code not in _LAYOUT_ERRORS:
+        if error.code not in LAYOUT_ERRORS:
             raise
 
     def dense(value: Any) -> Any:

@@ -39,6 +39,7 @@ def missing(names, scope):
         ("param.h", "Dimension", sv.Dimension),
         ("param.h", "OutputImageParam", sv.OutputImageParam),
         ("param.h", "ImageParam", sv.ImageParam),
+        ("derivative.h", "Derivative", sv.Derivative),
         ("linker.h", "Linker", sv.Linker),
         ("compiled_module.h", "CompiledModule", sv.CompiledModule),
     ],

@@ -1,70 +1,38 @@
 #include "arrays/dlpack.h"
 
-#include <nanobind/ndarray.h>
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/tuple.h>
 
+#include "arrays/launch.h"
 #include "arrays/tensors.h"
 #include "bindings.h"
 #include "runtime/buffer/allocation.h"
+#include "runtime/call/failure.h"
+#include "runtime/device/driver.h"
 
 namespace sylvite::python {
 namespace {
 
-// nanobind declares DLPack's tensor. These are the other structures of its version 1.3.
-using Tensor = nb::dlpack::dltensor;
-using Code = nb::dlpack::dtype_code;
-
-enum DeviceType { Cpu = 1, Cuda = 2, CudaPinned = 3, CudaManaged = 13 };
-enum Flag : uint64_t { ReadOnly = 1, Copied = 2 };
-
-struct Version {
-  uint32_t major = 1, minor = 0;
-};
-
-struct LegacyTensor {
-  static constexpr const char *capsule_name = "dltensor";
-  Tensor tensor;
-  void *context;
-  void (*deleter)(LegacyTensor *);
-};
-
-struct VersionedTensor {
-  static constexpr const char *capsule_name = "dltensor_versioned";
-  Version version;
-  void *context;
-  void (*deleter)(VersionedTensor *);
-  uint64_t flags;
-  Tensor tensor;
-};
+template <class Managed>
+constexpr const char *capsule_name = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
 /// What a class's `__dlpack_c_exchange_api__` points to. It takes a hundredth of the time of `__dlpack__`.
-struct ExchangeApi {
-  Version version;
-  const ExchangeApi *previous;
-  void *allocate;
-  int (*own)(void *array, VersionedTensor **result);
-  void *to_array;
-  /// May be null.
-  int (*borrow)(void *array, Tensor *result);
-  int (*current_stream)(int device_type, int32_t device, void **result);
-};
-
-const ExchangeApi *exchange_api(nb::handle array) {
+const DLPackExchangeAPI *exchange_api(nb::handle array) {
   // The protocol lets us remember the answer for a class. Holding the class keeps its address from being reused.
   static PyObject *last_class = nullptr;
-  static const ExchangeApi *last_api = nullptr;
+  static const DLPackExchangeAPI *last_api = nullptr;
   if (array.type().is(last_class)) {
     return last_api;
   }
   const nb::object capsule = nb::getattr(array.type(), "__dlpack_c_exchange_api__", nb::none());
   const char *name = "dlpack_exchange_api";
-  const auto *api = PyCapsule_IsValid(capsule.ptr(), name) != 0
-                        ? static_cast<const ExchangeApi *>(PyCapsule_GetPointer(capsule.ptr(), name))
-                        : nullptr;
-  while (api && api->version.major != 1) {
-    api = api->previous;
+  const auto *header = PyCapsule_IsValid(capsule.ptr(), name) != 0
+                           ? static_cast<const DLPackExchangeAPIHeader *>(PyCapsule_GetPointer(capsule.ptr(), name))
+                           : nullptr;
+  while (header && header->version.major != DLPACK_MAJOR_VERSION) {
+    header = header->prev_api;
   }
-  last_api = api;
+  const auto *api = last_api = reinterpret_cast<const DLPackExchangeAPI *>(header);
   Py_XDECREF(std::exchange(last_class, array.type().inc_ref().ptr()));
   return api;
 }
@@ -75,20 +43,20 @@ void check_python(int status) {
   }
 }
 
-Type element_type(nb::dlpack::dtype dtype, const std::string &what) {
-  const auto code = static_cast<Code>(dtype.code);
+Type element_type(DLDataType dtype, const std::string &what) {
+  const auto code = static_cast<DLDataTypeCode>(dtype.code);
   const bool is_whole_bytes = dtype.bits >= 8 && dtype.bits <= 64 && std::has_single_bit(dtype.bits);
   if (dtype.lanes == 1 && is_whole_bytes) {
-    if (code == Code::Int || code == Code::UInt) {
-      return code == Code::Int ? Int(dtype.bits) : UInt(dtype.bits);
+    if (code == kDLInt || code == kDLUInt) {
+      return code == kDLInt ? Int(dtype.bits) : UInt(dtype.bits);
     }
-    if (code == Code::Float && dtype.bits >= 16) {
+    if (code == kDLFloat && dtype.bits >= 16) {
       return Float(dtype.bits);
     }
-    if (code == Code::Bfloat && dtype.bits == 16) {
+    if (code == kDLBfloat && dtype.bits == 16) {
       return BFloat(16);
     }
-    if (code == Code::Bool && dtype.bits == 8) {
+    if (code == kDLBool && dtype.bits == 8) {
       return Bool();
     }
   }
@@ -99,14 +67,14 @@ Type element_type(nb::dlpack::dtype dtype, const std::string &what) {
 }
 
 /// CuPy divides a negative stride by the element's size as if it were unsigned.
-int64_t stride_of(const Tensor &tensor, int axis) {
+int64_t stride_of(const DLTensor &tensor, int axis) {
   const int bytes = tensor.dtype.bits / 8;
   return static_cast<int64_t>(static_cast<uint64_t>(tensor.strides[axis]) * bytes) / bytes;
 }
 
 /// Frameworks give an axis of one element, or of an empty array, any stride at all. So a contiguous array gets the
 /// strides that a pipeline expects of one.
-std::vector<sylvite_dimension_t> shape_of(const Tensor &tensor, const std::string &what) {
+std::vector<sylvite_dimension_t> shape_of(const DLTensor &tensor, const std::string &what) {
   bool is_contiguous = true, is_empty = false;
   uint64_t dense = 1;
   for (int axis = tensor.ndim; tensor.strides && axis-- > 0; dense *= tensor.shape[axis]) {
@@ -131,11 +99,11 @@ std::vector<sylvite_dimension_t> shape_of(const Tensor &tensor, const std::strin
   return shape;
 }
 
-int device_number(nb::dlpack::device device, const std::string &what) {
-  if (device.device_type == Cuda || device.device_type == CudaManaged) {
+int device_number(DLDevice device, const std::string &what) {
+  if (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged) {
     return device.device_id;
   }
-  if (device.device_type != Cpu && device.device_type != CudaPinned) {
+  if (device.device_type != kDLCPU && device.device_type != kDLCUDAHost) {
     throw RuntimeError(what + " is on a device of DLPack type " + std::to_string(device.device_type) +
                            ", but Sylvite takes arrays on the CPU or on an NVIDIA GPU.",
                        sylvite_error_code_incompatible_device_interface);
@@ -143,7 +111,7 @@ int device_number(nb::dlpack::device device, const std::string &what) {
   return on_host;
 }
 
-ImportedArray describe(const Tensor &tensor, Origin origin, const std::string &what) {
+ImportedArray describe(const DLTensor &tensor, Origin origin, const std::string &what) {
   origin.device = device_number(tensor.device, what);
   std::vector<sylvite_dimension_t> shape = shape_of(tensor, what);
   sylvite_buffer_t descriptor{};
@@ -172,17 +140,42 @@ ImportedArray describe(const Tensor &tensor, Origin origin, const std::string &w
   return {descriptor, std::move(shape), std::move(origin)};
 }
 
+/// The GPU that holds an array with a `__cuda_array_interface__`, once the work on the stream that it names is over.
+int find_when_ready(const DLTensor &tensor, nb::handle array, const std::string &what) {
+  using runtime::driver;
+  if (std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0) {
+    return 0;
+  }
+  const auto stream = nb::cast<uintptr_t>(array_helper("cuda_stream")(array));
+  const ReleasedGil no_gil;
+  int device = -1;
+  void *answer = &device;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+  if (driver().cuPointerGetAttributes(1, &attribute, &answer, reinterpret_cast<CUdeviceptr>(tensor.data)) !=
+          CUDA_SUCCESS ||
+      device < 0) {
+    throw RuntimeError("The __cuda_array_interface__ of " + what + " has an address that is on no GPU.",
+                       sylvite_error_code_incompatible_device_interface);
+  }
+  if (stream != 0) {
+    const DeviceScope scope(device);
+    runtime::check(driver().cuStreamSynchronize(reinterpret_cast<CUstream>(stream)),
+                   sylvite_error_code_device_sync_failed, "wait for the stream of an array");
+  }
+  return device;
+}
+
 template <class Managed>
 Managed *tensor_in(nb::handle capsule) {
-  return PyCapsule_IsValid(capsule.ptr(), Managed::capsule_name) != 0
-             ? static_cast<Managed *>(PyCapsule_GetPointer(capsule.ptr(), Managed::capsule_name))
+  return PyCapsule_IsValid(capsule.ptr(), capsule_name<Managed>) != 0
+             ? static_cast<Managed *>(PyCapsule_GetPointer(capsule.ptr(), capsule_name<Managed>))
              : nullptr;
 }
 
 /// A capsule that is left under its first name frees its tensor, so it can be the owner.
 template <class Managed>
 nb::object to_capsule(Managed *managed) {
-  return nb::steal(PyCapsule_New(managed, Managed::capsule_name, [](PyObject *capsule) {
+  return nb::steal(PyCapsule_New(managed, capsule_name<Managed>, [](PyObject *capsule) {
     if (auto *unused = tensor_in<Managed>(capsule); unused && unused->deleter) {
       const nb::error_scope pending;
       unused->deleter(unused);
@@ -209,20 +202,21 @@ Managed *export_as(const Buffer<> &buffer) {
     exported->strides.push_back(buffer.stride(d));
   }
   const Type type = buffer.type();
-  const Code code = type.is_bool()     ? Code::Bool
-                    : type.is_bfloat() ? Code::Bfloat
-                    : type.is_float()  ? Code::Float
-                    : type.is_int()    ? Code::Int
-                                       : Code::UInt;
+  const DLDataTypeCode code = type.is_bool()     ? kDLBool
+                              : type.is_bfloat() ? kDLBfloat
+                              : type.is_float()  ? kDLFloat
+                              : type.is_int()    ? kDLInt
+                                                 : kDLUInt;
   const auto [device_type, device] = dlpack_device(buffer);
-  exported->managed.tensor = {address,
-                              {device_type, device},
-                              buffer.dimensions(),
-                              {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * type.bytes()), 1},
-                              exported->shape.data(),
-                              exported->strides.data()};
-  exported->managed.context = exported;
-  exported->managed.deleter = [](Managed *self) { delete static_cast<Export *>(self->context); };
+  exported->managed.dl_tensor = {address,
+                                 {static_cast<DLDeviceType>(device_type), device},
+                                 buffer.dimensions(),
+                                 {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * type.bytes()), 1},
+                                 exported->shape.data(),
+                                 exported->strides.data(),
+                                 0};
+  exported->managed.manager_ctx = exported;
+  exported->managed.deleter = [](Managed *self) { delete static_cast<Export *>(self->manager_ctx); };
   return &exported->managed;
 }
 
@@ -245,32 +239,38 @@ ImportedArray import_array(nb::handle array, const std::string &what, Lifetime l
   }
   Origin origin{nb::borrow(array), {}};
   bool is_bfloat16 = false;
-  const ExchangeApi *api = exchange_api(array);
-  if (api && api->borrow && lifetime == Lifetime::Borrowed) {
-    Tensor tensor;
-    check_python(api->borrow(array.ptr(), &tensor));
+  const DLPackExchangeAPI *api = exchange_api(array);
+  if (api && api->dltensor_from_py_object_no_sync && lifetime == Lifetime::Borrowed) {
+    DLTensor tensor;
+    check_python(api->dltensor_from_py_object_no_sync(array.ptr(), &tensor));
     return describe(tensor, std::move(origin), what);
   }
   if (api) {
-    VersionedTensor *managed = nullptr;
-    check_python(api->own(array_helper("alias")(array).ptr(), &managed));
+    DLManagedTensorVersioned *managed = nullptr;
+    check_python(api->managed_tensor_from_py_object_no_sync(array_helper("alias")(array).ptr(), &managed));
     origin.owner = to_capsule(managed);
   } else {
     std::tie(origin.owner, origin.is_read_only, is_bfloat16) =
         nb::cast<std::tuple<nb::object, bool, bool>>(array_helper("export")(array, what));
   }
-  Tensor tensor;
-  if (const auto *versioned = tensor_in<VersionedTensor>(origin.owner); versioned && versioned->version.major == 1) {
-    tensor = versioned->tensor;
+  DLTensor tensor;
+  if (const auto *versioned = tensor_in<DLManagedTensorVersioned>(origin.owner);
+      versioned && versioned->version.major == 1) {
+    tensor = versioned->dl_tensor;
     // What is written to a copy would be lost.
-    origin.is_read_only = origin.is_read_only || (versioned->flags & (ReadOnly | Copied)) != 0;
-  } else if (const auto *legacy = tensor_in<LegacyTensor>(origin.owner)) {
-    tensor = legacy->tensor;
+    origin.is_read_only = origin.is_read_only ||
+                          (versioned->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
+  } else if (const auto *legacy = tensor_in<DLManagedTensor>(origin.owner)) {
+    tensor = legacy->dl_tensor;
   } else {
     throw nb::type_error(("The __dlpack__ of " + what + " returned no DLPack capsule of version 0 or 1.").c_str());
   }
   if (is_bfloat16) {
-    tensor.dtype.code = static_cast<uint8_t>(Code::Bfloat);
+    tensor.dtype.code = static_cast<uint8_t>(kDLBfloat);
+  }
+  // Such an array comes disguised as one of NumPy's.
+  if (!api && !nb::hasattr(array, "__dlpack__") && nb::hasattr(array, "__cuda_array_interface__")) {
+    tensor.device = {kDLCUDA, find_when_ready(tensor, array, what)};
   }
   return describe(tensor, std::move(origin), what);
 }
@@ -284,9 +284,9 @@ Buffer<> to_buffer(nb::handle array, const std::string &what) {
 }
 
 std::optional<void *> current_stream(nb::handle array, int device) {
-  if (const ExchangeApi *api = exchange_api(array)) {
+  if (const DLPackExchangeAPI *api = exchange_api(array)) {
     void *stream = nullptr;
-    check_python(api->current_stream(Cuda, device, &stream));
+    check_python(api->current_work_stream(kDLCUDA, device, &stream));
     return stream;
   }
   const nb::object stream = array_helper("current_stream")(array);
@@ -301,7 +301,7 @@ void *to_stream(nb::handle stream) {
 
 std::pair<int, int> dlpack_device(const Buffer<> &buffer) {
   const int device = device_of(buffer);
-  return device == on_host ? std::pair<int, int>(Cpu, 0) : std::pair<int, int>(Cuda, device);
+  return device == on_host ? std::pair<int, int>(kDLCPU, 0) : std::pair<int, int>(kDLCUDA, device);
 }
 
 nb::object to_dlpack(const Buffer<> &buffer, bool is_versioned, bool is_copy) {
@@ -314,10 +314,12 @@ nb::object to_dlpack(const Buffer<> &buffer, bool is_versioned, bool is_copy) {
     if (is_read_only) {
       throw nb::buffer_error("This Buffer is read-only, which DLPack before version 1 cannot say. Export a copy().");
     }
-    return to_capsule(export_as<LegacyTensor>(buffer));
+    return to_capsule(export_as<DLManagedTensor>(buffer));
   }
-  auto *managed = export_as<VersionedTensor>(buffer);
-  managed->flags = (is_read_only ? ReadOnly : uint64_t{0}) | (is_copy ? Copied : uint64_t{0});
+  auto *managed = export_as<DLManagedTensorVersioned>(buffer);
+  managed->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  managed->flags = (is_read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : uint64_t{0}) |
+                   (is_copy ? DLPACK_FLAG_BITMASK_IS_COPIED : uint64_t{0});
   return to_capsule(managed);
 }
 

@@ -385,6 +385,18 @@ void bind_protocols(nb::class_<Buffer<>> &type) {
       },
       nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(), "dl_device"_a = nb::none(),
       "copy"_a = nb::none());
+  type.def_prop_ro(
+      "__cuda_array_interface__",
+      [](const Buffer<> &self) {
+        if (device_of(self) == on_host) {
+          throw nb::attribute_error("Only a Buffer that is on a GPU alone has a __cuda_array_interface__.");
+        }
+        // Nothing records which stream wrote it last.
+        wait_for(self);
+        const bool is_read_only = origin_of(self)->is_read_only;
+        return nb::borrow<Any>(array_helper("cuda_interface")(nb::cast(self), self.raw_buffer()->device, is_read_only));
+      },
+      "For libraries that take a GPU's arrays by this protocol. It waits for the GPU.");
   type.def(
       "__array__",
       [](const Buffer<> &self, const Any &dtype, std::optional<bool> copy) {

@@ -1,7 +1,11 @@
 // sylvite._core: the module itself, and its exceptions.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <cstring>
 
 #include "bindings.h"
+#include "ir/interrupt.h"
 
 namespace sylvite::python {
 namespace {
@@ -16,7 +20,8 @@ nb::handle bind_error(nb::module_ &module, const char *name, nb::handle base, co
     } catch (const Exception &error) {
       // A message may quote bytes of a file.
       const auto text = nb::steal(PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "replace"));
-      const nb::object exception = nb::handle(static_cast<PyObject *>(python_type))(text);
+      const nb::object message = nb::module_::import_("sylvite._spelling").attr("in_python")(text);
+      const nb::object exception = nb::handle(static_cast<PyObject *>(python_type))(message);
       if constexpr (std::is_same_v<Exception, RuntimeError>) {
         exception.attr("code") = error.code();
       }
@@ -27,9 +32,28 @@ nb::handle bind_error(nb::module_ &module, const char *name, nb::handle base, co
   return type;
 }
 
+/// Runs Python's signal handlers, which only the main thread does. What one raises stays set until the call returns.
+bool has_signal_raised() {
+  if (syscall(SYS_gettid) != getpid()) {
+    return false;
+  }
+  const HeldGil gil;
+  return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
 } // namespace
 
 void bind_errors(nb::module_ &module) {
+  ir::set_interrupt_poll(has_signal_raised);
+  nb::register_exception_translator([](const std::exception_ptr &thrown, void * /*unused*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const ir::Interrupted &) {
+      if (PyErr_Occurred() == nullptr) {
+        PyErr_SetNone(PyExc_KeyboardInterrupt);
+      }
+    }
+  });
   // Those that are registered later are tried first.
   const nb::handle base = bind_error<Error>(module, "Error", PyExc_RuntimeError, "The base of Sylvite's exceptions.");
   bind_error<CompileError>(module, "CompileError", base, "The algorithm or its schedule is invalid.");
@@ -60,4 +84,6 @@ NB_MODULE(_core, module) {
   bind_report(module);
   bind_pipeline(module);
   bind_callable(module);
+  bind_derivatives(module);
+  bind_tracing(module);
 }

@@ -15,11 +15,13 @@ struct RandomDraw : Entity {
   using Entity::Entity;
 };
 
+thread_local std::optional<uint32_t> own_count;
+
 /// Numbers the draws and the definitions that have any. A program that makes them in the same order gets the same
 /// values.
 Expr next_stream() {
   static std::atomic<uint32_t> count = 0;
-  return constant(UInt(32), ++count);
+  return constant(UInt(32), own_count ? ++*own_count : ++count);
 }
 
 /// A permutation in which each bit of the input affects each bit of the output.
@@ -32,16 +34,33 @@ Expr scramble(Expr bits) {
   return fold_down(bits, 16);
 }
 
+Expr golden_ratio() {
+  return constant(UInt(32), 0x9e3779b9);
+}
+
+/// The same number, marked as strict so that no constant of the user's is taken for it.
+Expr first_state() {
+  return strictly(golden_ratio());
+}
+
 Expr hash(const std::vector<Expr> &words) {
-  const Expr golden_ratio = constant(UInt(32), 0x9e3779b9);
-  Expr state = golden_ratio;
+  Expr state = first_state();
   for (const Expr &word : words) {
-    state = scramble(state + cast(UInt(32), word) * golden_ratio);
+    state = scramble(state + cast(UInt(32), word) * golden_ratio());
   }
   return state;
 }
 
 } // namespace
+
+Expr vary_random_numbers(const Expr &e, const std::vector<Expr> &variables) {
+  const Expr start = first_state();
+  return rewrite(e, Op::Constant, [&](const Expr &node) { return node == start ? hash(variables) : node; });
+}
+
+std::optional<uint32_t> count_draws_from(std::optional<uint32_t> last) {
+  return std::exchange(own_count, last);
+}
 
 void draw_random_numbers(Definition &definition) {
   std::vector<Expr> point;

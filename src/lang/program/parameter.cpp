@@ -116,7 +116,9 @@ std::shared_ptr<ParameterContents> ir::make_parameter(Binding::Kind kind, const 
                                                       int dimensions) {
   check_value_type(type, name);
   limits::check_dimensions(name, dimensions);
-  auto parameter = std::make_shared<ParameterContents>(name, reserve_ids(1 + ids_per_dimension * (dimensions + 1)));
+  // Enough for any number of dimensions, since a buffer may gain batch dimensions later.
+  const uint64_t id = reserve_ids(1 + ids_per_dimension * (limits::dimensions + 1));
+  auto parameter = std::make_shared<ParameterContents>(name, id);
   parameter->binding = std::make_shared<Binding>();
   Binding &binding = *parameter->binding;
   binding.kind = kind;

@@ -194,7 +194,7 @@ Func::operator Stage() const {
 
 std::vector<OutputImageParam> Func::output_buffers() const {
   if (contents_->output_buffers.empty()) {
-    check_defined(*contents_, "its output buffer is known");
+    user_error(name(), " has no output buffer yet. Define it first, or make it with Func(type, dimensions, name).");
   }
   std::vector<OutputImageParam> buffers;
   for (const auto &parameter : contents_->output_buffers) {
@@ -204,8 +204,9 @@ std::vector<OutputImageParam> Func::output_buffers() const {
 }
 
 OutputImageParam Func::output_buffer() const {
+  const std::vector<OutputImageParam> buffers = output_buffers();
   check_not_tuple(*this, "output_buffers");
-  return output_buffers()[0];
+  return buffers[0];
 }
 
 Pipeline Func::pipeline() const {

@@ -310,7 +310,9 @@ void LoopEditor::check_atomic() const {
     for (const Expr &read : self_reads(func_, alone)) {
       if (read->payload != element) {
         refuse("tuple element ", element, " depends on element ", read->payload,
-               ", and each is updated in an atomic step of its own. Use rfactor() instead.");
+               ", and each is updated in an atomic step of its own. ",
+               find_fold(func_, definition_) ? "Use rfactor() instead."
+                                             : "Give each element a reduction of its own, or keep the loop serial.");
       }
     }
   }
