@@ -6,8 +6,10 @@
 namespace sylvite::fuzz {
 
 bool Value::allows(Number result) const {
+  // The middle and the width of a range are rounded themselves.
+  const Number slack = is_exact() ? 0 : (std::abs(number) + error) * 0x1p-58L;
   return is_open() || result == number ||
-         (std::isnan(number) ? std::isnan(result) : std::abs(result - number) <= error);
+         (std::isnan(number) ? std::isnan(result) : std::abs(result - number) <= error + slack);
 }
 
 Number ValueType::ulp(Number size) const {

@@ -173,6 +173,12 @@ public:
   /// Computes this Func in threads of its own.
   Func &async();
 
+  /// Makes a scan parallel. Its Func becomes a pure one, for a consumer in which each iteration of `tile` has `threads`
+  /// threads of `points` neighbouring points each. Tiles start at `origin`. A block takes the tiles of each iteration
+  /// of `row` in turn; if that is the root, the tiles may be blocks. See docs/reductions.md.
+  Func &gpu_scan(const LoopLevel &tile, int threads, int points, const LoopLevel &row = LoopLevel::root(),
+                 const Expr &origin = 0);
+
   /// Computes exactly this range of a dimension. A call that needs more fails.
   Func &bound(const Var &var, const Expr &min, const Expr &extent);
   Func &bound_extent(const Var &var, const Expr &extent);
@@ -201,14 +207,16 @@ public:
   Func &trace_stores();
   Func &trace_realizations();
 
-  /// Estimates and tags are for other tools, and change nothing here. A trace starts with the tags.
+  /// The usual bounds of an output, for the autoscheduler. They never change a result.
   Func &set_estimate(const Var &var, const Expr &min, const Expr &extent);
   Func &set_estimates(const Region &estimates);
+  /// A trace starts with the tags.
   Func &add_trace_tag(const std::string &tag);
 
   /// The Pipeline whose only output is this Func. The methods below are its.
   Pipeline pipeline() const;
 
+  Schedule autoschedule(const Target &target = Target()) const { return pipeline().autoschedule(target); }
   Realization realize(const std::vector<int32_t> &sizes = {}, const Target &target = Target()) const {
     return pipeline().realize(sizes, target);
   }

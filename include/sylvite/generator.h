@@ -104,8 +104,8 @@ public:
   int natural_vector_size() const {
     return natural_vector_size(type_of<T>());
   }
-  /// Sylvite has no autoscheduler.
-  bool using_autoscheduler() const { return false; }
+  /// Whether `autoscheduler=` was given, so that what the generator leaves unscheduled will be scheduled for it.
+  bool using_autoscheduler() const;
 
   /// Makes each call fail, with this message, unless a condition on the inputs holds.
   void add_requirement(const Expr &condition, const std::vector<Expr> &message);

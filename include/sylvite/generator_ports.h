@@ -254,7 +254,7 @@ public:
     return *this;
   }
 
-  /// Estimates are for autoschedulers, and change nothing here.
+  /// The usual bounds or value, for the autoscheduler.
   GeneratorInput &set_estimate(const Var &var, const Expr &min, const Expr &extent)
     requires(!is_scalar)
   {
@@ -271,10 +271,16 @@ public:
   }
   template <class Value>
     requires is_scalar
-  void set_estimate(const Value & /*value*/) {}
+  void set_estimate(const Value &value) {
+    for (Param<> &scalar : this->port_.scalars) {
+      scalar.set_estimate(value);
+    }
+  }
   template <class Value>
     requires(is_scalar && std::is_array_v<T>)
-  void set_estimate(size_t /*index*/, const Value & /*value*/) {}
+  void set_estimate(size_t index, const Value &value) {
+    this->port_.scalars[this->port_.checked_index(index)].set_estimate(value);
+  }
 };
 
 /// T is a Buffer, Func, a number for a Func of no dimensions, or an array of one of these. What the declaration and

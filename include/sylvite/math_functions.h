@@ -6,8 +6,17 @@
 namespace sylvite {
 
 Expr sqrt(const Expr &x);
+/// 1 / sqrt(x).
+Expr rsqrt(const Expr &x);
 Expr exp(const Expr &x);
+Expr exp2(const Expr &x);
 Expr log(const Expr &x);
+Expr log2(const Expr &x);
+/// exp(x) - 1 and log(1 + x), with no loss near 0.
+Expr expm1(const Expr &x);
+Expr log1p(const Expr &x);
+/// 1 / (1 + exp(-x)).
+Expr sigmoid(const Expr &x);
 Expr erf(const Expr &x);
 Expr sin(const Expr &x);
 Expr cos(const Expr &x);

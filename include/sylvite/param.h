@@ -62,6 +62,7 @@ protected:
 
   /// Converts the value to the Param's type, and throws if that would change it.
   void store(Type type, const void *value);
+  void store_estimate(Type type, const void *value);
   /// These throw unless the type is the Param's.
   void load(Type type, void *value) const;
   void check_type(Type type) const;
@@ -122,9 +123,13 @@ public:
     }
   }
 
-  /// Estimates are for autoschedulers, and change nothing here.
+  /// The usual value, for the autoscheduler.
   template <class Given>
-  void set_estimate(const Given & /*value*/) {}
+  void set_estimate(const Given &value) {
+    if constexpr (std::is_arithmetic_v<Given>) {
+      store_estimate(type_of<Given>(), static_cast<const void *>(&value));
+    }
+  }
 };
 
 /// One dimension of an input or output buffer. What a setter asks for is checked at each call.
@@ -141,7 +146,7 @@ public:
   Dimension set_stride(const Expr &stride);
   Dimension set_bounds(const Expr &min, const Expr &extent);
 
-  /// Estimates are for autoschedulers, and change nothing here.
+  /// The usual bounds, for the autoscheduler.
   Dimension set_estimate(const Expr &min, const Expr &extent);
   Expr min_estimate() const;
   Expr extent_estimate() const;

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "sylvite/autoschedule.h"
 #include "sylvite/jit.h"
 #include "sylvite/param.h"
 #include "sylvite/target.h"
@@ -59,6 +60,17 @@ public:
   std::vector<Func> outputs() const;
   /// Counts the pipeline's Funcs with producers before their consumers.
   Func get_func(size_t index) const;
+  /// The Func of this name; of several, the one that has `rank` others before it in that order.
+  Func get_func(const std::string &name, int rank = 0) const;
+
+  /// Schedules each Func that has no schedule yet, for the sizes that the estimates give, and returns what it did.
+  Schedule autoschedule(const Target &target = Target()) const;
+  AutoSchedulerResults apply_autoscheduler(const Target &target, const AutoschedulerParams &parameters) const;
+  /// The same by timing candidates for about this long, on the Params' present values and on outputs like these. No
+  /// buffer changes. The result is kept in the cache.
+  Schedule tune(const RealizationArg &outputs, double seconds = 60, const Target &target = Target()) const;
+  /// Throws, and changes nothing, if the Schedule does not match this pipeline.
+  void apply(const Schedule &schedule) const;
   /// The Params and ImageParams that the pipeline uses: buffers, then scalars, each in order of name.
   std::vector<Argument> infer_arguments() const;
 

@@ -18,6 +18,15 @@ struct KernelReport {
     std::optional<int64_t> bytes;
   };
 
+  /// A kernel's reads, or its writes, of one array in global memory.
+  struct Access {
+    std::string array;
+    bool writes = false;
+    /// The most that one instruction of a thread moves, and why that is not 16.
+    int bytes = 0;
+    std::string reason;
+  };
+
   /// Its name in the PTX, and the stage that owns its block loops.
   std::string name, stage;
   /// The extents along x, y and z, as expressions.
@@ -28,6 +37,8 @@ struct KernelReport {
   std::vector<Storage> shared_storage;
   /// Of a thread.
   std::vector<Storage> register_storage;
+  /// Without those of asynchronous copies.
+  std::vector<Access> accesses;
   /// In the code, however often each runs.
   int barriers = 0;
   /// The most registers that a thread may have, given the block's size and the schedule.

@@ -78,6 +78,8 @@ enum class MatmulPrecision {
   Exact,
   /// May round float32 operands to tf32, which keeps 10 bits of their mantissa.
   TF32,
+  /// Splits each float32 operand into two tf32 parts, and adds three products of those. That is as accurate as float32.
+  SplitFloat32,
 };
 
 /// Where a loop runs. Sylvite has the host and CUDA; naming another compiles, and using it is an error.

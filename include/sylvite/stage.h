@@ -55,6 +55,8 @@ public:
   /// Replaces two loops by one, in the place of `inner`.
   Self &fuse(Loop inner, Loop outer, Loop fused);
   Self &rename(Loop old_name, Loop new_name);
+  /// Runs a loop over a pure Var from its end to its start.
+  Self &reverse(Loop var);
   /// Puts these loops, innermost first, into the places that they now have between them.
   Self &reorder(Loops vars);
   template <class... Rest>
@@ -164,6 +166,9 @@ public:
   Self &gpu_copy(Loop x, Loop y, CopyEngine engine = CopyEngine::Threads);
   /// Each thread moves this many bytes at a time, instead of as many as it can.
   Self &gpu_copy(int bytes);
+  /// Lets that copy take an input or an output of any alignment and strides. A call whose buffer does not suit it goes
+  /// through a padded copy of the buffer, which costs a kernel.
+  Self &gpu_realign();
 
   /// Runs these three loops of `f(x, y) += a(k, y) * b(x, k)` on the tensor cores.
   Self &tile_matmul(Loop k, Loop x, Loop y, MatmulPrecision precision = MatmulPrecision::Exact);
@@ -196,6 +201,16 @@ public:
   Stage &gpu_reduce(const RVar &r);
   /// Splits first, so that neighbouring threads take neighbouring iterations of `r`.
   Stage &gpu_reduce(const RVar &r, int threads);
+
+  /// Runs these reductions, which are over the same domain, in this update's loops. Each iteration of `step` uses their
+  /// running values, and first repairs the partial sums for how those have moved. With no list, it takes the ones that
+  /// this update reads. See docs/reductions.md.
+  Stage &online(const RVar &step, const std::vector<Func> &reductions);
+  Stage &online(const RVar &step);
+
+  /// Gives this specialization copies of its own of the unscheduled Funcs that it reads, directly or through each
+  /// other, so that they can be scheduled another way. Their names end in `suffix`.
+  Stage &clone_producers(const std::string &suffix);
 
   /// Says that the default loops of this update are intended. It is an error if they have been scheduled.
   void unscheduled();

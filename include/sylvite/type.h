@@ -7,6 +7,7 @@
 
 #include "sylvite/errors.h"
 #include "sylvite/float16.h"
+#include "sylvite/float8.h"
 #include "sylvite/runtime/abi.h"
 
 namespace sylvite {
@@ -16,7 +17,7 @@ class Expr;
 class Type {
 public:
   /// The values are those of `sylvite_type_t::code`.
-  enum Code : uint8_t { Int, UInt, Float, Handle, BFloat };
+  enum Code : uint8_t { Int, UInt, Float, Handle, BFloat, Float8E4M3 = 10, Float8E5M2 = 12 };
 
   constexpr Type() = default;
   constexpr Type(int code, int bits, int lanes = 1)
@@ -43,8 +44,9 @@ public:
   constexpr bool is_int() const { return code_ == Int; }
   constexpr bool is_uint() const { return code_ == UInt; }
   constexpr bool is_int_or_uint() const { return is_int() || is_uint(); }
-  /// True for bfloat16 too.
-  constexpr bool is_float() const { return code_ == Float || code_ == BFloat; }
+  /// True for bfloat16 and the 8-bit floats too.
+  constexpr bool is_float() const { return code_ == Float || code_ == BFloat || is_float8(); }
+  constexpr bool is_float8() const { return code_ == Float8E4M3 || code_ == Float8E5M2; }
   constexpr bool is_bfloat() const { return code_ == BFloat; }
   constexpr bool is_handle() const { return code_ == Handle; }
   constexpr bool is_scalar() const { return lanes_ == 1; }
@@ -54,7 +56,10 @@ public:
   constexpr Type with_bits(int bits) const { return {code_, bits, lanes_}; }
   constexpr Type with_lanes(int lanes) const { return {code_, bits_, lanes}; }
   constexpr Type element_of() const { return with_lanes(1); }
-  constexpr Type widen() const { return is_bfloat() ? Type(Float, 32, lanes_) : with_bits(is_bool() ? 8 : bits_ * 2); }
+  constexpr Type widen() const {
+    return is_bfloat() || is_float8() ? Type(Float, is_bfloat() ? 32 : 16, lanes_)
+                                      : with_bits(is_bool() ? 8 : bits_ * 2);
+  }
   constexpr Type narrow() const { return with_bits(bits_ == 8 ? 1 : bits_ / 2); }
 
   /// Whether every value of `other`, or the one given, converts to this type without loss.
@@ -63,7 +68,7 @@ public:
   bool can_represent(uint64_t value) const;
   bool can_represent(double value) const;
 
-  /// The least and greatest values: infinite for floats.
+  /// The least and greatest values: infinite for floats of 16 bits or more.
   Expr min() const;
   Expr max() const;
 
@@ -92,6 +97,12 @@ constexpr Type Float(int bits, int lanes = 1) {
 constexpr Type BFloat(int bits, int lanes = 1) {
   return {Type::BFloat, bits, lanes};
 }
+constexpr Type Float8E4M3(int lanes = 1) {
+  return {Type::Float8E4M3, 8, lanes};
+}
+constexpr Type Float8E5M2(int lanes = 1) {
+  return {Type::Float8E5M2, 8, lanes};
+}
 constexpr Type Bool(int lanes = 1) {
   return UInt(1, lanes);
 }
@@ -108,6 +119,10 @@ constexpr Type type_of() {
     return Float(16);
   } else if constexpr (std::is_same_v<Plain, bfloat16_t>) {
     return BFloat(16);
+  } else if constexpr (std::is_same_v<Plain, float8_e4m3_t>) {
+    return Float8E4M3();
+  } else if constexpr (std::is_same_v<Plain, float8_e5m2_t>) {
+    return Float8E5M2();
   } else if constexpr (std::is_pointer_v<Plain>) {
     return Handle();
   } else if constexpr (std::is_floating_point_v<Plain>) {

@@ -23,6 +23,7 @@ struct AnyParam : ParamBase {
   AnyParam(Type type, const std::string &name) : ParamBase(type, name) {}
   using ParamBase::load;
   using ParamBase::store;
+  using ParamBase::store_estimate;
 };
 
 /// Undefined for None.

@@ -9,6 +9,9 @@ import numpy as np
 _CUDA_DEVICES = (2, 13)
 _LEGACY_STREAM = 1
 
+# The types that NumPy cannot export, with their DLPack codes.
+_ML_DTYPES_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
+
 
 class _Memory:
     """Lets NumPy view memory that `owner` keeps alive."""
@@ -23,17 +26,17 @@ def is_from(array: object, module: str, name: str) -> bool:
     return isinstance(array, getattr(sys.modules.get(module), name, ()))
 
 
-def _export_numpy(array: np.ndarray[Any, Any], what: str) -> tuple[object, bool, bool]:
+def _export_numpy(array: np.ndarray[Any, Any], what: str) -> tuple[object, bool, int]:
     is_read_only = not array.flags.writeable
-    is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
-    if is_bfloat16:
-        array = array.view(np.uint16)
+    code = _ML_DTYPES_CODES.get(array.dtype.name, 0) if array.dtype.isbuiltin != 1 else 0
+    if code:
+        array = array.view(f"u{array.itemsize}")
     if is_read_only:
         # NumPy before 2.1 exports no read-only array.
         interface = array.__array_interface__
         array = np.asarray(_Memory(array, {**interface, "data": (interface["data"][0], False)}))
     try:
-        return array.__dlpack__(), is_read_only, is_bfloat16
+        return array.__dlpack__(), is_read_only, code
     except (BufferError, TypeError) as error:
         raise TypeError(f"{what}, an array of {array.dtype}, cannot be shared. {error}") from None
 
@@ -62,8 +65,8 @@ def copy_tensor(source: Any, destination: Any) -> None:
     destination.detach().copy_(source.detach())
 
 
-def export(array: Any, what: str) -> tuple[object, bool, bool]:
-    """A DLPack capsule, whether it must not be written, and whether its uint16 stands for bfloat16."""
+def export(array: Any, what: str) -> tuple[object, bool, int]:
+    """A DLPack capsule, whether it must not be written, and the type code that its integers stand for, or 0."""
     if isinstance(array, np.ndarray):
         return _export_numpy(array, what)
     if not hasattr(array, "__dlpack__") and hasattr(array, "__cuda_array_interface__"):
@@ -86,7 +89,7 @@ def export(array: Any, what: str) -> tuple[object, bool, bool]:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:
         capsule = array.__dlpack__(stream=stream)
-    return capsule, is_from(array, "jax", "Array"), False
+    return capsule, is_from(array, "jax", "Array"), 0
 
 
 def current_stream(array: Any) -> int | None:
@@ -141,11 +144,11 @@ def to_numpy(
     While `exposure` lives, calls keep that memory current.
     """
     name = str(buffer.type())
-    if name == "bfloat16":
+    if name in _ML_DTYPES_CODES:
         try:
             import ml_dtypes  # noqa: F401
         except ImportError:
-            raise TypeError("NumPy has no bfloat16 of its own. Install ml_dtypes, or cast to float32.") from None
+            raise TypeError(f"NumPy has no {name} of its own. Install ml_dtypes, or cast to float32.") from None
     element = np.dtype("uint64" if buffer.type().is_handle() else name)
     interface = {
         **_layout(buffer, element.itemsize),

@@ -135,7 +135,8 @@ DataMarker::Measured DataMarker::measure_operation(const Expr &e) {
   std::vector<double> magnitudes;
   std::vector<Range> ranges;
   for (const Expr &operand : e->operands) {
-    const bool is_guard = is_choice && operands.empty() && (e.op() == Op::Branch || has_usual_side(e));
+    const bool is_guard =
+        is_choice && operands.empty() && !operand->reads_memory && (e.op() == Op::Branch || has_usual_side(e));
     auto [value, magnitude, range] = is_guard              ? Measured{operand, 1, {0, 1}}
                                      : ignores_wrapping(e) ? measure(operand)
                                                            : measure_operand(operand);

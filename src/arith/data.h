@@ -44,7 +44,8 @@ public:
   /// Leaves this condition as it is.
   void keep(const Expr &condition) { done_[condition] = {condition, 1, {0, 1}}; }
 
-  /// An equal value. The indices of Loads, and conditions that choose between a usual case and an edge, are kept.
+  /// An equal value. The indices of Loads, and conditions on coordinates that choose between a usual case and an edge,
+  /// are kept.
   Expr mark(const Expr &value) { return measure(value).value; }
   /// The same for a value whose range matters, so that it is marked itself if it may have overflowed.
   Expr mark_operand(const Expr &value) { return measure_operand(value).value; }

@@ -5,6 +5,7 @@
 
 #include "arith/integer.h"
 #include "ir/build.h"
+#include "tables/float_formats.h"
 
 namespace sylvite::ir {
 
@@ -140,25 +141,11 @@ Expr fold_cast(Type type, const Expr &from) {
 }
 
 uint64_t bits_of(const Expr &e) {
-  if (!e.type().is_float() || e.type().bits() == 64) {
-    return low_bits(e);
-  }
-  if (e.type().bits() == 32) {
-    return std::bit_cast<uint32_t>(static_cast<float>(float_of(e)));
-  }
-  return e.type().is_bfloat() ? bfloat16_t(float_of(e)).to_bits() : float16_t(float_of(e)).to_bits();
+  return e.type().is_float() ? float_format(e.type())->to_bits(float_of(e)) : low_bits(e);
 }
 
-double float_from_bits(Type type, uint64_t bits) {
-  if (type.bits() != 16) {
-    return type.bits() == 64 ? std::bit_cast<double>(bits) : std::bit_cast<float>(static_cast<uint32_t>(bits));
-  }
-  auto half = static_cast<uint16_t>(bits);
-  return type.is_bfloat() ? static_cast<double>(bfloat16_t::make_from_bits(half))
-                          : static_cast<double>(float16_t::make_from_bits(half));
-}
-
-/// A constant does not keep all the bits of a NaN, so those are left to run time.
+/// A constant does not keep all the bits of a NaN, or the infinity of a type that saturates, so those are left to run
+/// time.
 Expr fold_reinterpret(Type type, const Expr &from) {
   if (from.type().is_float() && std::isnan(float_of(from))) {
     return {};
@@ -166,8 +153,8 @@ Expr fold_reinterpret(Type type, const Expr &from) {
   if (!type.is_float()) {
     return wrapped(type, bits_of(from));
   }
-  double value = float_from_bits(type, bits_of(from));
-  return std::isnan(value) ? Expr() : float_constant(type, value);
+  const double value = float_format(type)->from_bits(bits_of(from));
+  return float_format(type)->rounded(value) == value ? float_constant(type, value) : Expr();
 }
 
 Expr fold_integer_math(MathFunction function, Type type, const Expr &operand) {

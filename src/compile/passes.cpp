@@ -9,13 +9,16 @@
 #include "gpu/copy/lower_copies.h"
 #include "gpu/copy/lower_tensor_copies.h"
 #include "gpu/copy/pipeline_rings.h"
+#include "gpu/copy/realign_copies.h"
 #include "gpu/copy/spread_copies.h"
+#include "gpu/layout/add_dense_versions.h"
 #include "gpu/layout/distribute_registers.h"
 #include "gpu/layout/merge_accesses.h"
 #include "gpu/layout/pack_shared.h"
 #include "gpu/layout/scalarize_registers.h"
 #include "gpu/layout/swizzle.h"
 #include "gpu/matmul/lower_tile_matmuls.h"
+#include "gpu/matmul/separate_partial_sums.h"
 #include "gpu/sync/bind_mbarriers.h"
 #include "gpu/sync/elide_barriers.h"
 #include "gpu/sync/place_waits.h"
@@ -23,6 +26,8 @@
 #include "gpu/sync/verify_kernels.h"
 #include "gpu/threads/evaluate_on_host.h"
 #include "gpu/threads/fuse_thread_loops.h"
+#include "gpu/threads/report_requirements.h"
+#include "gpu/threads/unswitch_loops.h"
 #include "lower/host/check_arguments.h"
 #include "lower/host/extern_stages.h"
 #include "lower/host/fork_tasks.h"
@@ -34,6 +39,7 @@
 #include "lower/loops/vectorize_loops.h"
 #include "lower/nest/bound_indices.h"
 #include "lower/nest/build_loop_nests.h"
+#include "lower/nest/fuse_exponentials.h"
 #include "lower/nest/inline_functions.h"
 #include "lower/nest/mark_data.h"
 #include "lower/nest/pin_floats.h"
@@ -57,6 +63,7 @@ constexpr Pass passes[] = {
     {"require_positive_factors", require_positive_factors},
     {"place_extern_stages", place_extern_stages},
     {"inline_functions", inline_functions},
+    {"fuse_exponentials", fuse_exponentials},
     {"place_unscheduled", place_unscheduled},
     {"bound_indices", bound_indices},
     {"mark_data", mark_data},
@@ -67,8 +74,10 @@ constexpr Pass passes[] = {
     {"fork_tasks", fork_tasks},
     // From GPU loops to synchronized kernels. These need loops and coordinates.
     {"inline_ring_lets", inline_ring_lets},
+    {"separate_partial_sums", separate_partial_sums},
     {"lower_tile_matmuls", lower_tile_matmuls},
     {"fuse_thread_loops", fuse_thread_loops},
+    {"realign_copies", realign_copies},
     {"spread_copies", spread_copies},
     {"lower_tensor_copies", lower_tensor_copies},
     {"lower_copies", lower_copies},
@@ -83,8 +92,11 @@ constexpr Pass passes[] = {
     {"distribute_registers", distribute_registers},
     {"apply_swizzles", apply_swizzles},
     // From loops to straight-line code over addresses.
+    {"report_requirements", report_requirements},
     {"check_arguments", check_arguments},
+    {"add_dense_versions", add_dense_versions},
     {"partition_loops", partition_loops},
+    {"unswitch_loops", unswitch_loops},
     {"unroll_loops", unroll_loops},
     {"scalarize_registers", scalarize_registers},
     {"vectorize_loops", vectorize_loops},

@@ -54,7 +54,7 @@ Stmt wgmma(const MatrixInstruction &row, const std::vector<Expr> &sums, const Ma
 }
 
 Stmt wgmma_fence(const std::vector<Expr> &written) {
-  Instruction instruction{"wgmma.fence.sync.aligned;", {}, Kind::Other, std::nullopt, true};
+  Instruction instruction{"wgmma.fence.sync.aligned;", {}, Kind::MatrixFence, std::nullopt, true};
   add_list(instruction, written, Role::Updated);
   return instruction;
 }
@@ -142,7 +142,7 @@ Stmt proxy_fence(MemoryType memory) {
 
 bool is_wgmma_fence(const Stmt &s) {
   const auto *instruction = s.as<Instruction>();
-  return instruction != nullptr && instruction->text.starts_with("wgmma.fence");
+  return instruction != nullptr && instruction->kind == Kind::MatrixFence;
 }
 
 Stmt warp_barrier() {

@@ -4,19 +4,18 @@
 #include <limits>
 
 #include "ir/support.h"
+#include "tables/float_formats.h"
 
 namespace sylvite::ir {
 
 namespace {
 
 double round_to(Type type, double value) {
-  if (type.bits() == 64) {
-    return value;
+  const FloatFormat *format = float_format(type);
+  if (format == nullptr) {
+    user_error("There is no type ", type, ". A float has 16, 32 or 64 bits, or is Float8E4M3() or Float8E5M2().");
   }
-  if (type.bits() == 32) {
-    return static_cast<float>(value);
-  }
-  return type.is_bfloat() ? static_cast<double>(bfloat16_t(value)) : static_cast<double>(float16_t(value));
+  return format->rounded(value);
 }
 
 const Expr &without_broadcast(Expr &&e) = delete;
@@ -221,6 +220,10 @@ Expr with_indices(const Expr &access, std::vector<Expr> indices) {
     indices.push_back(predicate_of(access));
   }
   return with_operands(access, std::move(indices));
+}
+
+Expr only_where(const Expr &read, const Expr &condition) {
+  return load(read.array(), {indices_of(read).begin(), indices_of(read).end()}, predicate_of(read) && condition);
 }
 
 Stmt guarded(const Expr &condition, const Stmt &body) {

@@ -111,6 +111,9 @@ inline const Expr &predicate_of(const Expr &load) {
 /// `access` with other indices.
 Expr with_indices(const Expr &access, std::vector<Expr> indices);
 
+/// The same Load, where `condition` holds too.
+Expr only_where(const Expr &read, const Expr &condition);
+
 /// Puts `body` under a condition, unless that is `true` or there is no body.
 Stmt guarded(const Expr &condition, const Stmt &body);
 

@@ -24,10 +24,15 @@ enum class Intrinsic : uint8_t {
   /// Reports an event: the Func's name, the event's code, the tuple element, the parent's id, a value or a tag, and
   /// then the coordinates. It gives the value of a load or a store, and else the event's id.
   Trace,
+  /// The uint64 that an Address is on the GPU. The second operand says whether kernels are about to write there.
+  DeviceAddress,
 };
 
 /// `effect` is 0 for a pure call, and else a number of its own.
 Expr intrinsic(Intrinsic which, Type type, std::vector<Expr> operands, uint64_t effect = 0);
+
+/// Of the element at index 0, which has this many indices.
+Expr device_address(const ArrayRef &array, size_t dimensions, bool is_written);
 
 std::optional<Intrinsic> intrinsic_of(const Expr &e);
 

@@ -138,6 +138,8 @@ struct Allocate {
   std::optional<int64_t> packed_bytes = std::nullopt;
   /// For Register storage that is not one thread's own: who holds each element.
   std::shared_ptr<const Distribution> distribution = nullptr;
+  /// On the host, a uint64: unless it is 0, the Array is the device memory at this address, and nothing is allocated.
+  Expr borrowed = {};
 };
 
 /// Marks a Func's store level, at or inside its Allocate, until `size_storage` has turned coordinates into indices.
@@ -157,6 +159,8 @@ struct CopyRequest {
   CopyEngine engine = CopyEngine::Threads;
   /// Moved by one thread at a time; 0 for the most that the copy allows.
   int bytes = 0;
+  /// From `gpu_realign`.
+  bool realigns = false;
 };
 
 /// The threads that work on a statement together.
@@ -174,7 +178,7 @@ struct TileMatmul {
   std::string name;
   /// The loops' variables. A loop of one iteration may be gone from the body.
   Expr k, x, y;
-  bool allows_tf32 = false;
+  MatmulPrecision precision = MatmulPrecision::Exact;
   Stmt body;
 };
 
@@ -316,7 +320,16 @@ struct RingStep {
 struct Instruction {
   static constexpr StmtKind stmt_kind = StmtKind::Instruction;
   /// What the passes tell apart. Those from AwaitFill on order other statements' accesses.
-  enum class Kind : uint8_t { Other, BeginFill, TileLoad, AwaitFill, ReleaseSlot, SharedFence, GlobalFence };
+  enum class Kind : uint8_t {
+    Other,
+    MatrixFence,
+    BeginFill,
+    TileLoad,
+    AwaitFill,
+    ReleaseSlot,
+    SharedFence,
+    GlobalFence
+  };
   enum class Role : uint8_t {
     Value,
     /// An Address in a tile that threads read or write together, or the Load of a register.

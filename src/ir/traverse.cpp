@@ -200,7 +200,7 @@ void fields(T &node, OnField &&field) {
     for (auto &dimension : node.layout.dimensions) {
       field(dimension.extent), field(dimension.stride);
     }
-    field(node.offset), field(node.body);
+    field(node.offset), field(node.borrowed), field(node.body);
   } else if constexpr (std::is_same_v<Plain, Produce> || std::is_same_v<Plain, Realize> ||
                        std::is_same_v<Plain, TileMatmul>) {
     field(node.body);

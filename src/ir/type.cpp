@@ -4,20 +4,11 @@
 #include <ostream>
 
 #include "ir/build.h"
+#include "tables/float_formats.h"
 
 namespace sylvite {
 
 namespace {
-
-int significand_bits(Type type) {
-  if (type.is_bfloat()) {
-    return 8;
-  }
-  if (type.bits() == 16) {
-    return 11;
-  }
-  return type.bits() == 32 ? 24 : 53;
-}
 
 int magnitude_bits(Type type) {
   return type.is_int() ? type.bits() - 1 : type.bits();
@@ -33,7 +24,8 @@ bool Type::can_represent(Type other) const {
     return false;
   }
   if (is_float()) {
-    return other.is_float() ? bits() > other.bits() : significand_bits(*this) >= magnitude_bits(other);
+    return other.is_float() ? bits() > other.bits()
+                            : ir::float_format(*this)->significand_bits >= magnitude_bits(other);
   }
   return !other.is_float() && (is_int() || other.is_uint()) && magnitude_bits(*this) >= magnitude_bits(other);
 }
@@ -70,6 +62,8 @@ std::ostream &operator<<(std::ostream &stream, const Type &type) {
     stream << "bool";
   } else if (type.is_handle()) {
     stream << "handle";
+  } else if (const ir::FloatFormat *format = ir::float_format(type)) {
+    stream << format->name;
   } else {
     stream << (type.code() <= Type::BFloat ? kinds[type.code()] : "unknown") << type.bits();
   }

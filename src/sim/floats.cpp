@@ -55,7 +55,7 @@ double decode_float(FloatFormat format, uint64_t bits) {
   }
   const uint64_t magnitude = bits & (format.sign() - 1);
   const uint64_t one = uint64_t{1} << format.fraction_bits;
-  double value = magnitude == format.infinity() ? INFINITY : NAN;
+  double value = magnitude == format.infinity() && format.has_infinity ? INFINITY : NAN;
   if (magnitude < format.infinity()) {
     const int biased = static_cast<int>(magnitude >> format.fraction_bits);
     const int exponent = std::max(biased, 1) - format.bias() - format.fraction_bits;

@@ -29,6 +29,7 @@ struct Generation {
     FastTanh = 1 << 8,
     /// `min.NaN` and `max.NaN`.
     ExtremesOfNaN = 1 << 9,
+    RoundingToFloat8 = 1 << 10,
   };
   /// PTX with wgmma or setmaxnreg is for `sm_90a` and the like, and runs on that generation alone.
   static constexpr const char *exact_suffix = "a";
@@ -42,6 +43,8 @@ struct Generation {
   /// The driver's part of each block's shared memory.
   int reserved_shared_bytes;
   unsigned features;
+  /// How many multiprocessors the best-known GPU of the generation has. It guides speed alone.
+  int usual_sm_count;
   /// 80 for PTX 8.0, if TMA came later than the first version that knows the generation.
   int ptx_version = 0;
 
@@ -54,20 +57,20 @@ struct Generation {
 inline std::span<const Generation> generations() {
   using enum Generation::Feature;
   constexpr unsigned ampere = AsyncCopies | WarpMatmul | RoundingToBfloat16 | FastTanh | ExtremesOfNaN;
-  constexpr unsigned since_hopper = ampere | TensorCopies | RegisterHandover | AtomicBfloat16Add;
+  constexpr unsigned since_hopper = ampere | TensorCopies | RegisterHandover | AtomicBfloat16Add | RoundingToFloat8;
   constexpr unsigned blackwell = since_hopper | BlockTensorLoads;
   static constexpr Generation rows[] = {
-      {75, Target::CUDACapability75, 32, 16, 64, 0, 0},
-      {80, Target::CUDACapability80, 64, 32, 164, 1024, ampere},
-      {86, Target::CUDACapability86, 48, 16, 100, 1024, ampere},
-      {87, Target::CUDACapability87, 48, 16, 164, 1024, ampere},
-      {89, Target::CUDACapability89, 48, 24, 100, 1024, ampere},
-      {90, Target::CUDACapability90, 64, 32, 228, 1024, since_hopper | WarpgroupMatmul, 80},
-      {100, Target::CUDACapability100, 64, 32, 228, 1024, blackwell},
-      {103, Target::CUDACapability103, 64, 32, 228, 1024, blackwell},
-      {110, Target::CUDACapability110, 48, 24, 228, 1024, blackwell},
-      {120, Target::CUDACapability120, 48, 24, 100, 1024, blackwell},
-      {121, Target::CUDACapability121, 48, 24, 100, 1024, blackwell},
+      {75, Target::CUDACapability75, 32, 16, 64, 0, 0, 40},
+      {80, Target::CUDACapability80, 64, 32, 164, 1024, ampere, 108},
+      {86, Target::CUDACapability86, 48, 16, 100, 1024, ampere, 84},
+      {87, Target::CUDACapability87, 48, 16, 164, 1024, ampere, 16},
+      {89, Target::CUDACapability89, 48, 24, 100, 1024, ampere, 128},
+      {90, Target::CUDACapability90, 64, 32, 228, 1024, since_hopper | WarpgroupMatmul, 132, 80},
+      {100, Target::CUDACapability100, 64, 32, 228, 1024, blackwell, 148},
+      {103, Target::CUDACapability103, 64, 32, 228, 1024, blackwell, 148},
+      {110, Target::CUDACapability110, 48, 24, 228, 1024, blackwell, 20},
+      {120, Target::CUDACapability120, 48, 24, 100, 1024, blackwell, 170},
+      {121, Target::CUDACapability121, 48, 24, 100, 1024, blackwell, 48},
   };
   return rows;
 }

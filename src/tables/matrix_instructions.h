@@ -48,6 +48,8 @@ struct MatrixInstruction {
   /// Whether it can subtract the product.
   bool negates;
   Fragment sums, a_in_registers;
+  /// Whether it keeps too few bits of its sums for a long k, so that each tile's are added to the total separately.
+  bool has_short_sums = false;
 };
 
 /// The quickest first.
@@ -55,14 +57,18 @@ inline std::span<const MatrixInstruction> matrix_instructions() {
   constexpr Generation::Feature wgmma = Generation::WarpgroupMatmul, mma = Generation::WarpMatmul;
   constexpr Fragment ones = Fragment::in_quads(1), pairs = Fragment::in_quads(2), fours = Fragment::in_quads(4);
   constexpr Type f16 = Float(16), bf16 = BFloat(16), f32 = Float(32), s8 = Int(8), u8 = UInt(8), s32 = Int(32);
+  constexpr Type e4m3 = Float8E4M3(), e5m2 = Float8E5M2();
   static constexpr MatrixInstruction rows[] = {
       {wgmma, f16, f16, f32, "f16", "f16", "f32", 16, 8, true, true, pairs, pairs},
       {wgmma, bf16, bf16, f32, "bf16", "bf16", "f32", 16, 8, true, true, pairs, pairs},
       {wgmma, f32, f32, f32, "tf32", "tf32", "f32", 8, 8, false, true, pairs, ones},
       {wgmma, s8, s8, s32, "s8", "s8", "s32", 32, 16, false, false, pairs, fours},
       {wgmma, u8, u8, s32, "u8", "u8", "s32", 32, 16, false, false, pairs, fours},
-      {wgmma, s8, u8, s32, "s8", "u8", "s32", 32, 16, false, false, pairs, fours},
-      {wgmma, u8, s8, s32, "u8", "s8", "s32", 32, 16, false, false, pairs, fours},
+      {wgmma, e4m3, e4m3, f32, "e4m3", "e4m3", "f32", 32, 8, false, true, pairs, fours, true},
+      {wgmma, e4m3, e5m2, f32, "e4m3", "e5m2", "f32", 32, 8, false, true, pairs, fours, true},
+      {wgmma, e5m2, e4m3, f32, "e5m2", "e4m3", "f32", 32, 8, false, true, pairs, fours, true},
+      {wgmma, e5m2, e5m2, f32, "e5m2", "e5m2", "f32", 32, 8, false, true, pairs, fours, true},
+      // wgmma mixes int8 with uint8 only from PTX 8.4, which the oldest driver cannot read.
       {mma, f16, f16, f32, "f16", "f16", "f32", 16, 8, true, false, pairs, pairs},
       {mma, bf16, bf16, f32, "bf16", "bf16", "f32", 16, 8, true, false, pairs, pairs},
       {mma, f32, f32, f32, "tf32", "tf32", "f32", 8, 8, false, false, pairs, ones},

@@ -69,7 +69,9 @@ typedef enum sylvite_type_code_t
   sylvite_type_uint = 1,
   sylvite_type_float = 2,
   sylvite_type_handle = 3,
-  sylvite_type_bfloat = 4 } sylvite_type_code_t;
+  sylvite_type_bfloat = 4,
+  sylvite_type_float8_e4m3 = 10,
+  sylvite_type_float8_e5m2 = 12 } sylvite_type_code_t;
 
 /** A scalar type. bool is a 1-bit unsigned integer, stored in a byte. */
 typedef struct sylvite_type_t {

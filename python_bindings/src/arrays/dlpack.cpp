@@ -56,14 +56,19 @@ Type element_type(DLDataType dtype, const std::string &what) {
     if (code == kDLBfloat && dtype.bits == 16) {
       return BFloat(16);
     }
+    // These have DLPack's own codes.
+    if (const Type type(dtype.code, dtype.bits); type.is_float8() && dtype.bits == 8) {
+      return type;
+    }
     if (code == kDLBool && dtype.bits == 8) {
       return Bool();
     }
   }
-  throw nb::type_error((what + " has elements of a type that Sylvite lacks (DLPack code " + std::to_string(dtype.code) +
-                        ", " + std::to_string(dtype.bits) +
-                        " bits). It takes bool, integers, float16, bfloat16, float32 and float64.")
-                           .c_str());
+  throw nb::type_error(
+      (what + " has elements of a type that Sylvite lacks (DLPack code " + std::to_string(dtype.code) + ", " +
+       std::to_string(dtype.bits) +
+       " bits). It takes bool, integers, float8_e4m3fn, float8_e5m2, float16, bfloat16, float32 and float64.")
+          .c_str());
 }
 
 /// CuPy divides a negative stride by the element's size as if it were unsigned.
@@ -203,7 +208,7 @@ Managed *export_as(const Buffer<> &buffer) {
   }
   const Type type = buffer.type();
   const DLDataTypeCode code = type.is_bool()     ? kDLBool
-                              : type.is_bfloat() ? kDLBfloat
+                              : type.is_bfloat() || type.is_float8() ? static_cast<DLDataTypeCode>(type.code())
                               : type.is_float()  ? kDLFloat
                               : type.is_int()    ? kDLInt
                                                  : kDLUInt;
@@ -238,7 +243,7 @@ ImportedArray import_array(nb::handle array, const std::string &what, Lifetime l
     return resolved;
   }
   Origin origin{nb::borrow(array), {}};
-  bool is_bfloat16 = false;
+  uint8_t true_code = 0;
   const DLPackExchangeAPI *api = exchange_api(array);
   if (api && api->dltensor_from_py_object_no_sync && lifetime == Lifetime::Borrowed) {
     DLTensor tensor;
@@ -250,8 +255,8 @@ ImportedArray import_array(nb::handle array, const std::string &what, Lifetime l
     check_python(api->managed_tensor_from_py_object_no_sync(array_helper("alias")(array).ptr(), &managed));
     origin.owner = to_capsule(managed);
   } else {
-    std::tie(origin.owner, origin.is_read_only, is_bfloat16) =
-        nb::cast<std::tuple<nb::object, bool, bool>>(array_helper("export")(array, what));
+    std::tie(origin.owner, origin.is_read_only, true_code) =
+        nb::cast<std::tuple<nb::object, bool, uint8_t>>(array_helper("export")(array, what));
   }
   DLTensor tensor;
   if (const auto *versioned = tensor_in<DLManagedTensorVersioned>(origin.owner);
@@ -265,8 +270,8 @@ ImportedArray import_array(nb::handle array, const std::string &what, Lifetime l
   } else {
     throw nb::type_error(("The __dlpack__ of " + what + " returned no DLPack capsule of version 0 or 1.").c_str());
   }
-  if (is_bfloat16) {
-    tensor.dtype.code = static_cast<uint8_t>(kDLBfloat);
+  if (true_code != 0) {
+    tensor.dtype.code = true_code;
   }
   // Such an array comes disguised as one of NumPy's.
   if (!api && !nb::hasattr(array, "__dlpack__") && nb::hasattr(array, "__cuda_array_interface__")) {

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "bindings.h"
+#include "tables/float_formats.h"
 
 namespace sylvite::python {
 namespace {
@@ -18,17 +19,11 @@ static_assert(std::endian::native == std::endian::little);
 }
 
 double real_at(Type type, uint64_t bits) {
-  return type.is_bfloat()    ? static_cast<double>(bfloat16_t::make_from_bits(bits))
-         : type.bits() == 16 ? static_cast<double>(float16_t::make_from_bits(bits))
-         : type.bits() == 32 ? std::bit_cast<float>(static_cast<uint32_t>(bits))
-                             : std::bit_cast<double>(bits);
+  return ir::float_format(type)->from_bits(bits);
 }
 
 uint64_t real_bits(Type type, double value) {
-  return type.is_bfloat()    ? bfloat16_t(value).to_bits()
-         : type.bits() == 16 ? float16_t(value).to_bits()
-         : type.bits() == 32 ? std::bit_cast<uint32_t>(static_cast<float>(value))
-                             : std::bit_cast<uint64_t>(value);
+  return ir::float_format(type)->to_bits(value);
 }
 
 } // namespace

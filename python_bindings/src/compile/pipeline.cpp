@@ -146,8 +146,10 @@ void bind_pipeline(nb::module_ &module) {
   pipeline.def(nb::init<const Func &>(), "output"_a).def(nb::init<const std::vector<Func> &>(), "outputs"_a);
   add_method(pipeline, "defined", "Whether it has outputs.", &Pipeline::defined);
   add_method(pipeline, "outputs", "The output Funcs.", &Pipeline::outputs);
-  add_method(pipeline, "get_func", "Counts its Funcs with producers before their consumers.", &Pipeline::get_func,
-             "index"_a);
+  add_method(pipeline, "get_func", "Counts its Funcs with producers before their consumers.",
+             nb::overload_cast<size_t>(&Pipeline::get_func, nb::const_), "index"_a);
+  add_method(pipeline, "get_func", "The Func of this name; of several, the one with `rank` others before it.",
+             nb::overload_cast<const std::string &, int>(&Pipeline::get_func, nb::const_), "name"_a, "rank"_a = 0);
   add_method(
       pipeline, "add_requirement", "Makes each call fail, with this message, unless a condition on the Params holds.",
       [](Pipeline &self, const Expr &condition, const nb::args &message) {

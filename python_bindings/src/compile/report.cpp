@@ -28,6 +28,12 @@ void bind_kernel_report(nb::module_ &module) {
   add_field(kernel, "shared_bytes", &KernelReport::shared_bytes, "Of a block.");
   add_field(kernel, "shared_storage", &KernelReport::shared_storage, "Funcs with separate lifetimes share bytes.");
   add_field(kernel, "register_storage", &KernelReport::register_storage, "Of a thread.");
+  nb::class_<KernelReport::Access> access(kernel, "Access", "The reads, or the writes, of one array in global memory.");
+  add_field(access, "array", &KernelReport::Access::array, "Its name.");
+  add_field(access, "writes", &KernelReport::Access::writes, "Whether these are the writes.");
+  add_field(access, "bytes", &KernelReport::Access::bytes, "The most that one instruction of a thread moves.");
+  add_field(access, "reason", &KernelReport::Access::reason, "Why that is not 16.");
+  add_field(kernel, "accesses", &KernelReport::accesses, "Without those of asynchronous copies.");
   add_field(kernel, "barriers", &KernelReport::barriers, "In the code, however often each runs.");
   add_field(kernel, "register_limit", &KernelReport::register_limit, "The most that a thread may have.");
   add_field(kernel, "registers", &KernelReport::registers, "Of a thread.");

@@ -40,10 +40,11 @@ void bind_enums(nb::module_ &module) {
   SYLVITE_ENUM(PrefetchBoundStrategy, "PrefetchBoundStrategy", "A prefetch never faults, so all give the same code.",
                Clamp, GuardWithIf, NonFaulting)
   SYLVITE_ENUM(CopyEngine, "CopyEngine", "The hardware that gpu_copy uses.", Threads, TMA)
-  SYLVITE_ENUM(MatmulPrecision, "MatmulPrecision", "Whether tile_matmul may round float32 operands.", Exact, TF32)
+  SYLVITE_ENUM(MatmulPrecision, "MatmulPrecision", "What tile_matmul may do to float32 operands.", Exact, TF32,
+               SplitFloat32)
   SYLVITE_ENUM(DeviceAPI, "DeviceAPI", "Where a loop runs. Sylvite has the host and CUDA.", None, Host, Default_GPU,
                CUDA, OpenCL, Metal, Hexagon, HexagonDma, D3D12Compute, Vulkan, WebGPU)
-  SYLVITE_ENUM(Type::Code, "TypeCode", "A kind of number.", Int, UInt, Float, Handle, BFloat)
+  SYLVITE_ENUM(Type::Code, "TypeCode", "A kind of number.", Int, UInt, Float, Handle, BFloat, Float8E4M3, Float8E5M2)
   SYLVITE_ENUM(Purity, "Purity", "Whether equal calls of a C function may be merged, moved or dropped.", Impure, Pure)
   SYLVITE_ENUM(NameMangling, "NameMangling", "How the name of an extern stage is linked.", Default, C, CPlusPlus)
   SYLVITE_ENUM(Argument::Kind, "ArgumentKind", "The role of an Argument.", InputScalar, InputBuffer, OutputBuffer)

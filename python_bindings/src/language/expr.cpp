@@ -57,6 +57,8 @@ void bind_type(nb::module_ &module) {
   add_function(module, "UInt", "An unsigned integer type.", UInt, "bits"_a, "lanes"_a = 1);
   add_function(module, "Float", "An IEEE float type.", Float, "bits"_a, "lanes"_a = 1);
   add_function(module, "BFloat", "With 16 bits, bfloat16.", BFloat, "bits"_a, "lanes"_a = 1);
+  add_function(module, "Float8E4M3", "An 8-bit float up to 448, with no infinity.", Float8E4M3, "lanes"_a = 1);
+  add_function(module, "Float8E5M2", "An 8-bit float up to 57344.", Float8E5M2, "lanes"_a = 1);
   add_function(module, "Bool", "The type of conditions.", Bool, "lanes"_a = 1);
   add_function(module, "Handle", "The type of addresses.", Handle, "lanes"_a = 1);
 }

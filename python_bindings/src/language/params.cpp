@@ -46,8 +46,13 @@ void bind_param(nb::module_ &module) {
   param.def("min_value", &AnyParam::min_value, "The lower bound, which may be undefined.");
   param.def("max_value", &AnyParam::max_value, "The upper bound, which may be undefined.");
   add_method(
-      param, "set_estimate", "Estimates are for autoschedulers, and change nothing here.",
-      +[](AnyParam &self, nb::handle value) { to_scalar(self.type(), value, self.name()); }, "value"_a);
+      param, "set_estimate", "The usual value, for the autoscheduler.",
+      +[](AnyParam &self, nb::handle value) {
+        to_scalar(self.type(), value, self.name());
+        const auto estimate = nb::cast<double>(value);
+        self.store_estimate(Float(64), &estimate);
+      },
+      "value"_a);
 }
 
 void bind_dimension(nb::module_ &module) {
@@ -71,8 +76,8 @@ void bind_dimension(nb::module_ &module) {
       type, "set_bounds", "Requires this min and extent.",
       [](Dimension &self, const OptionalExpr &min, const OptionalExpr &extent) { return self.set_bounds(min, extent); },
       "min"_a.none(), "extent"_a.none());
-  add_method(type, "set_estimate", "Estimates are for autoschedulers, and change nothing here.",
-             &Dimension::set_estimate, "min"_a, "extent"_a);
+  add_method(type, "set_estimate", "The usual bounds, for the autoscheduler.", &Dimension::set_estimate, "min"_a,
+             "extent"_a);
   add_method(type, "min_estimate", "What set_estimate was given.", &Dimension::min_estimate);
   add_method(type, "extent_estimate", "What set_estimate was given.", &Dimension::extent_estimate);
   add_method(type, "dim", "Another dimension of the same buffer.", &Dimension::dim, "index"_a);
@@ -97,8 +102,8 @@ void bind_output_image(nb::module_ &module) {
   add_method(type, "host_alignment", "What set_host_alignment promised.", &Image::host_alignment);
   add_method(type, "set_host_alignment", "Promises that the first element, on the host or the GPU, is so aligned.",
              chained(&Image::set_host_alignment), "bytes"_a);
-  add_method(type, "set_estimates", "Estimates are for autoschedulers, and change nothing here.",
-             chained(&Image::set_estimates), "estimates"_a);
+  add_method(type, "set_estimates", "The usual bounds, for the autoscheduler.", chained(&Image::set_estimates),
+             "estimates"_a);
   add_method(type, "store_in", "Global, or for an input Constant, from which kernels then read it.",
              chained(&Image::store_in), "memory"_a);
 }

@@ -200,6 +200,10 @@ void bind_gpu_hardware(nb::handle type) {
              "y"_a, engine);
   add_method(type, "gpu_copy", "Each thread moves this many bytes at a time, instead of as many as it can.",
              directive<int>(&Stage::gpu_copy), "bytes"_a);
+  add_method(type, "gpu_realign", "Lets that copy take a buffer of any alignment, through a padded copy if need be.",
+             directive<>(&Stage::gpu_realign));
+  add_method(type, "reverse", "Runs a loop over a pure Var from its end to its start.",
+             directive<Loop>(&Stage::reverse), "var"_a);
   add_method(type, "tile_matmul", "Runs these three loops of `f[x, y] += a[k, y] * b[x, k]` on the tensor cores.",
              directive<Loop, Loop, Loop, MatmulPrecision>(&Stage::tile_matmul), "k"_a, "x"_a, "y"_a,
              "precision"_a = MatmulPrecision::Exact);
@@ -234,6 +238,21 @@ void bind_update_directives(nb::class_<Stage> &stage) {
         return nb::borrow<Self>(self.object);
       },
       "r"_a, "threads"_a = nb::none());
+  add_method(
+      stage, "online",
+      "Runs these reductions, or else those that this update reads, in its loops. Each step uses their running values.",
+      [](Scheduled self, Loop step, const std::vector<Func> &reductions) {
+        self.stage.online(to_rvar(step), reductions);
+        return nb::borrow<Self>(self.object);
+      },
+      "step"_a, "reductions"_a = std::vector<Func>());
+  add_method(
+      stage, "clone_producers", "Gives this specialization copies of its own of the unscheduled Funcs that it reads.",
+      [](Scheduled self, const std::string &suffix) {
+        self.stage.clone_producers(suffix);
+        return nb::borrow<Self>(self.object);
+      },
+      "suffix"_a);
 }
 
 } // namespace

@@ -212,11 +212,22 @@ void bind_storage(nb::handle func) {
   add_method(func, "fold_storage", "Stores a dimension modulo `extent`. A call that needs more of it at once fails.",
              chained(&Func::fold_storage), "var"_a, "extent"_a, "fold_forward"_a = true);
 
+  add_method(
+      func, "gpu_scan",
+      "Makes a scan parallel, for a consumer in which each iteration of `tile` has `threads` threads of `points` "
+      "points.",
+      [](nb::pointer_and_handle<Func> self, const LoopLevel &tile, int threads, int points,
+         const std::optional<LoopLevel> &row, const Expr &origin) {
+        self.p->gpu_scan(tile, threads, points, row.value_or(LoopLevel::root()), origin);
+        return nb::borrow<Self>(self.h);
+      },
+      "tile"_a, "threads"_a, "points"_a, "row"_a = nb::none(), "origin"_a = 0);
+
   add_method(func, "trace_loads", "Prints each read.", chained(&Func::trace_loads));
   add_method(func, "trace_stores", "Prints each write.", chained(&Func::trace_stores));
   add_method(func, "trace_realizations", "Prints each allocation and computation.", chained(&Func::trace_realizations));
   add_method(func, "add_trace_tag", "A trace starts with the tags.", chained(&Func::add_trace_tag), "tag"_a);
-  const char *estimates = "Estimates are for autoschedulers, and change nothing here.";
+  const char *estimates = "The usual bounds of an output, for the autoscheduler.";
   add_method(func, "set_estimate", estimates, chained(&Func::set_estimate), "var"_a, "min"_a, "extent"_a);
   add_method(func, "set_estimates", estimates, chained(&Func::set_estimates), "estimates"_a);
 }

@@ -16,10 +16,11 @@ namespace {
 const char *library_name(MathFunction function) {
   using enum MathFunction;
   static constexpr std::pair<MathFunction, const char *> names[] = {
-      {Sin, "sin"},     {Cos, "cos"},     {Tan, "tan"},     {Asin, "asin"},     {Acos, "acos"},   {Atan, "atan"},
-      {Atan2, "atan2"}, {Sinh, "sinh"},   {Cosh, "cosh"},   {Tanh, "tanh"},     {Asinh, "asinh"}, {Acosh, "acosh"},
-      {Atanh, "atanh"}, {Exp, "exp"},     {Log, "log"},     {Pow, "pow"},       {Erf, "erf"},     {FastSin, "sin"},
-      {FastCos, "cos"}, {FastExp, "exp"}, {FastLog, "log"}, {FastTanh, "tanh"}, {Hypot, "hypot"}};
+      {Sin, "sin"},       {Cos, "cos"},     {Tan, "tan"},     {Asin, "asin"},     {Acos, "acos"},   {Atan, "atan"},
+      {Atan2, "atan2"},   {Sinh, "sinh"},   {Cosh, "cosh"},   {Tanh, "tanh"},     {Asinh, "asinh"}, {Acosh, "acosh"},
+      {Atanh, "atanh"},   {Exp, "exp"},     {Log, "log"},     {Pow, "pow"},       {Erf, "erf"},     {FastSin, "sin"},
+      {FastCos, "cos"},   {FastExp, "exp"}, {FastLog, "log"}, {FastTanh, "tanh"}, {Hypot, "hypot"}, {Exp2, "exp2"},
+      {FastExp2, "exp2"}, {Log2, "log2"},   {Expm1, "expm1"}, {Log1p, "log1p"}};
   for (const auto &[candidate, name] : names) {
     if (candidate == function) {
       return name;
@@ -231,6 +232,7 @@ llvm::Value *Emitter::compute_math(const Expr &e) {
     return builder_.CreateFNeg(a);
   case MathFunction::FastInverse:
     return inverse(a);
+  case MathFunction::Rsqrt:
   case MathFunction::FastInverseSqrt:
     return inverse(unary(llvm::Intrinsic::sqrt));
   case MathFunction::Abs:

@@ -328,7 +328,7 @@ void Emitter::emit_atomic(const Store &store, const char *scope_name) {
   std::optional<llvm::AtomicRMWInst::BinOp> instruction = atomic_instruction(op, type);
   const bool adds_halves =
       type.is_bfloat() ? capabilities_.adds_bfloat16_atomically : capabilities_.adds_float16_atomically;
-  if (is_half_float(type) ? !adds_halves : type.bytes() < capabilities_.swap_bytes) {
+  if (is_short_float(type) ? !adds_halves || type.is_float8() : type.bytes() < capabilities_.swap_bytes) {
     instruction.reset();
   }
   Expr rest = instruction ? rest_of(store.value, target, op) : Expr();
@@ -338,7 +338,7 @@ void Emitter::emit_atomic(const Store &store, const char *scope_name) {
       return;
     }
     Value *operand = value_of(rest);
-    if (is_half_float(type)) {
+    if (is_short_float(type)) {
       operand = builder_.CreateBitCast(operand, type.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());
     }
     builder_.CreateAtomicRMW(*instruction, address_of(target), operand, element_alignment(target),

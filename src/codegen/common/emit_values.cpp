@@ -10,6 +10,7 @@
 #include "codegen/common/expansions.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "tables/float_formats.h"
 
 namespace sylvite::ir {
 
@@ -35,7 +36,7 @@ llvm::Type *Emitter::type_of(Type type) {
   llvm::Type *element = builder_.getIntNTy(type.bits());
   if (type.is_handle()) {
     element = builder_.getPtrTy();
-  } else if (type.is_float() && !is_half_float(type)) {
+  } else if (type.is_float() && !is_short_float(type)) {
     element = type.bits() == 32 ? builder_.getFloatTy() : builder_.getDoubleTy();
   }
   return type.is_scalar() ? element : llvm::FixedVectorType::get(element, type.lanes());
@@ -102,7 +103,7 @@ llvm::Value *Emitter::compute(const Expr &e) {
   default:
     break;
   }
-  if (is_half_float(e[0].type())) {
+  if (is_short_float(e[0].type())) {
     return value_of(with_wider_floats(e));
   }
   if (e.op() == Op::Math) {
@@ -120,8 +121,8 @@ llvm::Value *Emitter::compute_constant(const Expr &e) {
     return llvm::ConstantInt::get(type_of(type), e->payload, type.is_int());
   }
   double value = *as_float(e);
-  if (is_half_float(type)) {
-    return builder_.getInt16(type.is_bfloat() ? bfloat16_t(value).to_bits() : float16_t(value).to_bits());
+  if (is_short_float(type)) {
+    return builder_.getIntN(type.bits(), float_format(type)->to_bits(value));
   }
   return llvm::ConstantFP::get(type_of(type), value);
 }
@@ -134,7 +135,7 @@ llvm::Value *Emitter::compute_cast(const Expr &e) {
   if (to.is_bool()) {
     return value_of(not_equal(e[0], constant(from, 0)));
   }
-  if (is_half_float(from) || is_half_float(to)) {
+  if (is_short_float(from) || is_short_float(to)) {
     return compute_half_cast(e);
   }
   if (from.is_handle() || to.is_handle()) {
@@ -182,12 +183,19 @@ llvm::Value *Emitter::compute_float_to_integer(const Expr &e) {
 }
 
 llvm::Value *Emitter::compute_half_cast(const Expr &e) {
-  bool narrows = is_half_float(e.type());
+  bool narrows = is_short_float(e.type());
   Type half = narrows ? e.type() : e[0].type(), other = narrows ? e[0].type() : e.type();
   if (other.element_of() != Float(32)) {
     return value_of(cast_through_float32(e));
   }
-  if (!(half.is_bfloat() ? narrows && capabilities_.rounds_to_bfloat16 : capabilities_.converts_float16)) {
+  if (half.is_float8() && narrows && capabilities_.rounds_to_float8) {
+    const auto convert =
+        half == Float8E4M3() ? llvm::Intrinsic::nvvm_ff_to_e4m3x2_rn : llvm::Intrinsic::nvvm_ff_to_e5m2x2_rn;
+    Value *value = value_of(e[0]);
+    return builder_.CreateTrunc(builder_.CreateIntrinsic(convert, {value, value}), type_of(half));
+  }
+  if (half.is_float8() ||
+      !(half.is_bfloat() ? narrows && capabilities_.rounds_to_bfloat16 : capabilities_.converts_float16)) {
     return value_of(cast_in_software(e));
   }
   llvm::Type *native = type_of(half)->getWithNewType(half.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ir/build.h"
+#include "tables/float_formats.h"
 
 namespace sylvite::ir {
 
@@ -69,6 +70,30 @@ Expr float16_bits_of(const Expr &value) {
 Expr bfloat16_bits_of(const Expr &value) {
   Expr bits = bits_as(UInt(32), value);
   return select(equal(value, value), (bits + 0x7fff + (bits >> 16 & 1)) >> 16, bits >> 16 | 0x40);
+}
+
+Expr float32_of_float8(Type type, const Expr &bits) {
+  // Each is a float16 with fewer bits, and in e4m3 with another bias.
+  if (type == Float8E5M2()) {
+    return as(Float(32), bits_as(Float(16), as(UInt(16), bits << 8)));
+  }
+  const Expr half = select(equal(bits & 0x7f, 0x7f), 0x7e00, (bits & 0x7f) << 7 | (bits & 0x80) << 8);
+  const Expr scaled = as(Float(32), bits_as(Float(16), as(UInt(16), half)));
+  return strictly(scaled * like(scaled, 256));
+}
+
+Expr float8_bits_of(const FloatFormat &format, const Expr &value) {
+  const int dropped = 24 - format.significand_bits, bias = (1 << (format.exponent_bits() - 1)) - 1;
+  const Expr bits = bits_as(UInt(32), value), magnitude = bits & 0x7fffffff;
+  // Next to this power of two, a float32's last place is that of a denormal, so the sum does the rounding.
+  const int anchor = 1 - bias + dropped;
+  const Expr denormal =
+      bits_as(UInt(32), strictly(magnitude_of(value) + like(value, std::ldexp(1, anchor)))) - ((127 + anchor) << 23);
+  const Expr normal =
+      (magnitude - ((127 - bias) << 23) + ((1 << (dropped - 1)) - 1) + (magnitude >> dropped & 1)) >> dropped;
+  const Expr finite =
+      select(magnitude < ((128 - bias) << 23), denormal, min(normal, static_cast<int>(format.to_bits(infinity))));
+  return select(magnitude > 0x7f800000, 0x7f, finite | (bits >> 24 & 0x80));
 }
 
 /// The coefficients start with the highest power's.
@@ -153,7 +178,13 @@ Expr cast_through_float32(const Expr &e) {
 }
 
 Expr cast_in_software(const Expr &e) {
-  if (is_half_float(e.type())) {
+  if (e.type().is_float8()) {
+    return reinterpret(e.type(), as(UInt(8), float8_bits_of(*float_format(e.type()), e[0])));
+  }
+  if (e[0].type().is_float8()) {
+    return float32_of_float8(e[0].type().element_of(), as(UInt(32), bits_as(UInt(8), e[0])));
+  }
+  if (is_short_float(e.type())) {
     return reinterpret(e.type(), as(UInt(16), e.type().is_bfloat() ? bfloat16_bits_of(e[0]) : float16_bits_of(e[0])));
   }
   Expr bits = as(UInt(32), bits_as(UInt(16), e[0]));

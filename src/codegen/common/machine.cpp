@@ -153,6 +153,7 @@ Machine Machine::gpu(int capability, bool exact, bool has_tensor_copies) {
   machine.capabilities_ = {.fused_multiply_add = true,
                            .converts_float16 = true,
                            .rounds_to_bfloat16 = generation.has(Generation::RoundingToBfloat16),
+                           .rounds_to_float8 = generation.has(Generation::RoundingToFloat8),
                            .adds_float16_atomically = true,
                            .adds_bfloat16_atomically = generation.has(Generation::AtomicBfloat16Add),
                            .has_nan_extremes = generation.has(Generation::ExtremesOfNaN),

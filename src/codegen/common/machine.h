@@ -17,7 +17,7 @@ namespace sylvite::ir {
 /// What a processor can do by itself.
 struct Capabilities {
   bool fused_multiply_add = false;
-  bool converts_float16 = false, rounds_to_bfloat16 = false;
+  bool converts_float16 = false, rounds_to_bfloat16 = false, rounds_to_float8 = false;
   bool adds_float16_atomically = false, adds_bfloat16_atomically = false;
   /// Whether one instruction gives the greater of two float32 values, and NaN if either is.
   bool has_nan_extremes = false;

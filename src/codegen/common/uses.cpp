@@ -1,6 +1,8 @@
 #include "codegen/common/uses.h"
 
 #include "codegen/host/release_early.h"
+#include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
@@ -101,6 +103,10 @@ private:
       if (listed_.insert(e).second) {
         values_.push_back(e);
       }
+    } else if (intrinsic_of(e) == Intrinsic::DeviceAddress) {
+      const bool was_in_checks = std::exchange(in_checks_, true);
+      note_access(e[0], {.reads = true, .writes = is_true(e[1])});
+      in_checks_ = was_in_checks;
     } else if (e.op() == Op::Load || e.op() == Op::Address) {
       // Whoever gets an address may write through it.
       note_access(e, {.reads = true, .writes = e.op() == Op::Address && !in_checks_});

@@ -90,6 +90,13 @@ void HostEmitter::emit_allocate(const Allocate &allocate) {
   if (on_device && use->second.host.any()) {
     home.descriptor = entry_alloca(llvm::ArrayType::get(builder_.getInt64Ty(), sizeof(sylvite_buffer_t) / 8));
     call_runtime("sylvite_rt_buffer_malloc", {name, bytes, home.descriptor});
+  } else if (allocate.borrowed.defined()) {
+    Value *given = builder_.CreateIntToPtr(value_of(allocate.borrowed), builder_.getPtrTy());
+    end_statement();
+    home.is_own = builder_.CreateIsNull(given);
+    home.device_address = emit_choice(
+        home.is_own, [&] { return ask_runtime("sylvite_rt_device_malloc", {name, bytes}, builder_.getPtrTy()); },
+        [&] { return given; });
   } else if (on_device) {
     home.device_address = ask_runtime("sylvite_rt_device_malloc", {name, bytes}, builder_.getPtrTy());
   } else if (array.memory == MemoryType::Global) {
@@ -137,7 +144,8 @@ void HostEmitter::release(const Array &array) {
   if (home->second.descriptor) {
     call_unchecked("sylvite_rt_buffer_free", nothing, {home->second.descriptor});
   } else if (home->second.device_address) {
-    call_unchecked("sylvite_rt_device_free", nothing, {home->second.device_address});
+    emit_if(home->second.is_own ? home->second.is_own : builder_.getTrue(),
+            [&] { call_unchecked("sylvite_rt_device_free", nothing, {home->second.device_address}); });
   } else {
     call_unchecked("sylvite_rt_host_free", nothing, {storage_.at(array.id).base});
   }

@@ -44,6 +44,8 @@ private:
   /// What an Array has besides its host address.
   struct Home {
     Value *device_address = nullptr;
+    /// For an Array that may borrow its memory: whether it has not.
+    Value *is_own = nullptr;
     /// For an Array whose addresses are asked of the runtime before each use, which may move it.
     Value *descriptor = nullptr;
     /// Whether its old contents are never needed.

@@ -35,6 +35,12 @@ llvm::Value *HostEmitter::compute_intrinsic(const Expr &e) {
     builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()}, arguments);
     return builder_.getInt32(0);
   }
+  case Intrinsic::DeviceAddress: {
+    // A table in the bank is as aligned as its readers need.
+    Value *start = homes_.at(e[0]->entity->id).device_address;
+    return is_in_bank(*e[0].array()) ? builder_.getInt64(0)
+                                     : builder_.CreateBitOrPointerCast(start, builder_.getInt64Ty());
+  }
   case Intrinsic::Trace:
     return report_event(e);
   default:

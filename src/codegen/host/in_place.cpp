@@ -44,6 +44,9 @@ bool has_inner_tails(const Stage &stage) {
       continue;
     }
     const int64_t factor = split.kind == Split::Kind::Rename ? 1 : as_int(split.factor).value_or(0);
+    if (split.reverses) {
+      extents.try_emplace(split.whole, 0);
+    }
     if (const auto whole = extents.extract(split.whole)) {
       if (factor != 1 && (factor == 0 || whole.mapped() == 0 || whole.mapped() % factor != 0)) {
         return true;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "gpu/sync/effects.h"
+#include "gpu/threads/block_shape.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -18,6 +20,25 @@ void note_storage(std::vector<KernelReport::Storage> &list, const Allocate &allo
     list.push_back({array.name, bytes});
   } else {
     known->bytes = known->bytes && bytes ? std::max(known->bytes, bytes) : std::nullopt;
+  }
+}
+
+void note_access(std::vector<KernelReport::Access> &list, const Access &access) {
+  const Expr &place = access.place;
+  if (place.op() != Op::Load || place.array()->memory != MemoryType::Global) {
+    return;
+  }
+  const int bytes = place.type().bytes() * place.type().lanes();
+  const char *reason = bytes == widest_access_bytes                     ? ""
+                       : access.is_atomic                               ? "atomics move one element"
+                       : place[0]->reads_memory                         ? "its index is loaded"
+                       : place->payload <= static_cast<uint64_t>(bytes) ? "its address may not be aligned for more"
+                                                                        : "no neighbour is used beside it";
+  const auto known = std::ranges::find_if(list, [&](const KernelReport::Access &other) {
+    return other.array == place->entity->name && other.writes == access.writes;
+  });
+  if (known == list.end() || known->bytes < bytes) {
+    (known == list.end() ? list.emplace_back() : *known) = {place->entity->name, access.writes, bytes, reason};
   }
 }
 
@@ -57,6 +78,7 @@ KernelReport describe_kernel(const Launch &launch, const std::string &entry, Ana
     }
     return true;
   });
+  for_each_access(launch.body, [&](const Access &access) { note_access(report.accesses, access); });
   return report;
 }
 

@@ -5,6 +5,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include "gpu/instructions.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/schedule/gpu_sizes.h"
@@ -167,7 +168,14 @@ void KernelEmitter::bind_ids(const Launch &launch) {
       bind(blocks.variable, block);
     }
     if (threads.variable.defined()) {
-      bind(threads.variable, read_id(thread_ids[axis], threads.extent, most_threads));
+      Value *thread = read_id(thread_ids[axis], threads.extent, most_threads);
+      // From a shuffle ptxas learns that a warpgroup's number is uniform, and keeps descriptors out of the registers.
+      if (axis == 1 && !llvm::isa<llvm::Constant>(thread) &&
+          contains(launch.body, [](const Stmt &s) { return is_wgmma_fence(s); })) {
+        thread = builder_.CreateIntrinsic(
+            id::nvvm_shfl_sync_idx_i32, {builder_.getInt32(~0U), thread, builder_.getInt32(0), builder_.getInt32(31)});
+      }
+      bind(threads.variable, thread);
     }
   }
 }

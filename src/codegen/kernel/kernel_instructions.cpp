@@ -187,10 +187,13 @@ llvm::Value *KernelEmitter::compute_float_function(const Expr &e) {
     return apply(id::nvvm_cos_approx_f, value_of(e[0]));
   case MathFunction::FastExp:
     return apply(id::nvvm_ex2_approx_ftz, times(value_of(e[0]), std::numbers::log2e));
+  case MathFunction::FastExp2:
+    return apply(id::nvvm_ex2_approx_ftz, value_of(e[0]));
   case MathFunction::FastLog:
     return times(apply(id::nvvm_lg2_approx_f, value_of(e[0])), std::numbers::ln2);
   case MathFunction::FastInverse:
     return apply(id::nvvm_rcp_approx_ftz_f, value_of(e[0]));
+  case MathFunction::Rsqrt:
   case MathFunction::FastInverseSqrt:
     return apply(id::nvvm_rsqrt_approx_f, value_of(e[0]));
   case MathFunction::FastTanh: {
@@ -216,10 +219,6 @@ llvm::Value *KernelEmitter::compute_special(const Expr &e) {
     emit_print(e);
     return value;
   }
-  case Op::Require:
-    // A trap would spoil the CUDA context for the whole process.
-    user_error(stage(), " runs on the GPU, where require() cannot fail the call. Check conditions on Params with "
-                        "Pipeline::add_requirement(), or compute the Func that calls require() on the CPU.");
   case Op::Call:
     return call_device_function(e);
   default:

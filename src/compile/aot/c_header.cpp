@@ -97,7 +97,7 @@ std::string function_name_fault(const std::string &name) {
 std::string describe(const Argument &argument) {
   const std::string name = for_comment(argument.name);
   if (argument.is_scalar()) {
-    const bool is_short_float = argument.type.is_float() && argument.type.bits() == 16;
+    const bool is_short_float = argument.type.is_float() && argument.type.bits() <= 16;
     return concat(name, ": ", is_short_float ? "the bits of a " : "", argument.type);
   }
   return concat(name, ": ", argument.is_output() ? "output" : "input", " buffer of ", argument.type, ", ",

@@ -43,6 +43,9 @@ void rename_within(ir::Code &code, const std::vector<std::string> &earlier, cons
     for (size_t axis = 0; axis < kernel.grid.size(); axis++) {
       rename(kernel.grid[axis], kernel.block[axis]);
     }
+    for (KernelReport::Access &access : kernel.accesses) {
+      rename(access.array);
+    }
     for (auto *list : {&kernel.shared_storage, &kernel.register_storage}) {
       for (KernelReport::Storage &storage : *list) {
         rename(storage.func);

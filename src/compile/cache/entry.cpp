@@ -13,8 +13,9 @@ SYLVITE_FIELDS(Code, ptx, kernels, object, texts, bitcode, is_for_one_generation
 SYLVITE_FIELDS(KernelInfo, entry, stage, resource_summary, threads, shared_bytes)
 SYLVITE_FIELDS(Report, name, target, measured_by, kernels, tables, constant_bytes, passes, warnings)
 SYLVITE_FIELDS(KernelReport, name, stage, grid, block, threads, shared_bytes, shared_storage, register_storage,
-               barriers, register_limit, registers, local_bytes, spill_bytes, blocks_per_sm, occupancy)
+               accesses, barriers, register_limit, registers, local_bytes, spill_bytes, blocks_per_sm, occupancy)
 SYLVITE_FIELDS(KernelReport::Storage, func, bytes)
+SYLVITE_FIELDS(KernelReport::Access, array, writes, bytes, reason)
 SYLVITE_FIELDS(TableReport, name, pipeline, memory, offset, bytes, reason)
 SYLVITE_FIELDS(PassReport, name, seconds)
 

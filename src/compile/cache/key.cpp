@@ -14,8 +14,9 @@ namespace {
 
 SYLVITE_FIELDS(CompileRequest, programs, target, options, rules, profile)
 SYLVITE_FIELDS(Program, name, symbols, functions, scalars, buffers, requirements, traced_inputs, options)
-SYLVITE_FIELDS(Function, name, variables, arrays, stages, schedule, is_output, is_extern, trace_tags)
-SYLVITE_FIELDS(Stage, args, values, reduction, predicate, schedule, specializations)
+SYLVITE_FIELDS(Function, name, variables, arrays, stages, schedule, is_output, is_extern, trace_tags, leader, role)
+SYLVITE_FIELDS(Stage, args, values, reduction, predicate, schedule, specializations, online)
+SYLVITE_FIELDS(OnlineParts, repair, finish, support)
 SYLVITE_FIELDS(ReductionVariable, variable, min, extent)
 SYLVITE_FIELDS(Specialization, condition, stage, failure)
 SYLVITE_FIELDS(ScalarArgument, variable, min, max)
@@ -25,11 +26,11 @@ SYLVITE_FIELDS(TableRequest, memory, is_immutable, max_bytes)
 SYLVITE_FIELDS(Requirement, condition, message)
 SYLVITE_FIELDS(Fingerprint, high, low)
 
-SYLVITE_FIELDS(StageSchedule, splits, loops, atomic, allow_race_conditions, copy, copy_loops, matmul_loops, allow_tf32,
-               lanes_span_warps, stays_on_host, blocks_per_sm, max_registers, prefetches, shared_loops)
-SYLVITE_FIELDS(Split, kind, whole, outer, inner, factor, tail)
+SYLVITE_FIELDS(StageSchedule, splits, loops, atomic, allow_race_conditions, copy, copy_loops, matmul_loops, precision,
+               online_loop, lanes_span_warps, stays_on_host, blocks_per_sm, max_registers, prefetches, shared_loops)
+SYLVITE_FIELDS(Split, kind, whole, outer, inner, factor, tail, reverses)
 SYLVITE_FIELDS(Loop, name, kind, is_reduction, partition)
-SYLVITE_FIELDS(CopyRequest, requested, engine, bytes)
+SYLVITE_FIELDS(CopyRequest, requested, engine, bytes, realigns)
 SYLVITE_FIELDS(Prefetch, source, at, from, offset)
 SYLVITE_FIELDS(SharedLoops, function, stage, loop, alignment, alignments)
 SYLVITE_FIELDS(FunctionSchedule, compute, store, hoist, memory, dimensions, storage_order, ring_slots, async,

@@ -42,6 +42,10 @@ void print_kernel(llvm::raw_ostream &out, const KernelReport &kernel) {
       << "  barriers   " << kernel.barriers << "\n"
       << "  occupancy  " << (kernel.occupancy ? concat(std::lround(100 * *kernel.occupancy), "%") : "?") << ", "
       << figure(kernel.blocks_per_sm) << " blocks a multiprocessor\n";
+  for (const auto &[array, writes, bytes, reason] : kernel.accesses) {
+    out << (writes ? "  writes     " : "  reads      ") << array << ", " << bytes << " bytes at a time"
+        << (reason.empty() ? "" : ": ") << reason << "\n";
+  }
 }
 
 class JsonWriter {
@@ -79,6 +83,15 @@ private:
 
   void write(const std::string &text) { json_.value(valid(text)); }
 
+  void write(const KernelReport::Access &access) {
+    json_.object([&] {
+      field("array", access.array);
+      json_.attribute("writes", access.writes);
+      json_.attribute("bytes", access.bytes);
+      field("reason", access.reason);
+    });
+  }
+
   void write(const KernelReport::Storage &storage) {
     json_.object([&] {
       field("func", storage.func);
@@ -96,6 +109,7 @@ private:
       json_.attribute("shared_bytes", kernel.shared_bytes);
       list("shared_storage", kernel.shared_storage);
       list("register_storage", kernel.register_storage);
+      list("accesses", kernel.accesses);
       json_.attribute("barriers", kernel.barriers);
       json_.attribute("register_limit", kernel.register_limit);
       json_.attribute("registers", kernel.registers);

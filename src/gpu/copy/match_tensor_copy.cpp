@@ -145,7 +145,9 @@ private:
       return false;
     }
     if (Expr last = analyzer_.simplify(index - excess); checks_.is_uniform(last)) {
-      side.end = min(side.end, last + 1);
+      // The rows of a stand-in have room for whole copies.
+      const bool is_padded = copy_.map.is_written && request_.copy.realigns && &side == &sides_[0];
+      side.end = is_padded ? side.end : min(side.end, last + 1);
       return true;
     }
     Expr first = analyzer_.simplify(index + excess);

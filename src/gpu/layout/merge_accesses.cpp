@@ -7,6 +7,7 @@
 
 #include "arith/data.h"
 #include "arith/linear.h"
+#include "gpu/sync/effects.h"
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -309,10 +310,16 @@ private:
     const std::string &array_name = run[0]->front().access->entity->name;
     std::vector<Expr> values;
     size_t last = 0;
+    // One instruction rounds a pair of floats, and is quicker than either of two that round one each.
+    const bool rounds = std::ranges::all_of(run, [&](const std::vector<Use> *uses) {
+      const Expr &value = steps_[uses->front().step].stmt.as<Store>()->value;
+      return value.op() == Op::Cast && value.type().is_float() && value.type().bits() == 16 &&
+             value[0].type() == Float(32);
+    });
     for (const std::vector<Use> *uses : run) {
       Step &step = steps_[uses->front().step];
       last = std::max(last, uses->front().step);
-      Expr value = step.stmt.as<Store>()->value;
+      Expr value = rounds ? step.stmt.as<Store>()->value[0] : step.stmt.as<Store>()->value;
       if (!is_pure(value)) {
         Expr variable = symbols_.variable(concat(array_name, ".stored", uses->front().step), value.type());
         step.lets.push_back({variable, std::exchange(value, variable), {}});
@@ -321,7 +328,7 @@ private:
       step.stmt = {};
     }
     Expr target = extended(run[0]->front().access, static_cast<int>(run.size()));
-    steps_[last].stmt = Store{target, concat_lanes(std::move(values))};
+    steps_[last].stmt = Store{target, cast(target.type(), concat_lanes(std::move(values)))};
   }
 
   Symbols &symbols_;
@@ -336,7 +343,7 @@ private:
 /// gets a fresh name. Then every binding can last to the end of its piece, and any later step can use a merged load.
 class Straightener {
 public:
-  Straightener(const Stmt &kernel, Symbols &symbols) : symbols_(symbols) {
+  Straightener(const Stmt &kernel, Symbols &symbols) : symbols_(symbols), written_(arrays_written(kernel)) {
     visit(kernel, [&](const Stmt &s) {
       if (const auto *let = s.as<Let>()) {
         bindings_[let->variable->entity->id]++;
@@ -351,7 +358,9 @@ public:
 
   Stmt merge_within(const Stmt &s) {
     Merger merger(symbols_);
+    ExprMap<Expr> outer = std::exchange(named_, {});
     add(s, merger);
+    named_ = std::move(outer);
     return merger.finish();
   }
 
@@ -376,8 +385,31 @@ private:
       merger.add(with_renamed_children(fresh), true);
       add_renaming(old.id, fresh.array, allocate->body, merger);
     } else {
-      merger.add(with_renamed_children(s), false);
+      merger.add(with_named_indices(with_renamed_children(s), merger), false);
     }
+  }
+
+  /// An index that is loaded from an input gets a variable, so that neighbours in its row visibly differ by constants.
+  Stmt with_named_indices(const Stmt &s, Merger &merger) {
+    const auto *store = s.as<Store>();
+    if (store == nullptr || store->atomic || store->value->has_effects || contains_op(store->value, Op::Branch)) {
+      return s;
+    }
+    const auto named = [&](const Expr &read) {
+      if (read.array()->memory != MemoryType::Global || written_.contains(read->entity->id) || !is_mergeable(read)) {
+        return read;
+      }
+      const auto [known, is_new] = named_.try_emplace(read);
+      if (is_new) {
+        known->second = symbols_.variable(read->entity->name + ".index", read.type());
+        merger.add(Let{known->second, read, {}}, true);
+      }
+      return is_index_type(read.type()) ? data_mark(known->second) : known->second;
+    };
+    const auto in_access = [&](const Expr &access) {
+      return access[0]->reads_memory ? with_operands(access, {rewrite(access[0], Op::Load, named), access[1]}) : access;
+    };
+    return rewrite(s, Op::Load, in_access);
   }
 
   void add_renaming(uint64_t id, const EntityRef &fresh, const Stmt &body, Merger &merger) {
@@ -408,6 +440,9 @@ private:
   }
 
   Symbols &symbols_;
+  ArraySet written_;
+  /// The variables of the current piece for its loaded indices.
+  ExprMap<Expr> named_;
   /// How often the kernel binds each id.
   std::unordered_map<uint64_t, int> bindings_;
   /// By the id that each replaces. `mask_` is the entity mask of those ids.

@@ -114,8 +114,8 @@ private:
       for (int unit = each.digit.unit;
            is_reduced(each) && each.digit.is_lane() && unit < each.digit.unit * each.digit.radix; unit *= 2) {
         std::vector<Shuffle> shuffles;
-        const Expr other =
-            shuffled(partial, binary(Op::BitXor, sweep_.threads.thread.variable, unit), symbols_, shuffles);
+        const Expr other = shuffled(partial, unit, symbols_, shuffles);
+        std::ranges::for_each(shuffles, [](Shuffle &shuffle) { shuffle.is_relative = true; });
         steps.push_back(after_shuffles(shuffles, Store{partial, binary(op, partial, other)}));
       }
     }

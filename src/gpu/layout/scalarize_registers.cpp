@@ -104,7 +104,7 @@ private:
     }
     const Expr bound = loop != nullptr ? loop->variable : let != nullptr ? let->variable : Expr();
     for (size_t i = first_shuffle; i < shuffles_.size(); i++) {
-      const auto &[source, lane, words] = shuffles_[i];
+      const auto &[source, lane, words, is_relative] = shuffles_[i];
       if (bound.defined() ? uses_variable(lane, bound) : s.kind() == StmtKind::If && lane->reads_memory) {
         user_error(stored(*source->entity), ", but ", stage_, " picks the lane to read from in a ",
                    "branch or loop that not all lanes run. Unroll the loops in that index, or store ",

@@ -40,7 +40,7 @@ public:
         words_(symbols.array(matmul.products[0].sums->entity->name + ".operands", UInt(32), Array::Role::Temporary,
                              MemoryType::Register)) {}
 
-  Stmt emit() {
+  Stmt emit(bool frees_operands) {
     for (const MatrixProduct &product : matmul_.products) {
       const Expr start = product.start.defined() ? product.start : product.sums;
       set_sums(product, flips_sign(product) ? negated(start) : product.start);
@@ -48,6 +48,9 @@ public:
     matmul_.products[0].instruction->kind == Generation::WarpgroupMatmul ? by_warpgroup() : by_warps();
     for (const MatrixProduct &product : matmul_.products) {
       set_sums(product, flips_sign(product) ? negated(product.sums) : Expr());
+    }
+    if (frees_operands && used_ > 0) {
+      steps_.emplace_back(Store{load(words_, {0}), constant(UInt(32), 0)}); // The wait is derived from this.
     }
     const Stmt body = block(std::move(steps_));
     return used_ == 0 ? body : Allocate{words_, {{{used_, 1}}}, body};
@@ -140,6 +143,31 @@ private:
     return words;
   }
 
+  /// The float32 that `e` is rounded from; undefined if there is none.
+  static Expr unrounded(const Expr &e) {
+    if (e.op() == Op::Select) {
+      const Expr first = unrounded(e[1]), second = unrounded(e[2]);
+      return first.defined() && second.defined() ? select(e[0], first, second) : Expr();
+    }
+    return as_float(e) ? cast(Float(32), e) : e.op() == Op::Cast && e[0].type() == Float(32) ? e[0] : Expr();
+  }
+
+  static Expr packed(std::vector<Expr> elements) {
+    const Type type = elements[0].type();
+    // One instruction rounds a pair, and is quicker than either of two that round one value each.
+    if (type.is_float() && type.bits() == 16 && unrounded(elements[0]).defined()) {
+      return reinterpret(UInt(32),
+                         cast(type.with_lanes(2), concat_lanes({unrounded(elements[0]), unrounded(elements[1])})));
+    }
+    Expr word = constant(UInt(32), 0);
+    for (size_t i = 0; i < elements.size(); i++) {
+      const Expr element = cast(UInt(32), reinterpret(UInt(type.bits()), elements[i]));
+      word =
+          i == 0 ? element : binary(Op::BitOr, word, binary(Op::ShiftLeft, element, static_cast<int>(i) * type.bits()));
+    }
+    return word;
+  }
+
   /// The products of a Tuple may share them.
   Words words_for_a(const MatrixProduct &product, int k, int top) {
     const MatrixFactor &a = product.a;
@@ -154,13 +182,12 @@ private:
     words = new_words(words_of_a);
     const int bits = a.value.type().bits();
     for (int word = 0, number = 0; word < words_of_a; word++) {
-      Expr packed;
+      std::vector<Expr> elements;
       for (int shift = 0; shift < 32; shift += bits) {
         const auto [column, row] = point_of(product.instruction->a_in_registers, thread_, number++);
-        const Expr element = cast(UInt(32), reinterpret(UInt(bits), at(a, k + column, top + row)));
-        packed = shift == 0 ? element : binary(Op::BitOr, packed, binary(Op::ShiftLeft, element, shift));
+        elements.push_back(at(a, k + column, top + row));
       }
-      steps_.emplace_back(Store{words[word], packed});
+      steps_.emplace_back(Store{words[word], packed(std::move(elements))});
     }
     return words;
   }
@@ -204,8 +231,8 @@ private:
 } // namespace
 
 Stmt emit_products(const MatrixProducts &matmul, const std::map<uint64_t, Layout> &layouts, const Expr &thread,
-                   Symbols &symbols) {
-  return ProductEmitter(matmul, layouts, thread, symbols).emit();
+                   bool frees_operands, Symbols &symbols) {
+  return ProductEmitter(matmul, layouts, thread, symbols).emit(frees_operands);
 }
 
 } // namespace sylvite::ir

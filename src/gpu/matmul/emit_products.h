@@ -15,8 +15,9 @@ FragmentPoint point_of(const Fragment &fragment, const Expr &thread, const Expr 
 /// How many elements of a fragment of this many columns each thread holds.
 int elements_per_thread(int columns);
 
-/// `layouts` has the operands' final swizzles.
+/// `layouts` has the operands' final swizzles. With `frees_operands`, the threads wait until the registers that hold
+/// an operand are free again, and do not run on.
 Stmt emit_products(const MatrixProducts &matmul, const std::map<uint64_t, Layout> &layouts, const Expr &thread,
-                   Symbols &symbols);
+                   bool frees_operands, Symbols &symbols);
 
 } // namespace sylvite::ir

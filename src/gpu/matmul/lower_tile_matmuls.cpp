@@ -111,13 +111,31 @@ private:
     }
   }
 
+  /// Whether the sums of the kernel's products would not fit beside an operand that is still being read.
+  bool is_short_of_registers(const Warpgroups &threads) const {
+    constexpr int for_operand_and_indices = 64;
+    const int64_t warpgroups = as_int(threads.group.extent).value_or(1);
+    return registers_for_sums_ + for_operand_and_indices > Generation::registers_per_sm / warpgroup_size / warpgroups;
+  }
+
   Stmt emit_all(const Stmt &s) {
+    if (const auto *loop = s.as<For>(); loop != nullptr && loop->kind == LoopKind::GPUBlock) {
+      registers_for_sums_ = 0;
+      visit(s, [&](const Stmt &inner) {
+        if (const auto found = matched_.find(inner.as<TileMatmul>()); found != matched_.end()) {
+          const MatrixProducts &matmul = found->second.products;
+          registers_for_sums_ += matmul.x.extent * matmul.y.extent * std::ssize(matmul.products) / warpgroup_size;
+        }
+        return true;
+      });
+    }
     if (const auto *request = s.as<TileMatmul>()) {
       const auto &[matmul, threads] = matched_.at(request);
       // The mark keeps waits from landing among the instructions.
       Produce mark{.name = request->name,
                    .arrays = {},
-                   .body = threads.run(emit_products(matmul, layouts_, threads.thread.variable, symbols_)),
+                   .body = threads.run(emit_products(matmul, layouts_, threads.thread.variable,
+                                                     is_short_of_registers(threads), symbols_)),
                    .is_update = true};
       for (const MatrixProduct &product : matmul.products) {
         mark.arrays.push_back(product.sums.array());
@@ -141,6 +159,8 @@ private:
   std::map<uint64_t, Layout> layouts_;
   std::map<uint64_t, std::pair<MatrixFactor::Source, int>> swizzles_;
   Distributions stated_, wanted_;
+  /// Of a thread of the current kernel.
+  int64_t registers_for_sums_ = 0;
 };
 
 } // namespace

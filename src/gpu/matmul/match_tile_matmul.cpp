@@ -51,6 +51,14 @@ public:
     for (const Store &store : body.stores) {
       matmul_.products.push_back(product(store, body.stores));
     }
+    // The products of a Tuple share their operands' registers, so they take one kind of instruction.
+    if (std::ranges::any_of(matmul_.products, [&](const MatrixProduct &each) {
+          return each.instruction->kind != matmul_.products[0].instruction->kind;
+        })) {
+      gpu_.features &= ~Generation::WarpgroupMatmul;
+      std::ranges::transform(body.stores, matmul_.products.begin(),
+                             [&](const Store &store) { return product(store, body.stores); });
+    }
     if (const int points = matmul_.x.extent * matmul_.y.extent * static_cast<int>(body.stores.size());
         matmul_.x.extent > most_columns || points > most_sums) {
       refuse("a warpgroup's tile of ", matmul_.x.extent, " x ", matmul_.y.extent, " does not fit its registers. Keep ",
@@ -140,13 +148,18 @@ private:
   const MatrixInstruction *instruction_for(Type a, Type b, Type sum) const {
     const MatrixInstruction *instruction = find_matrix_instruction(gpu_, a, b, sum);
     if (instruction == nullptr) {
-      refuse("it sums ", a, " times ", b, " into ", sum, ". The tensor cores sum float16, bfloat16 or tf32 into ",
+      refuse("it sums ", a, " times ", b, " into ", sum,
+             ". The tensor cores sum float16, bfloat16, tf32 and on sm_90 float8 into ",
              "float32, and int8 or uint8 into int32. Cast both factors to one of those types, and then to the type of "
              "the sum.");
     }
-    if (a == Float(32) && !request_.allows_tf32) {
+    if (a == Float(32) && request_.precision == MatmulPrecision::SplitFloat32) {
+      refuse("SplitFloat32 takes one plain sum of products, whose factor along x is staged in shared memory. Write it "
+             "so, or use MatmulPrecision::TF32.");
+    }
+    if (a == Float(32) && request_.precision == MatmulPrecision::Exact) {
       refuse("its operands are float32, of which the tensor cores keep only 10 bits of mantissa. Allow that with ",
-             "tile_matmul(k, x, y, MatmulPrecision::TF32).");
+             "tile_matmul(k, x, y, MatmulPrecision::TF32), or keep them all with SplitFloat32.");
     }
     return instruction;
   }
@@ -271,7 +284,7 @@ private:
   }
 
   const TileMatmul &request_;
-  const Generation &gpu_;
+  Generation gpu_;
   std::map<uint64_t, Layout> &layouts_;
   Analyzer &analyzer_;
   MatrixProducts matmul_;

@@ -19,7 +19,7 @@ constexpr int mbarrier_bytes = 8;
 static_assert(limits::ring_slots <= 32, "each thread keeps a bit for every slot in one word");
 /// Warpgroups have the numbers from 1 up, and 0 is the whole block's.
 constexpr int both_roles_barrier = 14, consumers_barrier = 15;
-constexpr int most_registers = 240, producer_registers = 40;
+constexpr int most_registers = 240, fewest_producer_registers = 32;
 
 /// The mbarriers of one Array.
 struct Channel {
@@ -28,6 +28,8 @@ struct Channel {
   /// Words of each thread, with a bit for each slot: the parity of its latest fill, and whether that has yet to be
   /// released. So it does no harm to await or release a slot twice, or one that was never filled.
   Expr parities, held;
+  /// Channels share those words. This is the bit of the first slot.
+  int first_bit;
   /// Where its full barriers start. Its empty ones follow them.
   int first = 0, count = 0;
 };
@@ -64,7 +66,7 @@ public:
     }
     Stmt start = initialize();
     Stmt body = roles_.has_producer() ? split_roles() : lower_marks(launch_.body, false);
-    Allocate words{words_, {{{2 * static_cast<int>(channels_.size()), 1}}}, block({start, body})};
+    Allocate words{words_, {{{(bits_ + 31) / 32 * 2, 1}}}, block({start, body})};
     words.is_thread_private = true;
     Expr offset = ceil_div(launch_.shared_bytes, mbarrier_bytes) * mbarrier_bytes;
     launch_.body = Allocate{barriers_, {{{barrier_count_, 1}}, mbarrier_bytes}, words, offset};
@@ -79,18 +81,23 @@ private:
   const Expr &thread(size_t axis) const { return launch_.threads[axis].variable; }
 
   void add_channel(const Allocate &allocate) {
-    const int word = 2 * static_cast<int>(channels_.size());
-    Channel channel{std::max(allocate.ring_slots, 1),
+    if (channels_.contains(allocate.array->id)) {
+      return;
+    }
+    const int slots = std::max(allocate.ring_slots, 1);
+    bits_ = bits_ % 32 + slots > 32 ? (bits_ / 32 + 1) * 32 : bits_;
+    Channel channel{slots,
                     allocate.ring_slots > 0,
                     allocate.is_per_warpgroup,
                     allocate.is_async,
-                    load(words_, {word}),
-                    load(words_, {word + 1}),
+                    load(words_, {bits_ / 32 * 2}),
+                    load(words_, {bits_ / 32 * 2 + 1}),
+                    bits_ % 32,
                     barrier_count_};
+    bits_ += slots;
     channel.count = channel.slots * (channel.is_per_warpgroup ? warpgroups() : 1);
-    if (channels_.emplace(allocate.array->id, channel).second) {
-      barrier_count_ += channel.count * (channel.is_async ? 2 : 1);
-    }
+    channels_.emplace(allocate.array->id, channel);
+    barrier_count_ += channel.count * (channel.is_async ? 2 : 1);
   }
 
   Stmt initialize() const {
@@ -130,8 +137,9 @@ private:
     const Expr slot = channel.is_ring ? tile->operands.back() : Expr(0);
     const Expr index = slot + (channel.is_per_warpgroup ? thread(1) * channel.slots : Expr(0)) + channel.first;
     const Expr full = address(barriers_, {index}), empty = address(barriers_, {index + channel.count});
-    const Expr bit = binary(Op::ShiftLeft, constant(UInt(32), 1), cast(UInt(32), slot));
-    const Expr parity = binary(Op::BitAnd, binary(Op::ShiftRight, channel.parities, cast(UInt(32), slot)), 1);
+    const Expr place = cast(UInt(32), slot + channel.first_bit);
+    const Expr bit = binary(Op::ShiftLeft, constant(UInt(32), 1), place);
+    const Expr parity = binary(Op::BitAnd, binary(Op::ShiftRight, channel.parities, place), 1);
     switch (mark->kind) {
     case Mark::BeginFill: {
       const Stmt flip = Store{channel.parities, binary(Op::BitXor, channel.parities, bit)};
@@ -187,7 +195,9 @@ private:
     // Under a cap that is below that share the block starts with less, and nobody may have more.
     const int share = Generation::registers_per_sm / launch_.blocks_per_sm / (warpgroup_size * (consumers + 1)) / 8 * 8;
     const int cap = launch_.max_registers > 0 ? std::min(launch_.max_registers, most_registers) : most_registers;
-    const int raised = std::min((share * (consumers + 1) - producer_registers) / consumers, cap) / 8 * 8;
+    const int raised = std::min((share * (consumers + 1) - fewest_producer_registers) / consumers, cap) / 8 * 8;
+    const int producer_registers =
+        std::min(share * (consumers + 1) - raised * consumers, fewest_producer_registers + 8);
     if (raised > share && gpu_.has(Generation::RegisterHandover)) {
       consumer = block({set_register_count(raised, true), consumer});
       producer = block({set_register_count(producer_registers, false), producer});
@@ -203,7 +213,7 @@ private:
   std::map<uint64_t, Channel> channels_;
   /// The conditions that pick the threads that start loads.
   ExprSet issuers_;
-  int barrier_count_ = 0;
+  int barrier_count_ = 0, bits_ = 0;
 };
 
 } // namespace

@@ -126,10 +126,7 @@ private:
         thread_variables_.insert(let->variable);
       }
       // Threads beyond the loops' extents come this way too, to reach the barriers.
-      auto if_active = [&](const Expr &read) {
-        return load(read.array(), {indices_of(read).begin(), indices_of(read).end()},
-                    predicate_of(read) && threads.is_active);
-      };
+      auto if_active = [&](const Expr &read) { return only_where(read, threads.is_active); };
       return Let{let->variable, rewrite(let->value, Op::Load, if_active), fuse(let->body, threads)};
     }
     Stmt result = map_children(s, [&](const Stmt &child) { return fuse(child, threads); });

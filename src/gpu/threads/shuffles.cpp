@@ -1,6 +1,7 @@
 #include "gpu/threads/shuffles.h"
 
 #include "ir/build.h"
+#include "ir/support.h"
 
 namespace sylvite::ir {
 
@@ -39,9 +40,9 @@ Expr shuffled(const Expr &source, const Expr &lane, Symbols &symbols, std::vecto
 
 Stmt after_shuffles(const std::vector<Shuffle> &shuffles, Stmt body) {
   for (size_t i = shuffles.size(); i-- > 0;) {
-    const auto &[source, lane, words] = shuffles[i];
+    const auto &[source, lane, words, is_relative] = shuffles[i];
     for (size_t word = 0; word < words.size(); word++) {
-      Instruction shuffle{"shfl.sync.idx.b32 $0, $1, $2, 31, 0xffffffff;",
+      Instruction shuffle{concat("shfl.sync.", is_relative ? "bfly" : "idx", ".b32 $0, $1, $2, 31, 0xffffffff;"),
                           {{load(words[word], {0}), Instruction::Role::Written}, {word_of(source, word)}, {lane}}};
       body = Allocate{.array = words[word], .layout = {{{1, 1}}}, .body = block({std::move(shuffle), body})};
     }

@@ -12,6 +12,8 @@ struct Shuffle {
   Expr source;
   Expr lane;
   std::vector<ArrayRef> words;
+  /// If so, `lane` holds the bits in which the other lane differs from the thread's own.
+  bool is_relative = false;
 };
 
 /// The value of `source` in another lane of the warp. Adds what must run first to `shuffles`.

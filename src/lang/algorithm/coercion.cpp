@@ -4,6 +4,7 @@
 
 #include "arith/analyzer.h"
 #include "arith/evaluate.h"
+#include "tables/float_formats.h"
 
 namespace sylvite::ir {
 
@@ -32,10 +33,7 @@ bool is_proved_to_fit(Type type, const Expr &e) {
     return false;
   }
   // A float that holds both ends must also hold what lies between.
-  const int64_t limit = type.is_bfloat()    ? 1 << 8
-                        : type.bits() == 16 ? 1 << 11
-                        : type.bits() == 32 ? 1 << 24
-                                            : int64_t{1} << 53;
+  const int64_t limit = type.is_float() ? int64_t{1} << float_format(type)->significand_bits : 0;
   return type.is_float() ? *range.min >= -limit && *range.max <= limit
                          : type.can_represent(*range.min) && type.can_represent(*range.max);
 }

@@ -39,7 +39,18 @@ Expr require(const Expr &condition, const std::vector<Expr> &values) {
   const std::vector<ir::Expr> parts = at_least_one(values, "require");
   std::vector<ir::Expr> operands = failure_message(test, {parts.begin() + 1, parts.end()});
   operands.insert(operands.begin(), {test, parts[0]});
-  return wrap(make_node(Op::Require, parts[0].type(), std::move(operands)));
+  ir::Expr checked = make_node(Op::Require, parts[0].type(), std::move(operands));
+  // A kernel runs on after a failure, and a checked index should need no clamp of the user's.
+  for (const ir::Expr &part : parts[0].type().is_int() ? conjuncts(test) : std::vector<ir::Expr>()) {
+    const int gap = part.op() == Op::Less ? 1 : 0;
+    if ((gap == 1 || part.op() == Op::LessEqual) && (part[0] == parts[0]) != (part[1] == parts[0])) {
+      const ir::Expr &limit = part[part[0] == parts[0] ? 1 : 0];
+      checked = limit->reads_memory || limit->has_effects ? checked
+                : part[0] == parts[0]                     ? ir::min(checked, limit - gap)
+                                                          : ir::max(checked, limit + gap);
+    }
+  }
+  return wrap(checked);
 }
 
 Expr undef(Type type) {

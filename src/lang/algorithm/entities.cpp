@@ -98,7 +98,10 @@ std::vector<Expr> checked_coordinates(std::vector<Expr> coordinates, int dimensi
     user_error(callee, " has ", dimensions, " dimensions, but was given ", coordinates.size(), " coordinates.");
   }
   for (size_t d = 0; d < coordinates.size(); d++) {
-    if (!Int(32).can_represent(coordinates[d].type())) {
+    if (coordinates[d].type() == Int(64)) {
+      // One that does not fit stays outside any array, and so fails the call.
+      coordinates[d] = clamp(coordinates[d], INT32_MIN, INT32_MAX);
+    } else if (!Int(32).can_represent(coordinates[d].type())) {
       user_error("Coordinate ", d, " of ", callee, " is a ", coordinates[d].type(),
                  ", which does not always fit an int32. Convert it with cast<int>().");
     }

@@ -64,7 +64,7 @@ Expr compare_strictly(ir::Op op, const ir::Expr &a, const ir::Expr &b) {
 }
 
 Expr compare_with_infinity(ir::Op op, const Expr &x, const char *user) {
-  const ir::Expr value = float_operand(x, user);
+  const ir::Expr value = float_operand(x, user).type().is_float8() ? unwrap(cast<float>(x)) : unwrap(x);
   return compare_strictly(op, math(MathFunction::Abs, {value}), ir::type_max(value.type()));
 }
 
@@ -133,6 +133,24 @@ Expr exp(const Expr &x) {
 }
 Expr log(const Expr &x) {
   return of_float(MathFunction::Log, x, "log");
+}
+Expr rsqrt(const Expr &x) {
+  return of_float(MathFunction::Rsqrt, x, "rsqrt");
+}
+Expr exp2(const Expr &x) {
+  return of_float(MathFunction::Exp2, x, "exp2");
+}
+Expr log2(const Expr &x) {
+  return of_float(MathFunction::Log2, x, "log2");
+}
+Expr expm1(const Expr &x) {
+  return of_float(MathFunction::Expm1, x, "expm1");
+}
+Expr log1p(const Expr &x) {
+  return of_float(MathFunction::Log1p, x, "log1p");
+}
+Expr sigmoid(const Expr &x) {
+  return 1 / (1 + exp(-cast(math_type(x, "sigmoid"), x)));
 }
 Expr erf(const Expr &x) {
   return of_float(MathFunction::Erf, x, "erf");

@@ -7,6 +7,7 @@
 #include "lang/program/limits.h"
 #include "lang/schedule/func_contents.h"
 #include "sylvite/operators.h"
+#include "tables/float_formats.h"
 
 namespace sylvite {
 
@@ -69,24 +70,14 @@ ir::Expr range_end(const ParameterContents &parameter, const Expr &e) {
   return without_constraints(unwrap(cast(type, e)));
 }
 
-template <class T>
-T read_as(const void *bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof(T));
-  return value;
-}
-
 /// Any scalar but a handle. A long double holds every 64-bit integer exactly.
 long double read_number(Type type, const void *bytes) {
-  if (type.is_float()) {
-    return type.bits() == 64   ? read_as<double>(bytes)
-           : type.bits() == 32 ? read_as<float>(bytes)
-           : type.is_bfloat()  ? static_cast<double>(read_as<bfloat16_t>(bytes))
-                               : static_cast<double>(read_as<float16_t>(bytes));
-  }
   static_assert(std::endian::native == std::endian::little);
   uint64_t bits = 0;
   std::memcpy(&bits, bytes, type.bytes());
+  if (type.is_float()) {
+    return ir::float_format(type)->from_bits(bits);
+  }
   const int spare = 64 - type.bits();
   return type.is_int() ? static_cast<long double>(static_cast<int64_t>(bits << spare) >> spare)
                        : static_cast<long double>(bits);
@@ -95,11 +86,7 @@ long double read_number(Type type, const void *bytes) {
 /// The bytes of the nearest float, or of the same integer if the type has it.
 std::optional<uint64_t> number_as(Type type, long double number) {
   if (type.is_float()) {
-    const auto wide = static_cast<double>(number);
-    return type.bits() == 64   ? std::bit_cast<uint64_t>(wide)
-           : type.bits() == 32 ? std::bit_cast<uint32_t>(static_cast<float>(number))
-           : type.is_bfloat()  ? bfloat16_t(wide).to_bits()
-                               : float16_t(wide).to_bits();
+    return ir::float_format(type)->to_bits(static_cast<double>(number));
   }
   if (!(number >= static_cast<long double>(INT64_MIN) && number <= static_cast<long double>(UINT64_MAX))) {
     return std::nullopt;
@@ -156,9 +143,9 @@ Argument ir::argument_for(const std::shared_ptr<ParameterContents> &parameter) {
 
 void ir::check_value_type(Type type, const std::string &what) {
   if (!type.is_scalar() || !Target().supports_type(type)) {
-    user_error(
-        what, " cannot have the type ", type,
-        ". The types are bool, integers of 8, 16, 32 and 64 bits, floats of 16, 32 and 64 bits, bfloat16 and handles.");
+    user_error(what, " cannot have the type ", type,
+               ". The types are bool, integers of 8, 16, 32 and 64 bits, floats of 16, 32 and 64 bits, bfloat16, "
+               "float8 and handles.");
   }
 }
 
@@ -197,6 +184,10 @@ void ParamBase::set_min_value(const Expr &min) {
 void ParamBase::set_max_value(const Expr &max) {
   parameter_->max_value = range_end(*parameter_, max);
   parameter_->edits.note();
+}
+
+void ParamBase::store_estimate(Type type, const void *value) {
+  parameter_->estimate = static_cast<double>(read_number(type, value));
 }
 
 void ParamBase::store(Type type, const void *value) {

@@ -27,6 +27,7 @@ struct ParameterContents : Entity {
   /// The expressions here are all `without_constraints`.
   std::vector<Dimension> dimensions;
   Expr min_value, max_value;
+  std::optional<double> estimate;
   int alignment = 1;
   TableRequest table;
   Edits edits;

@@ -57,6 +57,17 @@ Func Pipeline::get_func(size_t index) const {
   return handle_to(*funcs[index]);
 }
 
+Func Pipeline::get_func(const std::string &name, int rank) const {
+  int count = 0;
+  for (const ir::FuncContents *func : producers_first(contents().outputs)) {
+    if (func->name == name && count++ == rank) {
+      return handle_to(*func);
+    }
+  }
+  ir::user_error("This Pipeline has ", count == 0 ? "no Func" : ir::concat("only ", count, " Funcs"), " called ", name,
+                 '.');
+}
+
 std::vector<Argument> Pipeline::infer_arguments() const {
   const ir::Snapshot taken = ir::snapshot(*this);
   std::vector<Argument> arguments;

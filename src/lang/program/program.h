@@ -33,6 +33,7 @@ struct Stage {
   StageSchedule schedule;
   /// The first whose condition holds runs in place of this stage. After `rfactor` it may have other values and RVars.
   std::vector<Specialization> specializations;
+  OnlineParts online = {};
 };
 
 struct Specialization {
@@ -56,6 +57,9 @@ struct Function {
   /// From `define_extern`. Its one stage has a Call as each value, in whose operands a Load stands for a whole Array.
   bool is_extern = false;
   std::vector<std::string> trace_tags;
+  /// For a follower: the index of its leader, which comes after it and before its other readers. Otherwise -1.
+  int leader = -1;
+  Following role = Following::Reduction;
 };
 
 struct ScalarArgument {

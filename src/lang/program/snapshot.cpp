@@ -37,6 +37,11 @@ public:
     for (size_t i = 0; i < funcs_.size(); i++) {
       convert_function(*funcs_[i], program_.functions[i]);
     }
+    for (size_t i = 0; i < funcs_.size(); i++) {
+      if (funcs_[i]->role) {
+        place_follower(*funcs_[i], program_.functions[i]);
+      }
+    }
     for (const Requirement &requirement : pipeline.requirements) {
       Requirement converted{arguments_.convert(requirement.condition), {}};
       for (const Expr &part : requirement.message) {
@@ -83,6 +88,34 @@ private:
         function.arrays.push_back(std::make_shared<FuncArray>(name, program_.symbols.next_id(), func.types[element],
                                                               func.schedule.memory, static_cast<int>(i)));
       }
+    }
+  }
+
+  /// A follower is stored where its leader is computed, but for the weights, which last one step.
+  void place_follower(const FuncContents &func, Function &function) {
+    const FuncContents &head = leader_of(func);
+    if (function.is_output || func.compute || func.store || func.hoist) {
+      user_error(func.name, " runs online in the loops of ", head.name, ", so it can be no output and have no level. ",
+                 "Give that to a Func that reads it.");
+    }
+    const int index = index_of_.at(head.id);
+    const Function &leader = program_.functions[index];
+    Level level = leader.schedule.compute;
+    if (func.role == Following::Copy) {
+      // Unless its source ends with one iteration of the leader, that can be read where it is.
+      if (program_.functions[index_of_.at(head.wrapped->id)].schedule.compute.function != index) {
+        return;
+      }
+    } else if (func.role == Following::Weights) {
+      level = {Level::Kind::Loop, index, 1, leader.stages[1].schedule.online_loop};
+    }
+    function.leader = index;
+    function.role = *func.role;
+    function.schedule.compute = function.schedule.store = function.schedule.hoist = level;
+    const bool has_fragments = leader.stages.size() > 1 && !leader.stages[1].schedule.matmul_loops.empty();
+    const bool has_same_threads = func.variables == head.variables && leader.schedule.memory == MemoryType::Register;
+    if (function.schedule.memory == MemoryType::Auto && (has_fragments || has_same_threads)) {
+      function.schedule.memory = MemoryType::Register;
     }
   }
 
@@ -209,6 +242,7 @@ private:
     stage.args = definition.args;
     stage.values = definition.values;
     stage.predicate = definition.predicate;
+    stage.online = definition.online;
     for_each_part(stage, [&](Expr &part) {
       part = rewrite(
           part, [](const Expr &) { return true; }, [&](const Expr &node) { return convert_node(func, node); },

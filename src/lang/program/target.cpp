@@ -304,9 +304,10 @@ bool Target::supported() const {
 
 bool Target::supports_type(const Type &type, DeviceAPI device) const {
   const int width = type.bits();
-  const bool is_known =
-      type.is_bool() ||
-      (type.is_bfloat() ? width == 16 : width == 16 || width == 32 || width == 64 || (width == 8 && !type.is_float()));
+  const bool is_known = type.is_bool() || (type.is_bfloat()   ? width == 16
+                                           : type.is_float8() ? width == 8
+                                                              : width == 16 || width == 32 || width == 64 ||
+                                                                    (width == 8 && !type.is_float()));
   return is_known && supports_device_api(device);
 }
 

@@ -41,7 +41,7 @@ void tile_on_gpu(LoopEditor &loops, const List &old, const List &blocks, const L
 
 void request_copy(LoopEditor &loops, const List &vars, CopyEngine engine, int bytes) {
   loops.schedule().copy_loops = loops.distinct_loops(vars);
-  loops.schedule().copy = {true, engine, bytes};
+  loops.schedule().copy = {true, engine, bytes, loops.schedule().copy.realigns};
 }
 
 int count_specializations(const ir::Definition &definition) {
@@ -113,6 +113,17 @@ Self &LoopDirectives<Self>::fuse(Loop inner, Loop outer, Loop fused) {
 template <class Self>
 Self &LoopDirectives<Self>::rename(Loop old_name, Loop new_name) {
   return edit(*this, "rename", [&](LoopEditor &loops) { loops.rename(old_name, new_name); });
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::reverse(Loop var) {
+  return edit(*this, "reverse", [&](LoopEditor &loops) {
+    if (loops.loop(var).is_reduction) {
+      loops.refuse(var.name(), " comes from an RVar, whose order is part of the algorithm. Reverse a pure Var.");
+    }
+    loops.rename(var, var);
+    loops.schedule().splits.back().reverses = true;
+  });
 }
 
 template <class Self>
@@ -460,6 +471,16 @@ Self &LoopDirectives<Self>::gpu_copy(int bytes) {
 }
 
 template <class Self>
+Self &LoopDirectives<Self>::gpu_realign() {
+  return edit(*this, "gpu_realign", [&](LoopEditor &loops) {
+    if (!loops.schedule().copy.requested) {
+      loops.refuse("this stage is no copy. Call gpu_copy first.");
+    }
+    loops.schedule().copy.realigns = true;
+  });
+}
+
+template <class Self>
 Self &LoopDirectives<Self>::tile_matmul(Loop k, Loop x, Loop y, MatmulPrecision precision) {
   return edit(*this, "tile_matmul", [&](LoopEditor &loops) {
     if (!loops.is_update()) {
@@ -469,7 +490,7 @@ Self &LoopDirectives<Self>::tile_matmul(Loop k, Loop x, Loop y, MatmulPrecision 
       loops.refuse("the first loop is the one that is summed over, but ", k.name(), " is not an RVar.");
     }
     loops.schedule().matmul_loops = loops.distinct_loops({k, x, y});
-    loops.schedule().allow_tf32 = precision == MatmulPrecision::TF32;
+    loops.schedule().precision = precision;
   });
 }
 

@@ -136,7 +136,18 @@ std::vector<FuncContents *> callees_of(FuncContents &func) {
   return callees;
 }
 
+FuncContents &leader_of(const FuncContents &func) {
+  if (func.role && func.leader.expired()) {
+    user_error(func.name, " runs online in the loops of a Func that no longer exists. Keep a handle to that one.");
+  }
+  return func.role ? *func.leader.lock() : const_cast<FuncContents &>(func);
+}
+
 FuncContents *resolve_call(const FuncContents &caller, FuncContents *callee) {
+  // A running value cannot pass through a wrapper.
+  if (callee->role && &leader_of(*callee) == &leader_of(caller)) {
+    return callee;
+  }
   while (callee != &caller && callee != caller.wrapped && callee->global_wrapper != nullptr) {
     callee = callee->global_wrapper;
   }
@@ -163,7 +174,11 @@ std::vector<FuncContents *> producers_first(const std::vector<FuncContents *> &o
       waiting.push_back({func, true});
       const std::vector<FuncContents *> callees = callees_of(*func);
       for (size_t i = callees.size(); i-- > 0;) {
-        waiting.push_back({resolve_call(*func, callees[i]), false});
+        FuncContents *callee = resolve_call(*func, callees[i]);
+        waiting.push_back({&leader_of(*callee) == &leader_of(*func) ? callee : &leader_of(*callee), false});
+      }
+      for (size_t i = func->followers.size(); i-- > 0;) {
+        waiting.push_back({func->followers[i].get(), false});
       }
     }
   }

@@ -24,6 +24,15 @@ struct LevelContents {
 
 struct SpecializedDefinition;
 
+/// How an online sum changes when the centre that its terms are measured from moves.
+struct Repair {
+  enum class Kind : uint8_t { None, Exponential, Squares };
+  Kind kind = Kind::None;
+  /// Its terms have the factor function((value - centre) * rate).
+  MathFunction function = MathFunction::Exp;
+  Expr rate = {};
+};
+
 /// Like a Program's Stage, but with References in place of Loads. Its RVars are bare, and its References to members of
 /// its Func's own family are Relatives.
 struct Definition {
@@ -37,6 +46,9 @@ struct Definition {
   StageSchedule schedule;
   /// From `compute_with`: the stage and the loop that go into the schedule's `shared_loops`.
   std::shared_ptr<LevelContents> computed_with;
+  /// From `online`.
+  OnlineParts online;
+  Repair repair;
   /// From `atomic(true)`.
   bool is_vouched_for = false;
   bool is_scheduled = false;
@@ -74,6 +86,11 @@ struct FuncContents : Entity {
   FunctionSchedule schedule;
   std::shared_ptr<LevelContents> compute, store, hoist;
   std::vector<std::string> trace_tags;
+
+  std::vector<std::shared_ptr<FuncContents>> followers;
+  /// Set for a follower, whose leader has it among its `followers`.
+  std::optional<Following> role;
+  std::weak_ptr<FuncContents> leader;
 
   FuncContents *head = nullptr;
   /// These two are set in the head only.
@@ -127,7 +144,7 @@ Expr call_func(const FuncContents *caller, const FuncContents &callee, std::vect
 /// Makes each Reference to a Func read `choose(callee)` instead, in the form that `caller` may store.
 Expr redirect_calls(const FuncContents *caller, const Expr &e, Callback<const FuncContents *(FuncContents *)> choose);
 
-/// Calls `on_expr` on the arguments, values and predicate, without those of the specializations.
+/// Calls `on_expr` on the arguments, values, predicate and online parts, without those of the specializations.
 template <class AnyDefinition, class OnExpr>
 void for_each_part(AnyDefinition &definition, const OnExpr &on_expr) {
   for (auto &arg : definition.args) {
@@ -137,6 +154,11 @@ void for_each_part(AnyDefinition &definition, const OnExpr &on_expr) {
     on_expr(value);
   }
   on_expr(definition.predicate);
+  for (auto *part : {&definition.online.repair, &definition.online.finish, &definition.online.support}) {
+    if (part->defined()) {
+      on_expr(*part);
+    }
+  }
 }
 
 /// Each definition of the Func, and each specialization of one.
@@ -145,7 +167,10 @@ std::vector<Definition *> all_definitions(FuncContents &func);
 std::vector<FuncContents *> callees_of(FuncContents &func);
 /// What `caller` reads when it names `callee`: that, or the last of its chain of global wrappers.
 FuncContents *resolve_call(const FuncContents &caller, FuncContents *callee);
-/// These Funcs and all that they read, through their wrappers, each after its producers.
+/// The leader of a follower, and otherwise the Func itself.
+FuncContents &leader_of(const FuncContents &func);
+/// These Funcs and all that they read, through their wrappers, each after its producers. A leader comes after its
+/// followers, and before all else that reads them.
 std::vector<FuncContents *> producers_first(const std::vector<FuncContents *> &outputs);
 
 /// Checks and adds the pure definition, or else an update. `args` has no placeholder.

@@ -23,6 +23,9 @@ public:
 
   std::shared_ptr<FuncContents> build(const Partials &partials) const {
     std::shared_ptr<FuncContents> level = share(partials.func);
+    if (partials.source != nullptr) {
+      place(*partials.source, MemoryType::Register);
+    }
     for (int distance = 1; distance < std::min(threads_, warp_size); distance *= 2) {
       place(*level, MemoryType::Register);
       level = combine_pairs(partials, *level, distance);
@@ -79,6 +82,7 @@ private:
     for (Definition &definition : level.definitions) {
       StageSchedule schedule;
       schedule.lanes_span_warps = true;
+      schedule.online_loop = definition.schedule.online_loop;
       std::ranges::copy_if(definition.schedule.loops, std::back_inserter(schedule.loops), &Loop::is_reduction);
       schedule.loops.push_back({.name = thread_.name(), .kind = LoopKind::GPULane});
       for (const Loop &loop : default_loops(level, definition)) {

@@ -38,6 +38,7 @@ void apply(const Split &split, std::map<std::string, LoopFacts> &facts) {
     return;
   }
   LoopFacts outer = take(split.whole);
+  outer.is_inner = outer.is_inner || split.reverses;
   if (split.kind == Split::Kind::Split) {
     const std::optional<int64_t> factor = as_int(split.factor);
     facts[split.inner] = {outer.origins, true, factor};
@@ -79,7 +80,11 @@ std::vector<std::string> ordered_loops(const FuncContents &func, const Definitio
 
 LoopEditor::LoopEditor(const sylvite::Stage &stage, const char *directive)
     : func_(*Access::func(stage)), definition_(*Access::definition(stage)), directive_(directive),
-      schedule_(definition_.schedule), is_vouched_for_(definition_.is_vouched_for) {}
+      schedule_(definition_.schedule), is_vouched_for_(definition_.is_vouched_for) {
+  if (func_.role) {
+    refuse("it runs online in the loops of ", leader_of(func_).name, ", and has none of its own. Schedule those.");
+  }
+}
 
 std::vector<Loop>::iterator LoopEditor::position(const std::string &name) {
   return std::find_if(schedule_.loops.begin(), schedule_.loops.end(),

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "lang/online/factor_online.h"
 #include "lang/schedule/associativity.h"
 #include "lang/schedule/loop_editor.h"
 
@@ -14,8 +15,7 @@ namespace {
 
 class Factoring {
 public:
-  Factoring(const sylvite::Stage &stage, const std::vector<std::pair<RVar, Var>> &preserved,
-            const char *directive = "rfactor")
+  Factoring(const sylvite::Stage &stage, const std::vector<std::pair<RVar, Var>> &preserved, const char *directive)
       : func_(*Access::func(stage)), original_(*Access::definition(stage)), editor_(stage, directive),
         update_(original_) {
     if (!editor_.is_update()) {
@@ -302,6 +302,7 @@ private:
     Definition &update = define(partial, extended(update_.args, true), update_.values,
                                 make_domain(partial.name, rvars(false), update_.predicate));
     update.is_vouched_for = original_.is_vouched_for;
+    update.online.support = update_.online.support;
     update.schedule = original_.schedule;
     update.schedule.splits = pure_splits_;
     for (Loop &loop : update.schedule.loops) {
@@ -371,13 +372,28 @@ private:
 
 void factor_and_reduce(const sylvite::Stage &stage, const char *directive, const RVar &r, const Var &var,
                        Callback<std::shared_ptr<FuncContents>(const Partials &)> reduce) {
-  Factoring(stage, {{r, var}}, directive).run(reduce);
+  if (Access::definition(stage)->schedule.online_loop.empty()) {
+    Factoring(stage, {{r, var}}, directive).run(reduce);
+  } else {
+    factor_online(stage, directive, {{r, var}}, &reduce);
+  }
+}
+
+void check_factoring(const sylvite::Stage &stage, const char *directive,
+                     const std::vector<std::pair<RVar, Var>> &preserved) {
+  const Factoring checked(stage, preserved, directive);
+}
+
+Func factor_plainly(const sylvite::Stage &stage, const char *directive,
+                    const std::vector<std::pair<RVar, Var>> &preserved) {
+  return Factoring(stage, preserved, directive).run();
 }
 
 } // namespace ir
 
 Func Stage::rfactor(const std::vector<std::pair<RVar, Var>> &preserved) {
-  return ir::Factoring(*this, preserved).run();
+  return definition_->schedule.online_loop.empty() ? ir::factor_plainly(*this, "rfactor", preserved)
+                                                   : ir::factor_online(*this, "rfactor", preserved);
 }
 
 Func Stage::rfactor(const RVar &r, const Var &v) {

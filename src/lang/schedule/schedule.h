@@ -22,6 +22,8 @@ struct Split {
   Expr factor;
   /// Lowering resolves Auto, which depends on where the stage runs.
   TailStrategy tail = TailStrategy::Auto;
+  /// Whether a Rename counts from the other end.
+  bool reverses = false;
 };
 
 /// The name of Var::outermost(): a loop of one iteration that every stage has.
@@ -65,8 +67,9 @@ struct StageSchedule {
   std::vector<std::string> copy_loops;
   /// The loops that `tile_matmul` takes over, k first; empty without it.
   std::vector<std::string> matmul_loops;
-  /// Whether `tile_matmul` may round float32 operands to tf32.
-  bool allow_tf32 = false;
+  MatmulPrecision precision = MatmulPrecision::Exact;
+  /// From `online`: the loop in which the followers take their steps. Empty without it.
+  std::string online_loop;
   /// Set by `gpu_reduce`, whose lane loops may cover several warps.
   bool lanes_span_warps = false;
   /// From `host()`.
@@ -75,6 +78,30 @@ struct StageSchedule {
   int max_registers = 0;
   std::vector<Prefetch> prefetches;
   std::optional<SharedLoops> shared_loops;
+};
+
+/// A follower has no loops of its own: it runs in those of its leader, whose Vars and RVars it shares by name.
+enum class Following : uint8_t {
+  /// A reduction that `online` runs beside the leader.
+  Reduction,
+  /// Such reductions that give the centre: a maximum, or a sum and a count for a mean.
+  Peak,
+  Sum,
+  Count,
+  /// The value that the terms are measured from, now and in the step before. For a mean, the counts follow.
+  Centre,
+  /// The exponentials of one step.
+  Weights,
+  /// A copy of a follower, which is led by the like copy of that one's leader.
+  Copy,
+};
+
+/// What `online` adds to an update. Any may be undefined.
+struct OnlineParts {
+  /// The new value of each point before a step's terms, and after the last step.
+  Expr repair, finish;
+  /// Of the leader: where this is false, no term of it or of a follower counts.
+  Expr support;
 };
 
 /// A place in the loop nest.

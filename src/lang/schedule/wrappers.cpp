@@ -1,6 +1,7 @@
 // Func::in and Func::clone_in.
 #include <algorithm>
 
+#include "lang/online/group.h"
 #include "lang/schedule/func_contents.h"
 
 namespace sylvite {
@@ -68,6 +69,11 @@ std::vector<FuncContents *> nearest_callers(FuncContents &consumer, const FuncCo
   for (std::vector<FuncContents *> waiting{&consumer}; !waiting.empty();) {
     FuncContents &caller = *waiting.back();
     waiting.pop_back();
+    for (const auto &follower : caller.followers) {
+      if (seen.insert(follower.get()).second) {
+        waiting.push_back(follower.get());
+      }
+    }
     const std::vector<FuncContents *> callees = callees_of(caller);
     if (std::any_of(callees.begin(), callees.end(),
                     [&](FuncContents *callee) { return reaches(caller, callee, func); })) {
@@ -107,6 +113,10 @@ FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func>
 Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, WrapperKind kind) {
   const char *directive = kind == WrapperKind::Wrapper ? "in" : "clone_in";
   check_defined(func, "it is wrapped or cloned");
+  if (func.role || (kind == WrapperKind::Clone && !func.followers.empty())) {
+    user_error(func.name, " is part of an online reduction, and cannot take ", directive,
+               " for some consumers. Use in().");
+  }
   if (consumers.empty()) {
     user_error(func.name, ".", directive, " was given an empty list of consumers.");
   }
@@ -146,6 +156,7 @@ Func Func::in() const {
   check_defined(*contents_, "it is wrapped or cloned");
   if (contents_->global_wrapper == nullptr) {
     contents_->global_wrapper = &make_wrapper(*contents_, name() + "_in");
+    wrap_followers(*contents_, *contents_->global_wrapper);
     contents_->edits.note();
   }
   return handle_to(*contents_->global_wrapper);

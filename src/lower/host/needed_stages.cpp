@@ -25,9 +25,12 @@ public:
         arguments_.insert({dimension.min, dimension.extent, dimension.stride});
       }
     }
+    std::unordered_set<int> leaders;
+    std::ranges::for_each(program.functions, [&](const Function &function) { leaders.insert(function.leader); });
     for (int index = static_cast<int>(needs_.size()) - 1; index >= 0; index--) {
       const Function &function = program.functions[index];
-      needs_[index] = function.is_output ? boolean(true) : analyzer_.simplify(needs_[index]);
+      const bool is_online = function.leader >= 0 || leaders.contains(index);
+      needs_[index] = function.is_output || is_online ? boolean(true) : analyzer_.simplify(needs_[index]);
       const Expr need = needs_[index];
       for (int stage = 0; stage < std::ssize(function.stages) && !is_inlined(function); stage++) {
         const Expr runs = analyzer_.simplify(need && has_iterations(function.stages[stage]));
@@ -117,7 +120,7 @@ Expr read_only_if_needed(const Expr &read, const Expr &need, const Program &prog
   if (is_true(need) || !takes_predicate) {
     return read;
   }
-  return load(read.array(), {indices_of(read).begin(), indices_of(read).end()}, predicate_of(read) && likely(need));
+  return only_where(read, likely(need));
 }
 
 std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {

@@ -97,8 +97,8 @@ void place_beside_sums(Program &program, const CallGraph &graph) {
   for (int index = 0; index < std::ssize(program.functions); index++) {
     Function &function = program.functions[index];
     FunctionSchedule &schedule = function.schedule;
-    const bool is_free =
-        schedule.compute == Level() && schedule.store == Level() && schedule.hoist == Level() && !is_inlined(function);
+    const bool is_free = schedule.compute == Level() && schedule.store == Level() && schedule.hoist == Level() &&
+                         !is_inlined(function) && function.leader < 0;
     for (int i = 0; i < std::ssize(function.stages); i++) {
       is_distributed[index] = is_distributed[index] || !holds_always(function.stages[i], [](const Stage &version) {
                                 return version.schedule.matmul_loops.empty();
@@ -135,9 +135,9 @@ void place_unscheduled(Module &module) {
     if (schedule.compute.kind == Level::Kind::Loop && (launches_kernels[index] || has_kernel(function))) {
       launches_kernels[schedule.compute.function] = true;
     }
-    const bool belongs_on_host = function.is_extern || schedule.is_host_copy || launches_kernels[index] ||
-                                 schedule.memory == MemoryType::Constant;
-    for (int i = 0; i < std::ssize(function.stages) && schedule.compute.kind == Level::Kind::Root && !belongs_on_host;
+    const bool needs_no_kernel = function.is_extern || function.leader >= 0 || schedule.is_host_copy ||
+                                 launches_kernels[index] || schedule.memory == MemoryType::Constant;
+    for (int i = 0; i < std::ssize(function.stages) && schedule.compute.kind == Level::Kind::Root && !needs_no_kernel;
          i++) {
       if (const Stage &stage = function.stages[i];
           !has_kernel(stage) && !is_meant_for_host(stage) && !stores_nothing(stage)) {

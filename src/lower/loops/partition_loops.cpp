@@ -306,6 +306,9 @@ private:
     const auto *branch = s.as<If>();
     // To test the block and then the thread is no cheaper than one guard alone.
     bool is_lone_guard = branch != nullptr && !has_marks(branch->then_case) && !has_marks(branch->else_case);
+    if (loop != nullptr && loop->partition == Partition::Always && loop->kind == LoopKind::Serial && synchronizes(s)) {
+      return partition(s, false);
+    }
     if ((loop != nullptr || has_own_marks(s)) && !is_lone_guard && may_copy(s)) {
       Stmt result = version(s);
       if (!result.defined() && loop != nullptr && is_candidate(*loop, false)) {

@@ -1,5 +1,7 @@
 #include "lower/loops/unroll_loops.h"
 
+#include <algorithm>
+
 #include "arith/simplify_stmt.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -19,8 +21,9 @@ bool is_index_arithmetic(const Expr &e) {
 /// The condition of an If with no else, if nothing that runs can change its value.
 Expr fixed_guard_of(const Stmt &s) {
   const auto *branch = s.as<If>();
-  bool is_fixed = branch != nullptr && !branch->else_case.defined() && !branch->condition->reads_memory &&
-                  !branch->condition->has_effects;
+  const auto is_input = [](const Expr &read) { return read.array()->role == Array::Role::Input; };
+  bool is_fixed = branch != nullptr && !branch->else_case.defined() && !branch->condition->has_effects &&
+                  std::ranges::all_of(find_all(branch->condition, Op::Load), is_input);
   return is_fixed ? branch->condition : Expr();
 }
 
@@ -41,7 +44,7 @@ Stmt share_guards(const Stmt &s) {
     for (; next != copies->stmts.end() && fixed_guard_of(*next) == guard; ++next) {
       bodies.push_back(next->as<If>()->then_case);
     }
-    stmts.emplace_back(If{guard, block(std::move(bodies))});
+    stmts.emplace_back(If{guard, share_guards(block(std::move(bodies)))});
   }
   return block(std::move(stmts));
 }

@@ -80,7 +80,9 @@ void bound_stage(const Function &function, Stage &stage, SafeIndices &indices) {
     }
   }
   stage.args = bound_coordinates(stage.args, true, true);
-  stage.predicate = bound_loads(stage.predicate, false);
+  for (Expr *e : {&stage.predicate, &stage.online.repair, &stage.online.finish, &stage.online.support}) {
+    *e = e->defined() ? bound_loads(*e, false) : *e;
+  }
   for (Specialization &specialization : stage.specializations) {
     if (!specialization.failure) {
       bound_stage(function, specialization.stage, indices);

@@ -12,6 +12,7 @@
 #include "lower/host/needed_stages.h"
 #include "lower/host/prefetches.h"
 #include "lower/nest/build_stores.h"
+#include "lower/nest/followers.h"
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/level_errors.h"
 #include "lower/nest/mask_operands.h"
@@ -33,7 +34,11 @@ namespace {
 auto ask_within(const std::vector<Nest *> &nests, size_t fixed, bool whole_tiles) {
   return [nests, fixed, whole_tiles](RegionFinder &finder) {
     for (const Nest *nest : nests) {
-      finder.require_reads(nest->function, nest->stage_index, nest->loops.ranges(fixed, whole_tiles));
+      const ExprMap<Interval> ranges = nest->loops.ranges(fixed, whole_tiles);
+      finder.require_reads(nest->function, nest->stage_index, ranges);
+      if (nest->followers != nullptr && fixed <= nest->followers->step() + 1 && nest->stage_index > 0) {
+        nest->followers->require_reads(finder, ranges);
+      }
     }
   };
 }
@@ -78,6 +83,7 @@ private:
 
   /// An unscheduled Func with updates is computed for each point of each stage that reads it.
   bool is_computed_for_each_point(int function, const Nest *innermost_of) const {
+    function = program_.functions[function].leader >= 0 ? program_.functions[function].leader : function;
     auto is_use = [&](const CallGraph::Read &read) { return read.function == function; };
     return innermost_of != nullptr && function != innermost_of->function &&
            program_.functions[function].schedule.compute.kind == Level::Kind::Inlined &&
@@ -194,7 +200,7 @@ private:
   }
 
   /// Appends the stages of the Functions that are computed at `site`.
-  void compute(const std::vector<int> &functions, const Site &site, std::vector<Stmt> &steps) {
+  void compute(std::vector<int> functions, const Site &site, std::vector<Stmt> &steps) {
     std::map<int, Window> windows;
     for (int function : functions) {
       Storage &storage = storage_[function];
@@ -206,7 +212,20 @@ private:
       std::vector<Expr> &folds = folds_.try_emplace(storage.arrays[0]->id, window.folds).first->second;
       folds = common_folds(folds, window.folds);
     }
+    // Followers have their storage here, but run in their leaders' loops.
+    std::erase_if(functions, [&](int function) { return program_.functions[function].leader >= 0; });
+    Followers *followers = site.nest != nullptr ? site.nest->followers : nullptr;
+    if (followers != nullptr && site.level.loop == site.nest->stage.schedule.online_loop) {
+      for (const int follower : followers->functions()) {
+        const auto is_earlier = [&](int function) { return function < follower; };
+        functions.insert(std::find_if(functions.rbegin(), functions.rend(), is_earlier).base(), follower);
+      }
+    }
     for (const std::vector<StageId> &group : group_stages(program_, graph_, functions)) {
+      if (const auto [function, stage] = group[0]; program_.functions[function].leader >= 0) {
+        steps.push_back(stage == 0 ? build_all(followers->step_of(function), followers->step() + 1, site) : Stmt());
+        continue;
+      }
       const Window &window = windows.at(group[0].function);
       if (group.size() > 1) {
         steps.push_back(build_group(group, {}, windows, site));
@@ -216,6 +235,16 @@ private:
         steps.push_back(build_scan_steps(group[0].function, window, site));
       }
     }
+  }
+
+  /// The loops of each Nest from `position` in.
+  Stmt build_all(const std::vector<Nest *> &nests, size_t position, const Site &outer) {
+    std::vector<Stmt> stages;
+    for (Nest *nest : nests) {
+      place_guards(*nest);
+      stages.push_back(produce(*nest, build_loop(*nest, position, outer)));
+    }
+    return block(std::move(stages));
   }
 
   Stmt build_scan_steps(int function, const Window &window, const Site &site) {
@@ -252,6 +281,8 @@ private:
         check_extern_level(program_, id.function, site);
         return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
       }
+      std::optional<Followers> followers;
+      nest.followers = Followers::are_led_by(program_, id) ? &followers.emplace(program_, nest) : nullptr;
       return produce(nest, block({nest.loops.check_extents(site.depth == 0), build_loop(nest, 0, site)}));
     }
     const Specialization &special = stage.specializations[first_special];
@@ -297,6 +328,10 @@ private:
     std::vector<Nest *> members;
     std::vector<Stmt> steps;
     for (size_t i = 0; i < group.size(); i++) {
+      if (Followers::are_led_by(program_, group[i])) {
+        user_error(stage_name(program_.functions[group[i].function], group[i].stage),
+                   " has reductions that follow it online, so it cannot share its loops. Remove the compute_with.");
+      }
       members.push_back(&nests.emplace_back(make_nest(group[i], stages[i], windows.at(group[i].function), site)));
       steps.push_back(members.back()->loops.check_extents(site.depth == 0));
     }
@@ -370,7 +405,10 @@ private:
   }
 
   bool has_funcs_at(const Nest &nest, size_t loop) const {
-    if (used_loops_.contains({nest.function, nest.loops.loops()[loop].loop.name})) {
+    const std::string &name = nest.loops.loops()[loop].loop.name;
+    // What is computed in a leader's inner loops serves its update alone, and not its repair.
+    const bool is_repair = nest.stage.schedule.loops.empty();
+    if ((used_loops_.contains({nest.function, name}) && !is_repair) || name == nest.stage.schedule.online_loop) {
       return true;
     }
     auto for_each_point = [&](const CallGraph::Read &read) { return is_computed_for_each_point(read.function, &nest); };
@@ -396,6 +434,10 @@ private:
     const auto &loops = nest.loops.loops();
     Stmt body = position == loops.size() ? build_point(nest, outer) : build_loop_itself(nest, position, outer);
     const StageSchedule &schedule = nest.stage.schedule;
+    if (!schedule.online_loop.empty() && position == nest.followers->outermost_rvar()) {
+      const Stmt starts = build_all(nest.followers->starts(), position, outer);
+      return block({starts, body, build_all(nest.followers->finishes(), position, outer)});
+    }
     if (position != nest.first_requested || (!schedule.copy.requested && schedule.matmul_loops.empty())) {
       return body;
     }
@@ -407,7 +449,7 @@ private:
       return std::ranges::find(loops, schedule.matmul_loops[which], [](const auto &each) { return each.loop.name; })
           ->variable;
     };
-    return TileMatmul{name, variable(0), variable(1), variable(2), schedule.allow_tf32, body};
+    return TileMatmul{name, variable(0), variable(1), variable(2), schedule.precision, body};
   }
 
   Stmt build_loop_itself(Nest &nest, size_t position, const Site &outer) {
@@ -433,21 +475,39 @@ private:
     auto build = [&]() -> Stmt {
       ScopeStack limits;
       LoopNarrower narrower(program_, storage_, fixed_, analyzer_, nest, position, site, limits);
-      auto inner = [&] { return build_loop(nest, position + 1, site); };
+      auto inner = [&] { return build_inside(nest, position, site); };
       const Nest *innermost_of = position + 1 == loops.size() ? &nest : nullptr;
       Stmt body =
           has_funcs_at(nest, position)
               ? build_site(site, ask_within({&nest}, position + 1, site.kernel_entry != nullptr), innermost_of, inner)
               : inner();
       body = with_prefetches(program_, graph_, nest, position, body, storage_, analyzer_);
-      return with_rings(
-          narrower.loop({variable, extent, loop.kind, guarded(guard, narrower.body(body)), loop.partition}), site);
+      // An online step has many stages, each of which would otherwise test for the edge by itself.
+      const bool is_step = loop.name == nest.stage.schedule.online_loop && !nest.stage.schedule.matmul_loops.empty();
+      const Partition partition = is_step && loop.partition == Partition::Auto ? Partition::Always : loop.partition;
+      return with_rings(narrower.loop({variable, extent, loop.kind, guarded(guard, narrower.body(body)), partition}),
+                        site);
     };
     if (loop.kind != LoopKind::GPUBlock || site.kernel_entry != nullptr) {
       return build();
     }
     site.kernel_entry = &entry;
     return build_site(entry, ask_within({&nest}, position, false), nullptr, build);
+  }
+
+  /// The rest of the loop at `position`, after the Funcs that are computed there.
+  Stmt build_inside(Nest &nest, size_t position, const Site &site) {
+    Followers *followers = nest.followers;
+    if (followers != nullptr && position == followers->step()) {
+      const Stmt repair = build_all(followers->step_of(nest.function), position + 1, site);
+      return block({repair, build_loop(nest, position + 1, site)});
+    }
+    Stmt body = build_loop(nest, position + 1, site);
+    const auto is_here = [&](const CallGraph::Read &read) { return storage_[read.function].computed_at == &site; };
+    if (followers != nullptr && nest.stage_index == 0 && std::ranges::any_of(graph_.reads(nest.function, 0), is_here)) {
+      return block({body, build_all(followers->copies(position), position + 1, site)});
+    }
+    return body;
   }
 
   /// The stores, with what the loops around them have fixed and narrowed.

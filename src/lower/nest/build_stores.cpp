@@ -58,12 +58,26 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
         has_fixed_bounds(program.functions[element.function])) {
       placed = within(*site.kernel_entry, placed);
     }
-    bool covers_tile = source->kernel_entry != nullptr && source->depth >= own.computed_at->depth;
+    const bool is_in_step =
+        element.function >= 0 && function.leader >= 0 && program.functions[element.function].leader == function.leader;
+    bool covers_tile = source->kernel_entry != nullptr && (source->depth >= own.computed_at->depth || is_in_step);
     return covers_tile ? placed : within(*source, placed);
   };
   auto place = [&](const Expr &e) {
     auto on_node = [&](const Expr &node) { return node.op() == Op::Load ? place_read(node) : node; };
     Expr placed = rewrite(e, [](const Expr &node) { return node->reads_memory; }, on_node, &done);
+    // A point past the edge of its tile reads zeros, which need not meet a requirement.
+    placed = rewrite(placed, Op::Require, [&](const Expr &requirement) {
+      std::vector<Expr> operands = requirement->operands;
+      for (size_t d = 0; d < function.variables.size() && nest.placement == Placement::InKernel; d++) {
+        const Interval &needed = site.kernel_entry->regions.stages.at(nest.function)[nest.stage_index][d];
+        if (const Expr &own = function.variables[d]; nest.stage.args[d] == own) {
+          const Expr at = without(without(nest.loops.values().at(own), Op::PromiseAtMost), Op::PromiseAtLeast);
+          operands[0] = operands[0] || at < needed.min || at > needed.max;
+        }
+      }
+      return with_operands(requirement, std::move(operands));
+    });
     return substitute(placed, nest.loops.values());
   };
   std::vector<Expr> point(nest.stage.args.size());
@@ -77,11 +91,32 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
       is_zero_filled(values[0], analyzer)) {
     own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
   }
+  // The tensor cores take no mask, so the tail that rfactor leaves as a condition is a guard like any other.
+  std::vector<Expr> tails = nest.guards.back();
+  std::erase_if(conditions, [&](const Expr &condition) {
+    const bool moves = is_tail(condition) && !nest.stage.schedule.matmul_loops.empty();
+    return moves && (tails.push_back(without(without_likely(condition), Op::PromiseAtMost)), true);
+  });
   Expr guard = boolean(true);
-  for (const Expr &condition : nest.guards.back()) {
-    bool is_harmless = values.size() == own.arrays.size() && conditions.empty() &&
-                       only_ends_reduction(nest, condition) && add_nothing_past(condition, nest, point, values);
+  for (const Expr &condition : tails) {
+    const bool keeps_points =
+        std::ranges::count(nest.guards.back(), condition) == 0 || only_ends_reduction(nest, condition);
+    const bool is_harmless = values.size() == own.arrays.size() && conditions.empty() && keeps_points &&
+                             add_nothing_past(condition, nest, point, values);
     guard = is_harmless ? guard : guard && likely(condition);
+  }
+  // Weights that are zero past the end spare all their readers a guard.
+  if (function.role == Following::Weights && function.schedule.memory == MemoryType::Register && !is_true(guard) &&
+      nest.placement == Placement::InKernel && conditions.empty()) {
+    own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
+    const auto if_inside = [&](const Expr &read) {
+      const auto owner = owners.find(read->entity->id);
+      const bool is_in_tile =
+          owner != owners.end() && program.functions[owner->second].schedule.memory == MemoryType::Register;
+      return is_in_tile ? read : only_where(read, guard);
+    };
+    values[0] = select(guard, rewrite(values[0], Op::Load, if_inside), constant(values[0].type(), 0));
+    guard = boolean(true);
   }
   Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program.symbols);
   for (size_t i = conditions.size(); i-- > 0;) {

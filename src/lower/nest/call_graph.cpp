@@ -1,5 +1,8 @@
 #include "lower/nest/call_graph.h"
 
+#include <algorithm>
+
+#include "ir/build.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
@@ -10,7 +13,11 @@ void for_each_definition_expr(const Stage &stage, Callback<void(const Expr &)> o
       on_expr(e);
     }
   }
-  on_expr(stage.predicate);
+  for (const Expr &e : {stage.predicate, stage.online.repair, stage.online.finish, stage.online.support}) {
+    if (e.defined()) {
+      on_expr(e);
+    }
+  }
   for (const Specialization &specialization : stage.specializations) {
     if (!specialization.failure) {
       for_each_definition_expr(specialization.stage, on_expr);
@@ -24,7 +31,9 @@ void map_definition(Stage &stage, Callback<Expr(const Expr &)> on_expr) {
       e = on_expr(e);
     }
   }
-  stage.predicate = on_expr(stage.predicate);
+  for (Expr *e : {&stage.predicate, &stage.online.repair, &stage.online.finish, &stage.online.support}) {
+    *e = e->defined() ? on_expr(*e) : *e;
+  }
   for (Specialization &specialization : stage.specializations) {
     if (!specialization.failure) {
       map_definition(specialization.stage, on_expr);
@@ -37,7 +46,7 @@ std::string stage_name(const Function &function, int stage) {
 }
 
 bool is_inlined(const Function &function) {
-  return function.schedule.compute.kind == Level::Kind::Inlined && function.stages.size() == 1;
+  return function.schedule.compute.kind == Level::Kind::Inlined && function.stages.size() == 1 && function.leader < 0;
 }
 
 CallGraph::CallGraph(const Program &program) {
@@ -59,6 +68,41 @@ CallGraph::CallGraph(const Program &program) {
       });
     }
   }
+  add_reads_of_followers(program);
+}
+
+/// A leader computes its followers, and so covers their points. Whatever reads a follower needs the leader, then, at
+/// any coordinate in the dimensions that the follower lacks.
+void CallGraph::add_reads_of_followers(const Program &program) {
+  const auto read_at = [&](int index, const Function &other, std::span<const Expr> point) {
+    std::vector<Expr> indices;
+    for (const Expr &variable : program.functions[index].variables) {
+      const std::optional<size_t> d = dimension_named(other, variable);
+      indices.push_back(d ? point[*d] : make_node(Op::Undefined, Int(32), {}));
+    }
+    return Read{load(program.functions[index].arrays[0], std::move(indices)), index};
+  };
+  for (int index = 0; index < std::ssize(program.functions); index++) {
+    const Function &function = program.functions[index];
+    for (std::vector<Read> &reads : reads_[index]) {
+      for (const Read &read : std::vector(reads)) {
+        if (const Function &source = program.functions[read.function]; source.leader >= 0 && source.leader < index) {
+          reads.push_back(read_at(source.leader, source, indices_of(read.load)));
+        }
+      }
+    }
+    if (function.leader >= 0 && function.role != Following::Weights) {
+      const Function &leader = program.functions[function.leader];
+      reads_[function.leader][function.role == Following::Copy ? 0 : 1].push_back(
+          read_at(index, leader, leader.variables));
+    }
+  }
+}
+
+std::optional<size_t> dimension_named(const Function &function, const Expr &variable) {
+  const auto found = std::ranges::find(function.variables, variable->entity->name,
+                                       [](const Expr &each) { return each->entity->name; });
+  return found != function.variables.end() ? std::optional<size_t>(found - function.variables.begin()) : std::nullopt;
 }
 
 Element CallGraph::element_of(const Expr &load) const {

@@ -18,6 +18,9 @@ std::string stage_name(const Function &function, int stage);
 /// Whether the Function's definition is substituted where it is used, so that it has no loops and no storage.
 bool is_inlined(const Function &function);
 
+/// The Function's dimension whose Var has the name of this one.
+std::optional<size_t> dimension_named(const Function &function, const Expr &variable);
+
 /// One tuple element of a Function.
 struct Element {
   int function = -1;
@@ -35,10 +38,13 @@ public:
 
   /// The Function behind a Load; -1 for an input.
   Element element_of(const Expr &load) const;
-  /// The distinct Loads of Functions, its own included, in one stage.
+  /// The distinct Loads of Functions, its own included, in one stage. Those that stand for what a leader
+  /// does for its followers may have an Undefined index, which asks for no coordinate.
   const std::vector<Read> &reads(int function, int stage) const { return reads_[function][stage]; }
 
 private:
+  void add_reads_of_followers(const Program &program);
+
   std::unordered_map<uint64_t, Element> elements_;
   std::vector<std::vector<std::vector<Read>>> reads_;
 };

@@ -64,6 +64,9 @@ std::vector<Expr> outermost_loads(const Expr &e) {
 
 bool may_run_on_gpu(const Program &program, int function) {
   const Level &level = program.functions[function].schedule.compute;
+  if (const int leader = program.functions[function].leader; leader >= 0) {
+    return may_run_on_gpu(program, leader);
+  }
   if (level.kind == Level::Kind::Inlined) {
     return std::ranges::any_of(program.functions, launches_kernel);
   }

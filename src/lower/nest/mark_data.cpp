@@ -15,6 +15,9 @@ void mark_stage(Stage &stage, DataMarker &marker) {
   for (const Expr &condition : conjuncts(std::exchange(stage.predicate, boolean(true)))) {
     stage.predicate = stage.predicate && (condition->reads_memory ? marker.mark(condition) : condition);
   }
+  if (stage.online.support.defined()) {
+    stage.online.support = marker.mark(stage.online.support);
+  }
   for (Specialization &specialization : stage.specializations) {
     mark_stage(specialization.stage, marker);
   }

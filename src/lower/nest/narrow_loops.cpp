@@ -3,6 +3,7 @@
 #include "arith/linear.h"
 #include "ir/traverse.h"
 #include "lower/nest/lane_loops.h"
+#include "lower/nest/whole_tiles.h"
 #include "lower/storage/size_storage.h"
 
 namespace sylvite::ir {
@@ -254,7 +255,7 @@ Stmt LoopNarrower::loop(For whole) {
 void mark_masks(const Nest &nest, Stage &definition) {
   ExprMap<Expr> masks;
   for (const LoopLimit &limit : nest.limits) {
-    if (limit.loops_tested == 0 || !limit.is_complete || masks.contains(limit.condition)) {
+    if (limit.loops_tested == 0 || !limit.is_complete || masks.contains(limit.condition) || is_tail(limit.condition)) {
       continue;
     }
     Expr is_inside = boolean(true), is_exact = boolean(true);

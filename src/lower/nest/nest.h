@@ -19,6 +19,8 @@ struct LoopLimit {
   size_t loops_tested = 0;
 };
 
+class Followers;
+
 struct Nest {
   int function, stage_index;
   const Stage &stage;
@@ -31,6 +33,8 @@ struct Nest {
   /// Each tail guard, by the number of loops outside it.
   std::vector<std::vector<Expr>> guards = {};
   std::vector<LoopLimit> limits = {};
+  /// Null if it leads none.
+  Followers *followers = nullptr;
 };
 
 } // namespace sylvite::ir

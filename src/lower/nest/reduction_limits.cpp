@@ -55,13 +55,16 @@ public:
   }
 
   std::vector<ReductionLimit> find() {
-    for (const Expr &condition : conjuncts(stage_.predicate)) {
+    // The followers run in a leader's loops, so only what holds for all of them may narrow those.
+    const Expr &support = stage_.online.support;
+    for (const Expr &condition : conjuncts(support.defined() ? support : stage_.predicate)) {
       if (ReductionLimit limit = limit_of(condition, true); !limit.inequalities.empty()) {
         limits_.push_back(std::move(limit));
       }
     }
     const bool has_effects = std::ranges::any_of(stage_.values, [](const Expr &e) { return e->has_effects; });
-    if (!has_effects && !stage_.predicate->has_effects && stage_.values.size() == function_.arrays.size()) {
+    if (!has_effects && !support.defined() && !stage_.predicate->has_effects &&
+        stage_.values.size() == function_.arrays.size()) {
       std::ranges::for_each(stage_.values, [&](const Expr &value) { try_selects(value); });
     }
     return stage_.predicate->has_effects ? std::vector<ReductionLimit>() : std::move(limits_);

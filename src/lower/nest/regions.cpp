@@ -1,6 +1,7 @@
 #include "lower/nest/regions.h"
 
 #include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace sylvite::ir {
 
@@ -54,6 +55,7 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
     int index = last.key();
     Box region = std::move(last.mapped());
     const Function &function = program_.functions[index];
+    std::ranges::replace_if(region, [](const Interval &range) { return !range.is_bounded(); }, Interval::point(0));
     apply_explicit_bounds(index, region);
     std::vector<Box> &boxes = regions_.stages[index];
     boxes.resize(function.stages.size());
@@ -82,8 +84,16 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
 }
 
 Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges) {
+  // The tensor cores read whole tiles, wherever the reduction ends.
+  const bool ignores_end =
+      place_.in_kernel && !program_.functions[function].stages[stage].schedule.matmul_loops.empty();
   Box box;
-  for (const Expr &index : indices_of(load)) {
+  for (const Expr &given : indices_of(load)) {
+    const Expr index = ignores_end && !given->reads_memory ? without(given, Op::PromiseAtMost) : given;
+    if (index.op() == Op::Undefined) {
+      box.emplace_back();
+      continue;
+    }
     Interval interval = analyzer_.bounds(place_.fix_index({function, stage}, index, ranges), ranges);
     if (!interval.is_bounded()) {
       refuse_unbounded(stage_name(program_.functions[function], stage), load->entity->name, box.size(), index);
@@ -95,7 +105,7 @@ Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMa
 
 void RegionFinder::merge(Box &into, const Box &other) {
   for (size_t d = 0; d < into.size(); d++) {
-    into[d] = analyzer_.hull(into[d], other[d]);
+    into[d] = !into[d].is_bounded() ? other[d] : !other[d].is_bounded() ? into[d] : analyzer_.hull(into[d], other[d]);
   }
 }
 

@@ -81,8 +81,12 @@ void StageLoops::apply(const Split &split) {
   Piece outer = pieces_[whole];
   outer.name = split.outer;
   if (split.kind == Split::Kind::Rename) {
+    if (split.reverses) {
+      outer.ends_with_region = false;
+      outer.shifted_by = {};
+    }
     size_t renamed = add_piece(std::move(outer));
-    steps_.push_back({split.kind, whole, renamed, renamed});
+    steps_.push_back({split.kind, whole, renamed, renamed, TailStrategy::RoundUp, split.reverses});
     return;
   }
   Expr factor = analyzer_.simplify(split.factor);
@@ -233,7 +237,7 @@ std::vector<Expr> StageLoops::piece_values(Callback<Expr(size_t, const Expr &)> 
       values[step.inner] = values[step.whole] % factor;
       values[step.outer] = values[step.whole] / factor;
     } else if (step.kind == Split::Kind::Rename) {
-      values[step.whole] = values[step.outer];
+      values[step.whole] = step.reverses ? factor - 1 - values[step.outer] : values[step.outer];
     } else {
       Expr start = values[step.outer] * factor;
       if (step.tail == TailStrategy::ShiftInwards) {
@@ -244,6 +248,34 @@ std::vector<Expr> StageLoops::piece_values(Callback<Expr(size_t, const Expr &)> 
     }
   }
   return values;
+}
+
+std::optional<StageLoops> StageLoops::shared_with(const ExprMap<Expr> &variables, size_t first) const {
+  StageLoops result = *this;
+  ExprSet shared, dropped;
+  for (const auto &[other, own] : variables) {
+    shared.insert(own);
+    if (result.values_.emplace(other, values_.at(own)).second) {
+      result.roots_.push_back(*std::ranges::find(roots_, own, &Root::variable));
+      result.roots_.back().variable = other;
+    }
+  }
+  for (ScheduledLoop &each : std::span(result.loops_).subspan(first)) {
+    const auto serves = [&](bool is_shared) {
+      return std::ranges::any_of(roots_, [&](const Root &root) {
+        return shared.contains(root.variable) == is_shared && uses_variable(values_.at(root.variable), each.variable);
+      });
+    };
+    if (serves(false) && serves(true)) {
+      return std::nullopt;
+    }
+    if (serves(false)) {
+      dropped.insert(each.variable);
+      each = {{each.loop.name}, each.variable, 1};
+    }
+  }
+  std::erase_if(result.guards_, [&](const Expr &guard) { return uses_any(guard, dropped); });
+  return result;
 }
 
 Expr StageLoops::first_coordinate(size_t position) const {

@@ -50,6 +50,10 @@ public:
   /// at the end keeps its full size.
   ExprMap<Interval> ranges(size_t fixed, bool whole_tiles) const;
 
+  /// These loops for a stage whose variables, the keys, stand for some of this one's. Of the loops from `first` in,
+  /// those that serve only the others run once. Empty if one of them serves both kinds.
+  std::optional<StageLoops> shared_with(const ExprMap<Expr> &variables, size_t first) const;
+
 private:
   /// One of the stage's variables, or a piece of one. It runs from 0.
   struct Piece {
@@ -70,6 +74,7 @@ private:
     Split::Kind kind;
     size_t whole, outer, inner;
     TailStrategy tail = TailStrategy::RoundUp;
+    bool reverses = false;
   };
   struct Root {
     Expr variable, min;

@@ -109,10 +109,7 @@ bool PastTheEnd::is_zero(const Expr &term) const {
 
 Expr PastTheEnd::masked(const Expr &value, const Expr &otherwise) const {
   const Expr safe = rewrite(value, Op::Load, [&](const Expr &read) {
-    return read == otherwise || is_covered(plain(read))
-               ? read
-               : load(read.array(), {indices_of(read).begin(), indices_of(read).end()},
-                      predicate_of(read) && likely(guard));
+    return read == otherwise || is_covered(plain(read)) ? read : only_where(read, likely(guard));
   });
   return select(likely(guard), safe, otherwise);
 }

@@ -11,6 +11,11 @@ namespace sylvite::ir {
 Expr read_only_within(const Expr &read, const Function &function, const Stage &stage, const Box &needed,
                       const ExprMap<Expr> &values, Analyzer &analyzer);
 
+/// Whether a condition of a stage is what `rfactor` has made of a split's guard.
+inline bool is_tail(const Expr &condition) {
+  return condition.op() == Op::Likely && !condition->reads_memory;
+}
+
 /// Whether `bound` keeps the Function from growing to cover its readers' whole tiles.
 bool has_fixed_bounds(const Function &function);
 

@@ -6,6 +6,7 @@
 
 #include "arith/widen.h"
 #include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
 #include "sylvite/runtime/abi.h"
 
@@ -57,7 +58,20 @@ private:
       return s;
     }
     Analyzer::Scope scope = analyzer_.assume(condition);
-    return in_new_scope([&] { return flatten(s); });
+    std::vector<std::pair<uint64_t, int>> outer;
+    for (const Expr &part : conjuncts(condition)) {
+      const Expr &rest = part.op() == Op::Equal && is_constant(part[1], 0) ? part[0] : part;
+      if ((rest.op() == Op::Mod || rest.op() == Op::BitAnd) && intrinsic_of(rest[0]) == Intrinsic::DeviceAddress) {
+        int &alignment = layouts_.at(rest[0][0]->entity->id).alignment;
+        outer.emplace_back(rest[0][0]->entity->id, alignment);
+        alignment = static_cast<int>(*as_int(rest[1])) + (rest.op() == Op::BitAnd ? 1 : 0);
+      }
+    }
+    Stmt result = in_new_scope([&] { return flatten(s); });
+    for (const auto &[array, alignment] : outer) {
+      layouts_.at(array).alignment = alignment;
+    }
+    return result;
   }
 
   Stmt flatten_allocate(Allocate allocate) {

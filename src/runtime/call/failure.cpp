@@ -4,6 +4,8 @@
 #include <cstring>
 #include <new>
 
+#include "tables/float_formats.h"
+
 namespace sylvite::runtime {
 namespace {
 
@@ -33,6 +35,9 @@ std::string format(const char *pattern, ...) {
 std::string type_name(sylvite_type_t type) {
   if (type == sylvite_type_of<bool>()) {
     return "bool";
+  }
+  if (const ir::FloatFormat *real = ir::float_format(Type(type.code, type.bits))) {
+    return real->name;
   }
   constexpr const char *names[] = {"int", "uint", "float", "handle", "bfloat"};
   if (type.code > sylvite_type_bfloat) {

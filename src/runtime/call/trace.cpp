@@ -1,34 +1,25 @@
 // Trace events: to the call's handler, else the process-wide one, else printed.
 #include "runtime/call/call.h"
 #include "sylvite/float16.h"
+#include "tables/float_formats.h"
 
 #include <cstring>
 
 namespace sylvite::runtime {
 namespace {
 
-template <typename T>
-T read_as(const void *value) {
-  T result;
-  std::memcpy(static_cast<void *>(&result), value, sizeof(T));
-  return result;
-}
-
 std::string value_text(sylvite_type_t type, const void *value) {
   unsigned long long bits = 0;
   std::memcpy(&bits, value, type.bytes());
+  if (const ir::FloatFormat *real = ir::float_format(Type(type.code, type.bits))) {
+    return format("%f", real->from_bits(bits));
+  }
   const int unused = 64 - type.bits;
   switch (type.code) {
   case sylvite_type_int:
     return format("%lld", static_cast<long long>(bits << unused) >> unused);
   case sylvite_type_uint:
     return format("%llu", bits);
-  case sylvite_type_float:
-    return format("%f", type.bits == 64   ? read_as<double>(value)
-                        : type.bits == 32 ? read_as<float>(value)
-                                          : static_cast<float>(read_as<float16_t>(value)));
-  case sylvite_type_bfloat:
-    return format("%f", static_cast<float>(read_as<bfloat16_t>(value)));
   default:
     return format("0x%llx", bits);
   }

@@ -41,12 +41,17 @@ void check_allocation(CUresult result, size_t bytes, const char *name) {
   }
 }
 
+/// compute-sanitizer takes an asynchronous copy of a row's last few bytes to read all 16.
+size_t in_whole_accesses(size_t bytes) {
+  return (std::max<size_t>(bytes, 1) + 15) / 16 * 16;
+}
+
 } // namespace
 
 CUdeviceptr allocate_on_device(DeviceContext &context, size_t bytes, const char *name) {
   const RelaxedCapture relaxed;
   CUdeviceptr address = 0;
-  const size_t request = std::max<size_t>(bytes, 1);
+  const size_t request = in_whole_accesses(bytes);
   CUresult result = driver().cuMemAlloc(&address, request);
   if (result == CUDA_ERROR_OUT_OF_MEMORY && context.pool) {
     empty_pool(context);
@@ -64,7 +69,8 @@ CUresult free_on_device(CUdeviceptr address) {
 CUdeviceptr allocate_from_pool(DeviceContext &context, CUstream stream, size_t bytes, const char *name) {
   const RelaxedCapture relaxed;
   CUdeviceptr address = 0;
-  check_allocation(driver().cuMemAllocFromPoolAsync(&address, bytes, pool_of(context), stream), bytes, name);
+  check_allocation(driver().cuMemAllocFromPoolAsync(&address, in_whole_accesses(bytes), pool_of(context), stream),
+                   bytes, name);
   return address;
 }
 

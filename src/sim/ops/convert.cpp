@@ -58,8 +58,9 @@ Value integer_to_float(const Instruction &instruction, Value a) {
 Value float_to_float(const Instruction &instruction, Value a) {
   const Type to = instruction.type;
   const FloatFormat format = to.format();
-  Value bits = encode_float(format, clamp_float(instruction, read_source(instruction, a)), instruction.rounding);
-  if (instruction.has(SaturateFinite) && (bits & ~format.sign()) == format.infinity()) {
+  const double value = clamp_float(instruction, read_source(instruction, a));
+  Value bits = encode_float(format, value, instruction.rounding);
+  if (instruction.has(SaturateFinite) && !std::isnan(value) && (bits & ~format.sign()) == format.infinity()) {
     bits--;
   }
   if (to == f32 && instruction.has(FlushDenormals)) {
@@ -106,7 +107,7 @@ Handler decode_convert(Decoder &decoder) {
   decoder.take_flag("relu", Relu);
   decoder.take_flag("satfinite", SaturateFinite);
   const Type to = instruction.type =
-      decoder.take_type("u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 f16x2 bf16x2 tf32");
+      decoder.take_type("u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64 f16x2 bf16x2 e4m3x2 e5m2x2 tf32");
   const Type from = instruction.source_type = decoder.take_type(
       to.count == 2 || to.kind == Type::TFloat ? "f32" : "u8 u16 u32 u64 s8 s16 s32 s64 f16 bf16 f32 f64");
   decoder.result(to);
@@ -128,8 +129,9 @@ Handler decode_convert(Decoder &decoder) {
     return lanewise([](const Instruction &i, Value a) { return integer_to_float(i, a); });
   }
   if (to.count == 2) {
-    return lanewise(
-        [](const Instruction &i, Value a, Value b) { return float_to_float(i, a) << 16 | float_to_float(i, b); });
+    return lanewise([](const Instruction &i, Value a, Value b) {
+      return float_to_float(i, a) << i.type.bits | float_to_float(i, b);
+    });
   }
   return lanewise([](const Instruction &i, Value a) { return float_to_float(i, a); });
 }

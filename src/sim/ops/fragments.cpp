@@ -60,10 +60,11 @@ Shape take_shape(Decoder &decoder) {
 void take_matrix_types(Decoder &decoder) {
   Instruction &instruction = decoder.instruction;
   const Type sum = instruction.type = decoder.take_type("f32 f16 s32");
-  const std::string_view inputs = sum == s32 ? "s8 u8" : sum == f32 ? "f16 bf16 tf32" : "f16";
+  const std::string_view inputs = sum == s32 ? "s8 u8" : sum == f32 ? "f16 bf16 tf32 e4m3 e5m2" : "f16";
   instruction.source_type = decoder.take_type(inputs);
   instruction.second_source_type = decoder.take_type(inputs);
-  if (sum != s32 && instruction.source_type != instruction.second_source_type) {
+  if (instruction.source_type != instruction.second_source_type &&
+      instruction.source_type.bits + instruction.second_source_type.bits > 16) {
     decoder.reject("A and B must have one type");
   }
 }

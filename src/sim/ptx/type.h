@@ -12,7 +12,7 @@ namespace sylvite::sim {
 enum class Space : uint8_t { Generic, Global, Shared, Local, Constant, Parameter, Register };
 
 struct Type {
-  enum Kind : uint8_t { Bits, Unsigned, Signed, Float, BFloat, TFloat, Predicate };
+  enum Kind : uint8_t { Bits, Unsigned, Signed, Float, BFloat, TFloat, E4M3, Predicate };
 
   Kind kind = Bits;
   uint8_t bits = 0;  // Of one element.
@@ -22,7 +22,7 @@ struct Type {
   constexpr uint32_t bytes() const { return bits * count / 8; }
   constexpr bool is_integer() const { return kind <= Signed; }
   constexpr bool is_signed() const { return kind == Signed; }
-  constexpr bool is_float() const { return kind == Float || kind == BFloat || kind == TFloat; }
+  constexpr bool is_float() const { return kind >= Float && kind <= E4M3; }
 
   /// Registers hold 64 bits, of which those above the type's are arbitrary. These two drop them.
   constexpr uint64_t truncate(uint64_t value) const { return value << (64 - bits) >> (64 - bits); }
@@ -36,9 +36,9 @@ struct Type {
 
   constexpr FloatFormat format() const {
     if (kind != Float) {
-      return kind == BFloat ? bfloat_format : tfloat_format;
+      return kind == BFloat ? bfloat_format : kind == E4M3 ? e4m3_format : tfloat_format;
     }
-    return bits == 16 ? half_format : bits == 32 ? single_format : double_format;
+    return bits == 8 ? e5m2_format : bits == 16 ? half_format : bits == 32 ? single_format : double_format;
   }
 };
 

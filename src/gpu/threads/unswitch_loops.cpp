@@ -1,0 +1,98 @@
+#include "gpu/threads/unswitch_loops.h"
+
+#include <algorithm>
+
+#include "gpu/sync/effects.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+class Unswitcher {
+public:
+  Stmt unswitch(const Stmt &s) {
+    if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && allocate->is_shared_by_lanes) {
+      shared_by_lanes_.insert(allocate->array->id);
+    }
+    Stmt result = map_children(s, [&](const Stmt &child) { return unswitch(child); });
+    const auto *loop = result.as<For>();
+    return loop == nullptr ? result : loop->kind == LoopKind::Serial ? lift_guard(*loop) : lift_branch(*loop);
+  }
+
+private:
+  static Stmt with_body(For loop, const Stmt &body) {
+    loop.body = body;
+    return loop;
+  }
+
+  Stmt lift_guard(const For &loop) const {
+    const auto *guard = loop.body.as<If>();
+    // Every lane must reach a shuffle.
+    const auto is_shuffled = [&](uint64_t array) { return shared_by_lanes_.contains(array); };
+    if (guard == nullptr || guard->else_case.defined() || std::ranges::any_of(arrays_read(loop), is_shuffled)) {
+      return loop;
+    }
+    Expr outside = boolean(true), inside = boolean(true);
+    for (const Expr &part : conjuncts(guard->condition)) {
+      const bool stays =
+          part->reads_memory || part->has_effects || uses_variable(part, loop.variable) || inside->has_effects;
+      (stays ? inside : outside) = (stays ? inside : outside) && part;
+    }
+    return loop.extent->has_effects ? loop : guarded(outside, with_body(loop, guarded(inside, guard->then_case)));
+  }
+
+  /// The first such condition only, since each doubles the code.
+  Stmt lift_branch(const For &loop) {
+    ExprSet bound{loop.variable};
+    Expr chosen;
+    const ArraySet written = arrays_written(loop);
+    const auto is_steady = [&](const Expr &read) {
+      return read.array()->memory == MemoryType::Register && !written.contains(read->entity->id);
+    };
+    visit(loop.body, [&](const Stmt &s) {
+      if (s.as<For>() != nullptr || s.as<Let>() != nullptr) {
+        bound.insert(s.as<For>() != nullptr ? s.as<For>()->variable : s.as<Let>()->variable);
+      }
+      return true;
+    });
+    const auto consider = [&](const Expr &condition) {
+      if (!chosen.defined() && condition->reads_memory && !condition->has_effects && !uses_any(condition, bound) &&
+          std::ranges::all_of(find_all(condition, Op::Load), is_steady)) {
+        chosen = condition;
+      }
+    };
+    if (const auto *inner = loop.body.as<If>(); inner != nullptr && lifted_.contains(inner->condition)) {
+      consider(inner->condition);
+      return chosen.defined() ? If{chosen, with_body(loop, inner->then_case), with_body(loop, inner->else_case)}
+                              : Stmt(loop);
+    }
+    for_each_expr(loop.body, [&](const Expr &e) {
+      std::ranges::for_each(find_all(e, Op::Branch), [&](const Expr &branch) { consider(branch[0]); });
+    });
+    if (!chosen.defined() || contains(loop.body, StmtKind::Barrier) || contains(loop.body, StmtKind::Instruction)) {
+      return loop;
+    }
+    lifted_.insert(chosen);
+    const auto taking = [&](size_t arm) {
+      return with_body(loop,
+                       rewrite(loop.body, Op::Branch, [&](const Expr &e) { return e[0] == chosen ? e[arm] : e; }));
+    };
+    return If{chosen, taking(1), taking(2)};
+  }
+
+  ArraySet shared_by_lanes_;
+  ExprSet lifted_;
+};
+
+} // namespace
+
+void unswitch_loops(Module &module) {
+  module.body = map_launches(module.body, [](Launch launch) {
+    launch.body = Unswitcher().unswitch(launch.body);
+    return launch;
+  });
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,14 @@
+// Copies of Funcs with their schedules, which can be scheduled further without touching the originals.
+#pragma once
+
+#include "lang/schedule/func_contents.h"
+
+namespace sylvite::ir {
+
+/// It has the same Params, constraints and options, and its Funcs have the same names and order.
+Pipeline copy_of(const Pipeline &pipeline);
+
+/// Whether a directive has been given for any of its stages, or for where and how it is stored.
+bool has_schedule(const FuncContents &func);
+
+} // namespace sylvite::ir
