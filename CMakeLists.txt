@@ -47,7 +47,7 @@ target_include_directories(sylvite_sim SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR
 target_link_libraries(sylvite_sim PRIVATE Threads::Threads)
 
 # The compiler. Only its last two folders may see LLVM.
-sylvite_glob(pass_sources src/ir src/arith src/lang src/autodiff src/lower src/gpu)
+sylvite_glob(pass_sources src/ir src/arith src/lang src/autodiff src/autoschedule src/lower src/gpu)
 sylvite_glob(codegen_sources src/codegen)
 sylvite_glob(compile_sources src/compile)
 foreach(sources IN ITEMS pass_sources codegen_sources compile_sources)

@@ -44,13 +44,13 @@ endfunction()
 # A macro, so that both commands below set their callers' variables.
 macro(_sylvite_add_library)
   _sylvite_refuse("sylvite_add_library(${target})" ARGUMENTS ${arguments}
-    UNSUPPORTED NAMESPACE PLUGINS GRADIENT_DESCENT C_BACKEND BITCODE COMPILER_LOG C_SOURCE FEATURIZATION
-      FUNCTION_INFO_HEADER HLPIPE LLVM_ASSEMBLY PYTHON_EXTENSION PYTORCH_WRAPPER SCHEDULE CONCEPTUAL_STMT)
-  set(extra_keywords ASSEMBLY PTX REGISTRATION REPORT REPORT_JSON STMT STMT_HTML)
-  set(extra_extensions .s .ptx .registration.cpp .report.txt .report.json .stmt .stmt.html)
+    UNSUPPORTED NAMESPACE GRADIENT_DESCENT C_BACKEND BITCODE COMPILER_LOG C_SOURCE FEATURIZATION
+      FUNCTION_INFO_HEADER HLPIPE LLVM_ASSEMBLY PYTHON_EXTENSION PYTORCH_WRAPPER CONCEPTUAL_STMT)
+  set(extra_keywords ASSEMBLY PTX REGISTRATION REPORT REPORT_JSON SCHEDULE STMT STMT_HTML)
+  set(extra_extensions .s .ptx .registration.cpp .report.txt .report.json .schedule.h .stmt .stmt.html)
   cmake_parse_arguments(arg "COUNT_READS;FAIL_ON_SPILL"
     "PLACEMENT_STRATEGY;PROFILE;FROM;GENERATOR;FUNCTION_NAME;FILE_BASE_NAME;OUTPUT_DIR;USE_RUNTIME;AUTOSCHEDULER;HEADER;${extra_keywords}"
-    "PARAMS;TARGETS;FEATURES;DEPENDS;PLACE;PLACEMENT;LINK" ${arguments})
+    "PARAMS;TARGETS;FEATURES;DEPENDS;PLACE;PLACEMENT;LINK;PLUGINS" ${arguments})
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "sylvite_add_library(${target}) does not know the arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
@@ -63,7 +63,7 @@ macro(_sylvite_add_library)
       set(arg_${keyword} ${target})
     endif()
   endforeach()
-  # The generator refuses this, so that only the libraries that ask for it fail, and only if they are built.
+  # The autoscheduler is built in, so PLUGINS has nothing to load.
   if(arg_AUTOSCHEDULER)
     list(APPEND arg_PARAMS autoscheduler=${arg_AUTOSCHEDULER})
   endif()

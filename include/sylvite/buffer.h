@@ -1,6 +1,7 @@
 // Buffer, a named Runtime::Buffer that definitions can read, and Realization, the Buffers that a pipeline fills.
 #pragma once
 
+#include "sylvite/jit.h"
 #include "sylvite/runtime/buffer.h"
 #include "sylvite/schedule.h"
 #include "sylvite/var.h"
@@ -31,6 +32,28 @@ void store_buffer_in(BufferContents &buffer, MemoryType memory);
 [[noreturn]] void throw_undefined_buffer();
 /// Throws unless this is a GPU that Sylvite supports.
 void check_device(DeviceAPI device);
+
+/// The runtime's context for one use of a JITUserContext, which may be null.
+class DeviceCall {
+public:
+  explicit DeviceCall(JITUserContext *context);
+  operator const sylvite_context_t *() const { return context_; }
+
+private:
+  std::shared_ptr<void> call_;
+  const sylvite_context_t *context_ = nullptr;
+};
+
+/// What a device method of Runtime::Buffer takes in place of an argument of Buffer's.
+template <class Argument>
+decltype(auto) for_runtime(Argument &&argument) {
+  if constexpr (std::is_convertible_v<Argument, JITUserContext *> &&
+                !std::is_null_pointer_v<std::remove_cvref_t<Argument>>) {
+    return DeviceCall(argument);
+  } else {
+    return std::forward<Argument>(argument);
+  }
+}
 
 template <class T>
 concept Name = std::is_convertible_v<T, std::string> && !std::is_null_pointer_v<std::remove_cvref_t<T>>;
@@ -182,11 +205,11 @@ public:
 #define SYLVITE_FORWARD(method)                                                                                        \
   template <class... Args>                                                                                             \
   decltype(auto) method(Args &&...args) {                                                                              \
-    return get()->method(std::forward<Args>(args)...);                                                                 \
+    return get()->method(detail::for_runtime(std::forward<Args>(args))...);                                            \
   }                                                                                                                    \
   template <class... Args>                                                                                             \
   decltype(auto) method(Args &&...args) const {                                                                        \
-    return get()->method(std::forward<Args>(args)...);                                                                 \
+    return get()->method(detail::for_runtime(std::forward<Args>(args))...);                                            \
   }
   // NOLINTEND(bugprone-macro-parentheses)
   SYLVITE_FORWARD(raw_buffer)
@@ -284,25 +307,37 @@ public:
 
   // CUDA is the only device, so the Target chooses nothing.
   int copy_to_device() { return get()->copy_to_device(); }
-  int copy_to_device(const Target & /*target*/) { return copy_to_device(); }
+  int copy_to_device(const Target & /*target*/, JITUserContext *context = nullptr) {
+    return get()->copy_to_device(nullptr, detail::DeviceCall(context));
+  }
   int copy_to_device(DeviceAPI device) {
     detail::check_device(device);
     return copy_to_device();
   }
-  int copy_to_device(DeviceAPI device, const Target & /*target*/) { return copy_to_device(device); }
+  int copy_to_device(DeviceAPI device, const Target &target, JITUserContext *context = nullptr) {
+    detail::check_device(device);
+    return copy_to_device(target, context);
+  }
   int device_malloc() { return get()->device_malloc(); }
-  int device_malloc(const Target & /*target*/) { return device_malloc(); }
+  int device_malloc(const Target & /*target*/, JITUserContext *context = nullptr) {
+    return get()->device_malloc(nullptr, detail::DeviceCall(context));
+  }
   int device_malloc(DeviceAPI device) {
     detail::check_device(device);
     return device_malloc();
   }
-  int device_malloc(DeviceAPI device, const Target & /*target*/) { return device_malloc(device); }
+  int device_malloc(DeviceAPI device, const Target &target, JITUserContext *context = nullptr) {
+    detail::check_device(device);
+    return device_malloc(target, context);
+  }
   int device_wrap_native(DeviceAPI device, uint64_t pointer) {
     detail::check_device(device);
     return get()->device_wrap_native(nullptr, pointer);
   }
-  int device_wrap_native(DeviceAPI device, uint64_t pointer, const Target & /*target*/) {
-    return device_wrap_native(device, pointer);
+  int device_wrap_native(DeviceAPI device, uint64_t pointer, const Target & /*target*/,
+                         JITUserContext *context = nullptr) {
+    detail::check_device(device);
+    return get()->device_wrap_native(nullptr, pointer, detail::DeviceCall(context));
   }
 
   /// With integers, an element.
@@ -386,6 +421,11 @@ public:
   }
 
   int device_sync(const sylvite_context_t *context = nullptr) const;
+  template <class Context>
+    requires std::is_base_of_v<JITUserContext, Context>
+  int device_sync(Context *context) const {
+    return device_sync(detail::DeviceCall(context));
+  }
 
 private:
   const Buffer<> &only() const;

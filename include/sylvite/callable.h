@@ -64,6 +64,9 @@ public:
   }
   /// The same, for arguments that are known only at run time. The context may be null.
   int call(JITUserContext *context, const Value *values, size_t count) const;
+  /// The same with no check of types. `argv` has the address of a JITUserContext *, and then that of each scalar's
+  /// value or buffer's descriptor.
+  int call_argv_fast(size_t argc, const void *const *argv) const;
   /// The same call behind a fixed signature, which may start with a JITUserContext *. Each call checks its arguments.
   template <class... Args>
   std::function<int(Args...)> make_std_function() const {

@@ -29,7 +29,7 @@ Expr require(const Expr &condition, const Expr &value, const Rest &...message) {
 /// Each call makes a stream of its own. A value depends on that, on the definition that it is used in, on the point
 /// and on the seed, and never on the schedule. They are not fit for cryptography.
 Expr random_uint(const Expr &seed = Expr());
-/// Never negative.
+/// Over all 32 bits, so negative half of the time.
 Expr random_int(const Expr &seed = Expr());
 /// At least 0 and below 1.
 Expr random_float(const Expr &seed = Expr());
@@ -53,6 +53,17 @@ template <detail::ExprLike... Rest>
 Expr gather(const Expr &first, const Rest &...rest) {
   return gather(detail::to_exprs(first, rest...));
 }
+
+/// `result`. A memoized Func that uses it is keyed on `keys`, in place of the Params and inputs that `result` reads.
+/// With no keys, it is keyed on the value of `result`.
+Expr memoize_tag(const Expr &result, const std::vector<Expr> &keys);
+template <detail::ExprLike... Keys>
+Expr memoize_tag(const Expr &result, const Keys &...keys) {
+  return memoize_tag(result, detail::to_exprs(keys...));
+}
+
+/// A handle, for C functions: the call's JITUserContext, or the user context of an ahead-of-time function.
+Expr user_context_value();
 
 /// Whether calls of a C function with equal arguments may be merged, moved or dropped.
 enum class Purity { Impure, Pure };

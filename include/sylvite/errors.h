@@ -38,6 +38,18 @@ public:
   explicit InternalError(const std::string &message) : Error(message) {}
 };
 
+/// Hears of each warning in place of stderr, and of each CompileError before it is thrown.
+class CompileTimeErrorReporter {
+public:
+  virtual ~CompileTimeErrorReporter() = default;
+  virtual void warning(const char *message) = 0;
+  /// It may throw an exception of its own, or end the program.
+  virtual void error(const char *message) = 0;
+};
+
+/// For the whole process. Null restores the default.
+void set_custom_compile_time_error_reporter(CompileTimeErrorReporter *reporter);
+
 } // namespace sylvite
 
 #pragma GCC visibility pop

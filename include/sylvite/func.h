@@ -71,6 +71,13 @@ private:
   int index_;
 };
 
+/// An integer that `sylvite_memoization_cache_evict` finds a memoized Func's results by.
+struct EvictionKey {
+  explicit EvictionKey(Expr value = Expr()) : value(std::move(value)) {}
+
+  Expr value;
+};
+
 /// A shared handle: copies are the same Func.
 class Func : public LoopDirectives<Func> {
 public:
@@ -93,7 +100,10 @@ public:
     return (*this)(detail::to_exprs(std::forward<Args>(coordinates)...));
   }
 
+  /// The given name, with a `$` and a number if another Func or a Param had that name at the time.
   const std::string &name() const;
+  /// The name that it was made with, which messages, placement files and profiles use.
+  const std::string &given_name() const;
   bool defined() const;
   bool same_as(const Func &other) const { return contents_.get() == other.contents_.get(); }
   int dimensions() const;
@@ -149,6 +159,10 @@ public:
   Func clone_in(const Func &consumer) const;
   Func clone_in(const std::vector<Func> &consumers) const;
 
+  /// Moves this Func's definitions to a new Func, which is returned, and makes this one a plain copy of that. So an
+  /// output can be summed in registers, or stored by TMA.
+  Func cache_write();
+
   /// For a Func that only reads another, as a wrapper does: makes it a copy in the GPU's memory, or in the host's.
   Func copy_to_device(DeviceAPI device = DeviceAPI::Default_GPU);
   Func copy_to_host();
@@ -172,6 +186,14 @@ public:
   Func &ring_buffer(const Expr &slots);
   /// Computes this Func in threads of its own.
   Func &async();
+  /// Keeps its results from call to call, by its region and the Params that it depends on. See docs/scheduling.md.
+  Func &memoize(const EvictionKey &eviction_key = EvictionKey());
+  /// Writes its values to a file each time that it is computed: as .npy, .tiff or .mat, or else raw after a header.
+  void debug_to_file(const std::string &filename);
+  /// There is no profiler to leave it out of.
+  Func &no_profiling() { return *this; }
+  /// The loops of the pure definition, innermost first.
+  std::vector<VarOrRVar> split_vars() const { return Stage(*this).split_vars(); }
 
   /// Makes a scan parallel. Its Func becomes a pure one, for a consumer in which each iteration of `tile` has `threads`
   /// threads of `points` neighbouring points each. Tiles start at `origin`. A block takes the tiles of each iteration
@@ -296,6 +318,19 @@ public:
                                StmtOutputFormat format = Text,
                                const Target &target = get_target_from_environment()) const {
     pipeline().compile_to_lowered_stmt(filename, arguments, format, target);
+  }
+  void compile_to_conceptual_stmt(const std::string &filename, const std::vector<Argument> &arguments,
+                                  StmtOutputFormat format = Text,
+                                  const Target &target = get_target_from_environment()) const {
+    compile_to_lowered_stmt(filename, arguments, format, target);
+  }
+  PipelineModule compile_to_module(const std::vector<Argument> &arguments, const std::string &function_name = "",
+                                   const Target &target = get_target_from_environment()) const {
+    return pipeline().compile_to_module(arguments, function_name, target);
+  }
+  void compile_to(const OutputFiles &files, const std::vector<Argument> &arguments,
+                  const std::string &function_name = "", const Target &target = get_target_from_environment()) const {
+    pipeline().compile_to(files, arguments, function_name, target);
   }
   void print_loop_nest() const { pipeline().print_loop_nest(); }
   std::string lowered_stmt(const Target &target = Target()) const { return pipeline().lowered_stmt(target); }

@@ -17,6 +17,7 @@ using GeneratorParamsMap = std::map<std::string, std::string>;
 namespace detail {
 
 class GeneratorBase;
+class StubOutputs;
 using GeneratorFactory = std::unique_ptr<GeneratorBase> (*)();
 
 template <class T>
@@ -32,6 +33,7 @@ class GeneratorContext {
 public:
   explicit GeneratorContext(const Target &target) : target_(target) {}
   const Target &target() const { return target_; }
+  GeneratorContext with_target(const Target &target) const { return GeneratorContext(target); }
 
   /// Set its GeneratorParams, and then call its `apply`.
   template <class T>
@@ -54,6 +56,7 @@ namespace detail {
 class GeneratorBase {
   // First, so that it is there when the members below and those of the generator join it.
   friend struct ir::Access;
+  friend class StubOutputs;
   std::shared_ptr<ir::GeneratorContents> contents_;
 
 public:
@@ -115,6 +118,13 @@ public:
   }
   /// The outputs, once `generate` has defined them all.
   Pipeline get_pipeline();
+  /// These are its Pipeline's, for the generator's target.
+  Realization realize(const std::vector<int32_t> &sizes) { return get_pipeline().realize(sizes, get_target()); }
+  Realization realize(std::initializer_list<int32_t> sizes) { return realize(std::vector<int32_t>(sizes)); }
+  void realize(const Pipeline::RealizationArg &outputs) { get_pipeline().realize(outputs, get_target()); }
+  void trace_pipeline() { get_pipeline().trace_pipeline(); }
+  /// Runs a generator that has only been created, and compiles a function of its Inputs and Outputs just in time.
+  Callable compile_to_callable();
 
   /// For `configure`: these take what an Input's or Output's constructor does. The generator owns the result.
   template <class T, class... Rest>
@@ -155,7 +165,7 @@ private:
 };
 
 /// These return true, so that they can initialize a static variable.
-bool register_generator(const char *name, GeneratorFactory factory);
+bool register_generator(const char *name, GeneratorFactory factory, const char *stub_name = "");
 bool register_generator_alias(const char *name, const char *original, const GeneratorParamsMap &values);
 
 } // namespace detail
@@ -215,10 +225,10 @@ int generate_filter_main(int argc, char **argv);
 
 } // namespace sylvite
 
-/// Makes a generator class known to the command line under a name.
-#define SYLVITE_REGISTER_GENERATOR(Class, name)                                                                        \
+/// Makes a generator class known to the command line under a name. A third argument names the class of its stub.
+#define SYLVITE_REGISTER_GENERATOR(Class, name, ...)                                                                   \
   [[maybe_unused]] static const bool sylvite_generator_##name =                                                        \
-      ::sylvite::detail::register_generator(#name, ::sylvite::detail::make_generator<Class>);
+      ::sylvite::detail::register_generator(#name, ::sylvite::detail::make_generator<Class>, "" #__VA_ARGS__);
 
 /// Another name, with other defaults: `SYLVITE_REGISTER_GENERATOR_ALIAS(wide_blur, blur, {{"radius", "8"}})`.
 #define SYLVITE_REGISTER_GENERATOR_ALIAS(name, original, ...)                                                          \

@@ -25,6 +25,8 @@ public:
   virtual void set_from_string(const std::string &text) = 0;
   /// The value as the command line would give it, and what else it may be.
   virtual std::string describe() const = 0;
+  /// The words for the values of an enum; none for any other type.
+  virtual std::vector<std::string> enum_words() const = 0;
 
 protected:
   /// A long double holds every value of every arithmetic type.
@@ -133,6 +135,10 @@ public:
           std::find_if(choices_.begin(), choices_.end(), [this](const auto &pair) { return pair.second == value_; });
       return describe_choice(found == choices_.end() ? "" : found->first, words());
     }
+  }
+
+  std::vector<std::string> enum_words() const override {
+    return std::is_enum_v<T> ? words() : std::vector<std::string>();
   }
 
 private:

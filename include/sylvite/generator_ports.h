@@ -28,9 +28,11 @@ struct InputSource {
     } else if constexpr (std::is_base_of_v<Func, T>) {
       funcs.push_back(source);
     } else if constexpr (std::is_arithmetic_v<T>) {
-      value = constant_of(source);
+      values = {constant_of(source)};
+    } else if constexpr (std::is_same_v<T, std::vector<Expr>>) {
+      values = source;
     } else if constexpr (ExprLike<T>) {
-      value = [](const Expr &e) { return e; }(source);
+      values = to_exprs(source);
     } else if constexpr (requires { source.begin()->dim(0); }) {
       images.assign(source.begin(), source.end());
     } else if constexpr (requires { source.begin()->compute_root(); } || std::is_same_v<T, std::vector<Func>>) {
@@ -42,7 +44,7 @@ struct InputSource {
 
   std::vector<ImageParam> images;
   std::vector<Func> funcs;
-  Expr value;
+  std::vector<Expr> values;
 };
 
 /// What an Input or Output is, whatever its C++ type. It joins the generator that is being constructed.
@@ -76,7 +78,7 @@ struct Port {
   Types types;
   int dimensions = unknown, size = unknown;
   /// For scalar inputs. Any may be undefined.
-  Expr default_value, min_value, max_value, applied_value;
+  Expr default_value, min_value, max_value;
   std::function<void(Param<> &)> set_to_default;
 
   /// A handle for each element. An Input<Func> has both an image and a Func.
@@ -238,12 +240,6 @@ public:
     requires std::is_array_v<T>
   GeneratorInput(size_t size, const std::string &name, const Rest &...rest) : GeneratorInput(name, rest...) {
     this->port_.set_size(static_cast<int>(size));
-  }
-
-  operator Expr() const
-    requires(is_scalar && !std::is_array_v<T>)
-  {
-    return this->port_.applied_value.defined() ? this->port_.applied_value : this->port_.scalar->operator Expr();
   }
 
   /// Makes this input the ImageParam of a pipeline that was defined elsewhere.

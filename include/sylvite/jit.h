@@ -3,16 +3,21 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 
 struct sylvite_trace_event_t;
 
 namespace sylvite {
 
+class Func;
+class Pipeline;
 struct JITUserContext;
 
 /// A null handler means the default.
 struct JITHandlers {
+  using Task = int (*)(JITUserContext *context, int index, uint8_t *closure);
+
   void (*custom_print)(JITUserContext *context, const char *text) = nullptr;
   /// Gets the message of a failed call, which then returns instead of throwing.
   void (*custom_error)(JITUserContext *context, const char *message) = nullptr;
@@ -21,6 +26,13 @@ struct JITHandlers {
   void (*custom_free)(JITUserContext *context, void *pointer) = nullptr;
   /// Gets each event of the traced Funcs, and returns the id that later events name as their parent.
   int32_t (*custom_trace)(JITUserContext *context, const sylvite_trace_event_t *event) = nullptr;
+  /// Runs a parallel loop in place of the thread pool, or stands between the pool and each iteration.
+  int (*custom_do_par_for)(JITUserContext *context, Task task, int min, int extent, uint8_t *closure) = nullptr;
+  int (*custom_do_task)(JITUserContext *context, Task task, int index, uint8_t *closure) = nullptr;
+  /// These give a call its CUcontext and its CUstream, and hear when it is done with them. They return 0 on success.
+  int32_t (*custom_cuda_acquire_context)(JITUserContext *context, void **cuda_context, bool create) = nullptr;
+  int32_t (*custom_cuda_release_context)(JITUserContext *context) = nullptr;
+  int32_t (*custom_cuda_get_stream)(JITUserContext *context, void *cuda_context, void **stream) = nullptr;
 };
 
 /// Passed to one call, and on to its handlers. Derive from it to carry data of your own.
@@ -31,13 +43,22 @@ struct JITUserContext {
   void *stream = nullptr;
 };
 
-/// A C function for a pipeline to call.
+/// Sets the handlers for calls whose context and pipeline have none, and returns the previous ones.
+JITHandlers set_default_jit_handlers(const JITHandlers &handlers);
+
+/// A C function for a pipeline to call, or another pipeline as an extern stage.
 struct JITExtern {
   template <class Function>
     requires std::is_function_v<Function>
   JITExtern(Function *function) : address(reinterpret_cast<void *>(function)) {}
 
-  void *address;
+  /// The stage passes the arguments of `infer_arguments`, in that order.
+  explicit JITExtern(const Pipeline &stage);
+  explicit JITExtern(const Func &stage);
+
+  /// Only one of these is set.
+  void *address = nullptr;
+  std::shared_ptr<Pipeline> pipeline;
 };
 
 } // namespace sylvite

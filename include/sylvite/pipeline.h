@@ -6,6 +6,7 @@
 #include "sylvite/autoschedule.h"
 #include "sylvite/jit.h"
 #include "sylvite/param.h"
+#include "sylvite/pipeline_module.h"
 #include "sylvite/target.h"
 
 namespace sylvite {
@@ -81,6 +82,9 @@ public:
     add_requirement(condition, std::vector<Expr>{detail::printable(message)...});
   }
 
+  /// Reports the start and the end of each call, even if no Func is traced.
+  void trace_pipeline();
+
   JITHandlers &jit_handlers();
   /// Supplies the C functions that the pipeline calls. Others are looked up in the running program.
   void set_jit_externs(const std::map<std::string, JITExtern> &externs);
@@ -140,11 +144,24 @@ public:
                            const std::string &function_name = "",
                            const Target &target = get_target_from_environment()) const;
 
+  /// Compiles such a function now, to be written later.
+  PipelineModule compile_to_module(const std::vector<Argument> &arguments, const std::string &function_name = "",
+                                   const Target &target = get_target_from_environment()) const;
+  void compile_to(const OutputFiles &files, const std::vector<Argument> &arguments,
+                  const std::string &function_name = "", const Target &target = get_target_from_environment()) const {
+    compile_to_module(arguments, function_name, target).compile(files);
+  }
+
   /// Prints an outline of the loops, and of where each Func is stored and computed, to stdout.
   void print_loop_nest() const;
   /// Writes the loops that the schedule gives, after every pass.
   void compile_to_lowered_stmt(const std::string &filename, const std::vector<Argument> &arguments,
                                StmtOutputFormat format = Text, const Target &target = get_target_from_environment());
+  void compile_to_conceptual_stmt(const std::string &filename, const std::vector<Argument> &arguments,
+                                  StmtOutputFormat format = Text,
+                                  const Target &target = get_target_from_environment()) {
+    compile_to_lowered_stmt(filename, arguments, format, target);
+  }
   /// The same text as a string.
   std::string lowered_stmt(const Target &target = Target()) const;
   /// The PTX of the pipeline's kernels, or nothing if it has none. This needs no GPU, so a target that names no

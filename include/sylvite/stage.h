@@ -32,6 +32,11 @@ public:
   std::string func() const;
   VarOrRVar var() const;
   int stage_index() const;
+  std::string func_name() const { return func(); }
+  std::string var_name() const { return var().name(); }
+  int get_stage_index() const { return stage_index(); }
+  /// A level can be read at any time, so there is nothing to lock.
+  LoopLevel &lock() { return *this; }
   std::string to_string() const;
   bool operator==(const LoopLevel &other) const;
 
@@ -189,6 +194,8 @@ public:
   std::string name() const;
   /// The names of the loops, innermost first.
   std::string dump_argument_list() const;
+  /// The loops themselves, which are the places where a producer can be computed.
+  std::vector<VarOrRVar> split_vars() const;
 
   /// Splits an associative update in two. The Func that is returned reduces over the other RVars, and has each of
   /// these as a new pure Var. This stage then combines its values.
@@ -207,6 +214,10 @@ public:
   /// this update reads. See docs/reductions.md.
   Stage &online(const RVar &step, const std::vector<Func> &reductions);
   Stage &online(const RVar &step);
+
+  /// For an update that sums products: a new Func that holds one factor, before any cast that widens it, and which the
+  /// update then reads. It has a dimension for each RVar and then each Var that the factor uses.
+  Func cache_factor(int index);
 
   /// Gives this specialization copies of its own of the unscheduled Funcs that it reads, directly or through each
   /// other, so that they can be scheduled another way. Their names end in `suffix`.

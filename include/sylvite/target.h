@@ -181,6 +181,13 @@ struct Target {
   void set_features(const std::vector<Feature> &features, bool value = true);
   Target with_feature(Feature feature) const;
   Target without_feature(Feature feature) const;
+  /// These add, or take away, each feature that another implies, as avx2 does avx.
+  void set_implied_features();
+  void unset_implied_features();
+  Target with_implied_features() const;
+  Target without_implied_features() const;
+  /// A target whose runtime serves the code of both. False if there is none.
+  bool get_runtime_compatible_target(const Target &other, Target &result) const;
 
   bool has_gpu_feature() const;
   /// Whether Sylvite can compile for this target.

@@ -71,8 +71,19 @@ public:
   /// The least and greatest values: infinite for floats of 16 bits or more.
   Expr min() const;
   Expr max() const;
+  /// Whether an integer type's least or greatest value is this.
+  bool is_min(int64_t value) const;
+  bool is_min(uint64_t value) const { return is_int_or_uint() && !is_int() && value == 0; }
+  bool is_max(int64_t value) const { return value > 0 && is_max(static_cast<uint64_t>(value)); }
+  bool is_max(uint64_t value) const;
+  /// Whether its arithmetic wraps. That of int32 and int64 is taken not to overflow.
+  constexpr bool can_overflow_int() const { return is_int() && bits_ <= 16; }
+  constexpr bool can_overflow() const { return is_uint() || can_overflow_int(); }
+  /// A handle does not record what it points to.
+  constexpr bool same_handle_type(const Type &other) const { return is_handle() == other.is_handle(); }
 
   friend constexpr bool operator==(Type a, Type b) = default;
+  bool operator==(const sylvite_type_t &other) const { return *this == Type(other); }
 
 private:
   [[noreturn]] static void refuse(int code, int bits, int lanes) {

@@ -11,11 +11,20 @@ from sylvite._core import Report as _Report
 from sylvite._core import Var as _Var
 from sylvite._core import __version__ as __version__
 from sylvite._generator import Generator as Generator
+from sylvite._generator import GeneratorContext as GeneratorContext
 from sylvite._generator import GeneratorParam as GeneratorParam
 from sylvite._generator import InputBuffer as InputBuffer
 from sylvite._generator import InputScalar as InputScalar
 from sylvite._generator import OutputBuffer as OutputBuffer
+from sylvite._generator import OutputScalar as OutputScalar
+from sylvite._generator import active_generator_context as active_generator_context
+from sylvite._generator import alias as alias
+from sylvite._generator import create_callable_from_generator as create_callable_from_generator
 from sylvite._generator import generator as generator
+from sylvite._generator import main as main
+from sylvite._halide import accept_halide_keywords as _accept_halide_keywords
+from sylvite._halide import host_supports_target_device as host_supports_target_device
+from sylvite._halide import target_feature_for_device_api as target_feature_for_device_api
 from sylvite._jit import JitFunction as JitFunction
 from sylvite._jit import jit as jit
 from sylvite._notebook import report_as_html as _report_as_html
@@ -31,6 +40,7 @@ from sylvite._tracing import same_shape as same_shape
 
 HalideError = _Error
 _Report._repr_html_ = _report_as_html  # type: ignore[attr-defined]
+_accept_halide_keywords()
 
 # In a call, `_` stands for as many of `_0`, `_1`... as the call lacks.
 _ = _Var("_")

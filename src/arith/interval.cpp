@@ -100,6 +100,9 @@ public:
     case MathFunction::Abs: {
       Sign sign = sign_of(a, e_[0].type());
       Expr least = sign == Sign::Unknown ? Expr() : at(sign == Sign::NotNegative ? a.min : a.max);
+      if (const Type source = e_[0].type(); sign == Sign::Unknown && is_index_type(source) && a.is_bounded()) {
+        least = at(clamp(constant(source, 0), a.min, a.max));
+      }
       return filled({least.defined() ? least : constant(type_, 0), both(Op::Max, at(a.min), at(a.max))});
     }
     case MathFunction::Popcount:

@@ -45,7 +45,7 @@ public:
     std::error_code failure; // Shows up when the file is written.
     std::filesystem::create_directories(stem_.parent_path(), failure);
     if (const auto failed = runtime::write_files({{stem_.string() + extension, text}})) {
-      warn("SYLVITE_DUMP is set, but " + failed->path + " cannot be written. " + failed->reason + ".");
+      report_warning("SYLVITE_DUMP is set, but " + failed->path + " cannot be written. " + failed->reason + ".");
     }
   }
 
@@ -56,7 +56,7 @@ private:
 void check_target(const Target &target) {
   check_supported(target);
   if (target.has_feature(Target::Debug)) {
-    warn("The target feature debug logs nothing. Set SYLVITE_DUMP to a folder to see the generated code.");
+    report_warning("The target feature debug logs nothing. Set SYLVITE_DUMP to a folder to see the generated code.");
   }
 }
 
@@ -111,10 +111,6 @@ Code compile_anew(CompileRequest &request) {
 bool may_use_cache(bool is_ahead_of_time) {
   const char *verifies = std::getenv("SYLVITE_VERIFY");
   return !is_ahead_of_time && Dump::folder().empty() && (verifies == nullptr || std::string_view(verifies) != "1");
-}
-
-void warn(const std::string &message) {
-  std::fprintf(stderr, "Warning: %s\n", as_c_string(message).c_str());
 }
 
 void check_shared_memory(const Code &code, const Target &target) {

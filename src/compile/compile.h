@@ -28,6 +28,4 @@ std::string compile_to_text(Program program, const Target &target);
 /// whoever asks to see or to check the passes wants them run.
 bool may_use_cache(bool is_ahead_of_time);
 
-void warn(const std::string &message);
-
 } // namespace sylvite::ir

@@ -70,7 +70,7 @@ void check_resolved(const Code &code, const LinkedSymbols &symbols, const std::v
 
 void add_warnings(Report &report, const std::vector<std::string> &warnings) {
   for (const std::string &warning : warnings) {
-    warn(warning);
+    report_warning(warning);
     report.warnings.push_back(warning);
   }
 }

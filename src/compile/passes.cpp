@@ -29,10 +29,14 @@
 #include "gpu/threads/report_requirements.h"
 #include "gpu/threads/unswitch_loops.h"
 #include "lower/host/check_arguments.h"
+#include "lower/host/entry_values.h"
 #include "lower/host/extern_stages.h"
 #include "lower/host/fork_tasks.h"
+#include "lower/host/hoist_pure_calls.h"
+#include "lower/host/memoize.h"
 #include "lower/host/place_unscheduled.h"
 #include "lower/host/require_positive_factors.h"
+#include "lower/host/target_queries.h"
 #include "lower/host/trace_funcs.h"
 #include "lower/loops/partition_loops.h"
 #include "lower/loops/unroll_loops.h"
@@ -43,6 +47,7 @@
 #include "lower/nest/inline_functions.h"
 #include "lower/nest/mark_data.h"
 #include "lower/nest/pin_floats.h"
+#include "lower/nest/settle_choices.h"
 #include "lower/storage/flatten.h"
 #include "lower/storage/fold_storage.h"
 #include "lower/storage/size_storage.h"
@@ -59,11 +64,15 @@ struct Pass {
 
 constexpr Pass passes[] = {
     // From the algorithm to loops over sized storage.
+    {"resolve_target_queries", resolve_target_queries},
+    {"find_memo_keys", find_memo_keys},
+    {"load_reduction_bounds", load_reduction_bounds},
     {"pin_floats", pin_floats},
     {"require_positive_factors", require_positive_factors},
     {"place_extern_stages", place_extern_stages},
     {"inline_functions", inline_functions},
     {"fuse_exponentials", fuse_exponentials},
+    {"settle_choices", settle_choices},
     {"place_unscheduled", place_unscheduled},
     {"bound_indices", bound_indices},
     {"mark_data", mark_data},
@@ -94,6 +103,7 @@ constexpr Pass passes[] = {
     // From loops to straight-line code over addresses.
     {"report_requirements", report_requirements},
     {"check_arguments", check_arguments},
+    {"hoist_pure_calls", hoist_pure_calls},
     {"add_dense_versions", add_dense_versions},
     {"partition_loops", partition_loops},
     {"unswitch_loops", unswitch_loops},

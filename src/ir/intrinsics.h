@@ -9,7 +9,7 @@ namespace sylvite::ir {
 
 enum class Intrinsic : uint8_t {
   /// An array for an extern stage: its address or null, its element type as `sylvite_type_t::as_u32`, and then a min,
-  /// an extent and a stride for each dimension. Only ever an operand of the next two.
+  /// an extent and a stride for each dimension. Only ever an operand of another Intrinsic.
   Descriptor,
   /// Runs an extern stage: the name of the C function, that of the Func, and then the arguments.
   ExternCall,
@@ -26,7 +26,31 @@ enum class Intrinsic : uint8_t {
   Trace,
   /// The uint64 that an Address is on the GPU. The second operand says whether kernels are about to write there.
   DeviceAddress,
+  /// An ExternCall whose Descriptors are of device memory.
+  DeviceExternCall,
+  /// Until `resolve_target_queries`: a TargetQuestion, and the number that it asks about.
+  TargetQuery,
+  /// Until `find_memo_keys`: a value, and then what stands for it in the key of a memoized Func.
+  MemoizeTag,
+  /// Fills a Func's Arrays from an earlier call, and gives whether it could. The operands are a number for this place
+  /// in the code, whether there is an eviction key, that key, how many Arrays there are, their Descriptors, and then
+  /// the scalars and Descriptors of the key.
+  Recall,
+  /// Keeps the Arrays for a later Recall, whose operands it has.
+  Remember,
+  /// Writes a Descriptor's elements to the file whose path comes before it.
+  WriteFile,
+  /// Takes the lock that goes with an Address, and gives 0.
+  Lock,
+  Unlock,
+  /// The element of an input at these coordinates, read before the call checks its arguments. The first operand is the
+  /// input's index in Program::buffers. It is 0 if that input is a bounds query.
+  EntryValue,
+  /// What `user_context_value` gives.
+  UserContext,
 };
+
+enum class TargetQuestion : uint8_t { Arch, OS, Feature, Bits, VectorSize };
 
 /// `effect` is 0 for a pure call, and else a number of its own.
 Expr intrinsic(Intrinsic which, Type type, std::vector<Expr> operands, uint64_t effect = 0);

@@ -9,16 +9,46 @@
 #include <bit>
 #include <chrono>
 #include <condition_variable>
+#include <cstdio>
 #include <exception>
 #include <mutex>
 
 #include "ir/c_string.h"
 #include "ir/interrupt.h"
+#include "ir/trial.h"
 #include "sylvite/errors.h"
 
 namespace sylvite::ir {
 
+namespace {
+
+std::atomic<CompileTimeErrorReporter *> error_reporter{nullptr};
+thread_local int open_trials = 0;
+
+} // namespace
+
+Trial::Trial() {
+  open_trials++;
+}
+Trial::~Trial() {
+  open_trials--;
+}
+
+void report_warning(const std::string &message) {
+  if (open_trials > 0) {
+    return;
+  }
+  if (CompileTimeErrorReporter *reporter = error_reporter) {
+    reporter->warning(as_c_string(message).c_str());
+  } else {
+    std::fprintf(stderr, "Warning: %s\n", as_c_string(message).c_str());
+  }
+}
+
 void throw_compile_error(const std::string &message) {
+  if (CompileTimeErrorReporter *reporter = error_reporter; reporter != nullptr && open_trials == 0) {
+    reporter->error(as_c_string(message).c_str());
+  }
   throw CompileError(as_c_string(message));
 }
 
@@ -147,3 +177,7 @@ void run_on_large_stack(Callback<void()> work) {
 }
 
 } // namespace sylvite::ir
+
+void sylvite::set_custom_compile_time_error_reporter(CompileTimeErrorReporter *reporter) {
+  ir::error_reporter = reporter;
+}

@@ -29,6 +29,8 @@ std::string join(const Range &items, const char *separator = ", ") {
 
 [[noreturn]] void throw_compile_error(const std::string &message);
 [[noreturn]] void throw_internal_error(const std::string &message);
+/// Tells the user of something that does not stop the compile.
+void report_warning(const std::string &message);
 
 /// Refuses the user's program. Name the Func, the one rule that it broke, and something that would work.
 template <class... Parts>

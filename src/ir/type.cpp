@@ -70,4 +70,12 @@ std::ostream &operator<<(std::ostream &stream, const Type &type) {
   return type.lanes() > 1 ? stream << 'x' << type.lanes() : stream;
 }
 
+bool Type::is_min(int64_t value) const {
+  return is_int() ? value == INT64_MIN >> (64 - bits_) : is_uint() && value == 0;
+}
+
+bool Type::is_max(uint64_t value) const {
+  return is_int_or_uint() && value == UINT64_MAX >> (64 - bits_ + (is_int() ? 1 : 0));
+}
+
 } // namespace sylvite

@@ -4,6 +4,7 @@
 #include "arith/analyzer.h"
 #include "lang/program/program.h"
 #include "sylvite/target.h"
+#include <map>
 
 namespace sylvite::ir {
 
@@ -41,6 +42,8 @@ struct Module {
   Stmt coordinate_checks;
   /// Filled in by check_arguments.
   Entry entry;
+  /// For each memoized Function, the scalars, and the Addresses of the whole inputs, that its values depend on.
+  std::map<int, std::vector<Expr>> memo_keys;
   /// Things that the user should hear of but that do not stop the compile.
   std::vector<std::string> warnings;
 };

@@ -45,6 +45,38 @@ int32_t sylvite_rt_trace(sylvite_rt_call *call, const sylvite_trace_event_t *eve
 int sylvite_rt_finish_extern_stage(sylvite_rt_call *call, const char *function, const char *func, int code,
                                    sylvite_buffer_t *buffers, int32_t count);
 
+/// Readies buffers that have only `device` filled in for an extern stage that runs on the GPU.
+int sylvite_rt_begin_device_stage(sylvite_rt_call *call, sylvite_buffer_t *buffers, int32_t count);
+
+/// What `user_context_value` gives.
+void *sylvite_rt_user_context(sylvite_rt_call *call);
+
+/// The lock for an element whose atomic step spans several values. Unrelated addresses may share one.
+int sylvite_rt_lock(sylvite_rt_call *call, const void *address);
+void sylvite_rt_unlock(sylvite_rt_call *call, const void *address);
+
+/// For `debug_to_file`. The buffer is on the host.
+int sylvite_rt_write_array(sylvite_rt_call *call, const char *path, const sylvite_buffer_t *buffer);
+
+// ---- Memoized Funcs ----
+
+/// One computation of a Func. Every field is a pointer or an i64.
+struct sylvite_rt_memo {
+  /// A mutable global for this place in the code. It starts as 0, and the runtime numbers it.
+  uint64_t *place;
+  int64_t has_eviction_key;
+  uint64_t eviction_key;
+  /// The key is these words, the bounds of the results, and the contents of the buffers after those.
+  const uint64_t *words;
+  int64_t word_count;
+  const sylvite_buffer_t *buffers;
+  int64_t result_count, buffer_count;
+};
+
+/// Fills the results if they are in the cache.
+int sylvite_rt_recall(sylvite_rt_call *call, const sylvite_rt_memo *memo, int32_t *is_found);
+int sylvite_rt_remember(sylvite_rt_call *call, const sylvite_rt_memo *memo);
+
 // ---- Arguments ----
 
 enum : uint32_t {
@@ -75,6 +107,10 @@ int sylvite_rt_check_buffers(sylvite_rt_call *call, const sylvite_rt_argument *a
 int sylvite_rt_check_overlap(sylvite_rt_call *call, const sylvite_rt_argument *arguments,
                              sylvite_buffer_t *const *buffers, int32_t count, const uint8_t *may_alias);
 
+/// Copies one element of an input, from whichever side has it, into the low bytes of `value`. A bounds query gives 0.
+int sylvite_rt_read_element(sylvite_rt_call *call, sylvite_buffer_t *buffer, const char *name, const int32_t *position,
+                            uint64_t *value);
+
 // ---- Addresses ----
 
 enum : int32_t {
@@ -95,7 +131,7 @@ int sylvite_rt_device_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, c
 
 // ---- Temporaries. Free each through the call that made it, or leave it to sylvite_rt_end. ----
 
-/// Host memory, aligned to 64 bytes. `name` is the Func's, for messages. A negative size is an error.
+/// Host memory, aligned to at least 16 bytes. `name` is the Func's, for messages. A negative size is an error.
 int sylvite_rt_host_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, void **address);
 void sylvite_rt_host_free(sylvite_rt_call *call, void *address);
 

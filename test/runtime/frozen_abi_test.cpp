@@ -39,7 +39,7 @@ TEST(FrozenAbi, AContextThatThisRuntimeCannotHonourIsRefused) {
   TestModule module;
   Buffer<int> buffer = ramp(4);
   sylvite_context_t newer = quiet_context(), half = quiet_context();
-  newer.reserved[8] = &newer;
+  newer.reserved[std::size(newer.reserved) - 1] = &newer;
   half.custom_free = [](void *, void *) {};
   EXPECT_TRUE(failed_with(add(module, buffer, buffer, 1, &newer), misuse, "newer Sylvite runtime"));
   EXPECT_TRUE(failed_with(buffer.copy_to_device(nullptr, &newer), misuse, "Zero the context"));

@@ -25,6 +25,58 @@ inline bool exceptions_enabled() {
   return true;
 }
 
+using Module = PipelineModule;
+
+/// A C function, whose signature the pipeline's own call gives.
+struct ExternCFunction : JITExtern {
+  using JITExtern::JITExtern;
+};
+
+/// FeatureEnd for a device that needs no feature.
+inline Target::Feature target_feature_for_device_api(DeviceAPI device) {
+  for (const Target::Feature feature :
+       {Target::CUDA, Target::OpenCL, Target::Metal, Target::D3D12Compute, Target::Vulkan, Target::WebGPU}) {
+    if (Target().with_feature(feature).get_required_device_api() == device) {
+      return feature;
+    }
+  }
+  return device == DeviceAPI::Hexagon      ? Target::HVX
+         : device == DeviceAPI::HexagonDma ? Target::HexagonDma
+                                           : Target::FeatureEnd;
+}
+
+/// Every compile has a stack of 1 GB, which takes memory only as it is used.
+inline void set_compiler_stack_size(size_t /*bytes*/) {}
+inline size_t get_compiler_stack_size() {
+  return size_t{1} << 30;
+}
+
+namespace Internal {
+
+/// Divides in a type that holds both the numerator and a uint8 divisor, for which 0 stands for 256.
+inline Expr by_small_divisor(const Expr &numerator, const Expr &divisor, Expr (*divide)(const Expr &, const Expr &)) {
+  const Type type = numerator.type();
+  if (divisor.type() != UInt(8) || !type.is_int_or_uint() || type.is_bool() || type.bits() > 32) {
+    throw CompileError("A fast integer division takes an integer of 8, 16 or 32 bits, and a uint8 divisor. Cast them, "
+                       "or use the operator.");
+  }
+  const Type wide = type.bits() == 8 ? type.widen() : type;
+  return cast(type, divide(cast(wide, numerator), cast(wide, divisor - 1) + 1));
+}
+
+} // namespace Internal
+
+inline Expr fast_integer_divide(const Expr &numerator, const Expr &divisor) {
+  return Internal::by_small_divisor(numerator, divisor, [](const Expr &a, const Expr &b) { return a / b; });
+}
+inline Expr fast_integer_divide_round_to_zero(const Expr &numerator, const Expr &divisor) {
+  return Internal::by_small_divisor(numerator, divisor,
+                                    [](const Expr &a, const Expr &b) { return div_round_to_zero(a, b); });
+}
+inline Expr fast_integer_modulo(const Expr &numerator, const Expr &divisor) {
+  return Internal::by_small_divisor(numerator, divisor, [](const Expr &a, const Expr &b) { return a % b; });
+}
+
 /// The device that Default_GPU means for this target, or Host.
 inline DeviceAPI get_default_device_api_for_target(const Target &target) {
   return target.has_gpu_feature() ? target.get_required_device_api() : DeviceAPI::Host;
@@ -78,12 +130,14 @@ struct JITSharedRuntime {
   static void reuse_device_allocations(bool reuse) { halide_reuse_device_allocations(nullptr, reuse); }
   static int get_num_threads() { return halide_get_num_threads(); }
   static int set_num_threads(int count) { return halide_set_num_threads(count); }
+  static JITHandlers set_default_handlers(const JITHandlers &handlers) { return set_default_jit_handlers(handlers); }
+  static void memoization_cache_set_size(int64_t bytes) { sylvite_memoization_cache_set_size(bytes); }
+  static void memoization_cache_evict(uint64_t eviction_key) { sylvite_memoization_cache_evict(eviction_key); }
 };
 
 } // namespace Halide::Internal
 
-// A third argument would name a stub class, and there are none.
-#define HALIDE_REGISTER_GENERATOR(Class, name, ...) SYLVITE_REGISTER_GENERATOR(Class, name)
+#define HALIDE_REGISTER_GENERATOR SYLVITE_REGISTER_GENERATOR
 #define HALIDE_REGISTER_GENERATOR_ALIAS SYLVITE_REGISTER_GENERATOR_ALIAS
 
 #define HalideExtern_1 SYLVITE_EXTERN

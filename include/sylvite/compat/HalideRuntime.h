@@ -1,6 +1,7 @@
 /* Halide's names for Sylvite's C interface. See docs/moving-from-halide.md. */
 #pragma once
 
+#include "sylvite/runtime/device_interface.h"
 #include "sylvite/runtime/generated.h"
 
 #include <string.h>
@@ -83,6 +84,21 @@
 #define halide_error_code_bad_dimensions sylvite_error_code_bad_dimensions
 #define halide_error_code_storage_bound_too_small sylvite_error_code_storage_bound_too_small
 #define halide_error_code_split_factor_not_positive sylvite_error_code_split_factor_not_positive
+#define halide_error_code_debug_to_file_failed sylvite_error_code_debug_to_file_failed
+#define halide_error_code_bad_extern_fold sylvite_error_code_bad_extern_fold
+#define halide_error_code_device_buffer_copy_failed sylvite_error_code_device_buffer_copy_failed
+#define halide_error_code_device_crop_failed sylvite_error_code_device_crop_failed
+
+/* No call gives these. */
+enum {
+  halide_error_code_unimplemented = -20,
+  halide_error_code_symbol_not_found = -21,
+  halide_error_code_trace_failed = -30,
+  halide_error_code_device_interface_no_device = -36,
+  halide_error_code_device_crop_unsupported = -40,
+  halide_error_code_device_dirty_with_no_device_support = -44,
+  halide_error_code_vscale_invalid = -47
+};
 
 #define halide_trace_t sylvite_trace_t
 #define halide_trace_event_t sylvite_trace_event_t
@@ -108,6 +124,19 @@
 #define halide_get_num_threads sylvite_get_num_threads
 #define halide_cuda_device_interface sylvite_cuda_device_interface
 #define halide_register_argv_and_metadata sylvite_register_argv_and_metadata
+#define halide_task_t sylvite_task_t
+#define halide_do_par_for_t sylvite_do_par_for_t
+#define halide_do_task_t sylvite_do_task_t
+#define halide_set_custom_do_par_for sylvite_set_custom_do_par_for
+#define halide_set_custom_do_task sylvite_set_custom_do_task
+#define halide_default_do_par_for sylvite_default_do_par_for
+#define halide_default_do_task sylvite_default_do_task
+#define halide_default_error sylvite_default_error
+#define halide_default_print sylvite_default_print
+#define halide_default_malloc sylvite_default_malloc
+#define halide_default_free sylvite_default_free
+#define halide_memoization_cache_set_size sylvite_memoization_cache_set_size
+#define halide_memoization_cache_cleanup sylvite_memoization_cache_cleanup
 
 /* Where Sylvite's functions take a context, Halide's take only the pointer that the handlers get. */
 static inline void halide_error(void *user_context, const char *message) {
@@ -184,4 +213,50 @@ static inline int halide_reuse_device_allocations(void *user_context, bool reuse
   sylvite_context_t context;
   sylvite_init_context(&context, user_context);
   return reuse ? 0 : sylvite_release_unused_device_allocations(&context);
+}
+
+static inline bool halide_can_reuse_device_allocations(void *user_context) {
+  (void)user_context;
+  return true;
+}
+
+static inline int halide_do_par_for(void *user_context, halide_task_t task, int min, int extent, uint8_t *closure) {
+  sylvite_context_t context;
+  sylvite_init_context(&context, user_context);
+  return sylvite_do_par_for(&context, task, min, extent, closure);
+}
+
+/* Idle workers sleep, and hold nothing that a program could want back. */
+static inline void halide_shutdown_thread_pool(void) {}
+
+static inline void halide_memoization_cache_evict(void *user_context, uint64_t eviction_key) {
+  (void)user_context;
+  sylvite_memoization_cache_evict(eviction_key);
+}
+
+static inline void halide_device_release(void *user_context, const halide_device_interface_t *device) {
+  halide_cuda_device_interface()->device_release(user_context, device);
+}
+
+static inline int halide_device_sync_global(void *user_context, const halide_device_interface_t *device) {
+  (void)device;
+  return halide_device_sync(user_context, NULL);
+}
+
+static inline int halide_buffer_copy(void *user_context, halide_buffer_t *source,
+                                     const halide_device_interface_t *device, halide_buffer_t *destination) {
+  return halide_cuda_device_interface()->buffer_copy(user_context, source, device, destination);
+}
+
+static inline int halide_device_crop(void *user_context, const halide_buffer_t *whole, halide_buffer_t *part) {
+  return halide_cuda_device_interface()->device_crop(user_context, whole, part);
+}
+
+static inline int halide_device_slice(void *user_context, const halide_buffer_t *whole, int dimension, int position,
+                                      halide_buffer_t *part) {
+  return halide_cuda_device_interface()->device_slice(user_context, whole, dimension, position, part);
+}
+
+static inline int halide_device_release_crop(void *user_context, halide_buffer_t *part) {
+  return halide_cuda_device_interface()->device_release_crop(user_context, part);
 }

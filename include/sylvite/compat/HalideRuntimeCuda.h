@@ -19,3 +19,10 @@ static inline uintptr_t halide_cuda_get_device_ptr(void *user_context, halide_bu
 static inline int halide_cuda_release_unused_device_allocations(void *user_context) {
   return halide_reuse_device_allocations(user_context, false);
 }
+
+#define halide_cuda_acquire_context_t sylvite_acquire_context_t
+#define halide_set_cuda_acquire_context sylvite_set_cuda_acquire_context
+#define halide_cuda_release_context_t sylvite_release_context_t
+#define halide_set_cuda_release_context sylvite_set_cuda_release_context
+#define halide_cuda_get_stream_t sylvite_get_stream_t
+#define halide_set_cuda_get_stream sylvite_set_cuda_get_stream

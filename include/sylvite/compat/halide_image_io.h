@@ -36,4 +36,22 @@ bool save(const Image &image, const std::string &path) {
   }
 }
 
+struct ImageTypeConversion {
+  /// The same picture with elements of another type.
+  template <class Element, class Image>
+  static auto convert_image(const Image &image) {
+    return like<Element>(image, sylvite::convert_image(sylvite::detail::view_of(image), halide_type_of<Element>()));
+  }
+  template <class Image>
+  static auto convert_image(const Image &image, halide_type_t type) {
+    return like<void>(image, sylvite::convert_image(sylvite::detail::view_of(image), type));
+  }
+
+private:
+  template <class Element, template <class, int> class Kind, class Old, int Dims>
+  static Kind<Element, Runtime::AnyDims> like(const Kind<Old, Dims> & /*model*/, const Runtime::Buffer<> &pixels) {
+    return Kind<Element, Runtime::AnyDims>(pixels);
+  }
+};
+
 } // namespace Halide::Tools

@@ -32,6 +32,7 @@ typedef enum sylvite_error_code_t {
   sylvite_error_code_param_too_large = -10,
   sylvite_error_code_out_of_memory = -11,
   sylvite_error_code_buffer_argument_is_null = -12,
+  sylvite_error_code_debug_to_file_failed = -13,
   sylvite_error_code_copy_to_host_failed = -14,
   sylvite_error_code_copy_to_device_failed = -15,
   sylvite_error_code_device_malloc_failed = -16,
@@ -50,8 +51,11 @@ typedef enum sylvite_error_code_t {
   sylvite_error_code_device_wrap_native_failed = -32,
   sylvite_error_code_device_detach_native_failed = -33,
   sylvite_error_code_host_is_null = -34,
+  sylvite_error_code_bad_extern_fold = -35,
   sylvite_error_code_host_and_device_dirty = -37,
   sylvite_error_code_buffer_is_null = -38,
+  sylvite_error_code_device_buffer_copy_failed = -39,
+  sylvite_error_code_device_crop_failed = -41,
   sylvite_error_code_incompatible_device_interface = -42,
   sylvite_error_code_bad_dimensions = -43,
   sylvite_error_code_storage_bound_too_small = -45,
@@ -213,11 +217,26 @@ typedef struct sylvite_trace_event_t {
 /** Handlers may be called from any thread. Their first argument is the context's user_context. */
 typedef void (*sylvite_error_handler_t)(void *user_context, const char *message);
 typedef void (*sylvite_print_t)(void *user_context, const char *text);
-/** Returns null if out of memory. If the memory is not aligned to 64 bytes, it is freed and a little more asked for. */
+/** Returns null if out of memory. If the memory is not aligned to 16 bytes, it is freed and a little more asked for. */
 typedef void *(*sylvite_malloc_t)(void *user_context, size_t bytes);
 typedef void (*sylvite_free_t)(void *user_context, void *pointer);
 /** Returns the id that later events name as their parent. */
 typedef int32_t (*sylvite_trace_t)(void *user_context, const sylvite_trace_event_t *event);
+
+/** One iteration of a parallel loop. Returns 0, or the code of its failure. */
+typedef int (*sylvite_task_t)(void *user_context, int index, uint8_t *closure);
+/** Runs the task for each index from `min` on, on any threads, and returns once all have. Returns 0, or a failed
+ * task's code. */
+typedef int (*sylvite_do_par_for_t)(void *user_context, sylvite_task_t task, int min, int extent, uint8_t *closure);
+/** Stands between the thread pool and each iteration. */
+typedef int (*sylvite_do_task_t)(void *user_context, sylvite_task_t task, int index, uint8_t *closure);
+
+/** Gives the CUcontext for a call that needs the GPU. These three return 0, or an error code. */
+typedef int (*sylvite_acquire_context_t)(void *user_context, void **cuda_context, bool create);
+/** Called at the end of each call that acquired a context. */
+typedef int (*sylvite_release_context_t)(void *user_context);
+/** Gives the CUstream in that context, for a call that names none. */
+typedef int (*sylvite_get_stream_t)(void *user_context, void *cuda_context, void **stream);
 
 /** How one call runs. Zero it, then set what you need: a null field, or a null context, means the default. */
 typedef struct sylvite_context_t {
@@ -227,8 +246,14 @@ typedef struct sylvite_context_t {
   sylvite_print_t custom_print;         /**< Default: writes to stdout. */
   sylvite_malloc_t custom_malloc;       /**< For a pipeline's host temporaries. Set both or neither. */
   sylvite_free_t custom_free;
-  sylvite_trace_t custom_trace; /**< Default: prints a line for each event. */
-  void *reserved[9];            /**< Must be null. */
+  sylvite_trace_t custom_trace;           /**< Default: prints a line for each event. */
+  sylvite_do_par_for_t custom_do_par_for; /**< Default: the runtime's thread pool. */
+  sylvite_do_task_t custom_do_task;
+  sylvite_acquire_context_t custom_acquire_context; /**< Default: the thread's current context, else the primary one. */
+  sylvite_release_context_t custom_release_context;
+  sylvite_get_stream_t custom_get_stream;
+  void *pipeline_context; /**< What user_context_value() is in the pipeline. Default: user_context. */
+  void *reserved[3];      /**< Must be null. */
 } sylvite_context_t;
 
 /** Replace the process-wide defaults, and return the previous ones. Null restores the built-in handler. */
@@ -237,12 +262,26 @@ sylvite_print_t sylvite_set_custom_print(sylvite_print_t handler);
 sylvite_malloc_t sylvite_set_custom_malloc(sylvite_malloc_t handler);
 sylvite_free_t sylvite_set_custom_free(sylvite_free_t handler);
 sylvite_trace_t sylvite_set_custom_trace(sylvite_trace_t handler);
+sylvite_do_par_for_t sylvite_set_custom_do_par_for(sylvite_do_par_for_t handler);
+sylvite_do_task_t sylvite_set_custom_do_task(sylvite_do_task_t handler);
+sylvite_acquire_context_t sylvite_set_cuda_acquire_context(sylvite_acquire_context_t handler);
+sylvite_release_context_t sylvite_set_cuda_release_context(sylvite_release_context_t handler);
+sylvite_get_stream_t sylvite_set_cuda_get_stream(sylvite_get_stream_t handler);
+
+/** The built-in handlers, for one of yours to fall back on. */
+void sylvite_default_error(void *user_context, const char *message);
+void sylvite_default_print(void *user_context, const char *text);
+void *sylvite_default_malloc(void *user_context, size_t bytes);
+void sylvite_default_free(void *user_context, void *pointer);
+int sylvite_default_do_par_for(void *user_context, sylvite_task_t task, int min, int extent, uint8_t *closure);
+int sylvite_default_do_task(void *user_context, sylvite_task_t task, int index, uint8_t *closure);
 
 /** Call the handler that a pipeline would. */
 void sylvite_error(const sylvite_context_t *context, const char *message);
 void sylvite_print(const sylvite_context_t *context, const char *text);
 void *sylvite_malloc(const sylvite_context_t *context, size_t bytes);
 void sylvite_free(const sylvite_context_t *context, void *pointer);
+int sylvite_do_par_for(const sylvite_context_t *context, sylvite_task_t task, int min, int extent, uint8_t *closure);
 
 /** The message of this thread's latest failure, valid until its next one. Empty if there was none. */
 const char *sylvite_last_error(void);
@@ -251,6 +290,12 @@ const char *sylvite_last_error(void);
  * SYLVITE_NUM_THREADS, else HL_NUM_THREADS, else the number of cores. */
 int sylvite_set_num_threads(int count);
 int sylvite_get_num_threads(void);
+
+/** Limits the bytes that memoized Funcs keep, in the whole process. 0 restores the default of 1 MB. */
+void sylvite_memoization_cache_set_size(int64_t bytes);
+/** Forgets the results that were stored with this eviction key, or all of them. */
+void sylvite_memoization_cache_evict(uint64_t eviction_key);
+void sylvite_memoization_cache_cleanup(void);
 
 /** The only device interface. Wherever one is asked for, null means this too. */
 const sylvite_device_interface_t *sylvite_cuda_device_interface(void);
@@ -266,6 +311,10 @@ int sylvite_copy_to_device(const sylvite_context_t *context, sylvite_buffer_t *b
                            const sylvite_device_interface_t *device_interface);
 /** Brings the host copy up to date. */
 int sylvite_copy_to_host(const sylvite_context_t *context, sylvite_buffer_t *buffer);
+/** Copies the elements of `destination` from `source`, which must have them all, on whichever side they are newer. They
+ * end up on the device if `to_device`, and else on the host. It goes through host memory. */
+int sylvite_buffer_copy(const sylvite_context_t *context, sylvite_buffer_t *source, sylvite_buffer_t *destination,
+                        bool to_device);
 /** Waits for the context's stream if it names one, else for all work in the buffer's CUDA context.
  * The buffer may be null, which means the current CUDA context. */
 int sylvite_device_sync(const sylvite_context_t *context, sylvite_buffer_t *buffer);

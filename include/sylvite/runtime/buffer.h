@@ -5,6 +5,7 @@
 #include "sylvite/float16.h"
 #include "sylvite/runtime/buffer_base.h"
 
+#include <algorithm>
 #include <cassert>
 #include <type_traits>
 #include <utility>
@@ -112,6 +113,21 @@ public:
     requires may_convert_from<T2, D2>
   Buffer(const Buffer<T2, D2> &other) : BufferBase(other) {
     assert_can_convert_from(*this);
+  }
+  template <typename T2, int D2>
+    requires may_convert_from<T2, D2>
+  Buffer &operator=(const Buffer<T2, D2> &other) {
+    assert_can_convert_from(other);
+    BufferBase::operator=(other);
+    return *this;
+  }
+
+  /// This same object, for a function that takes a reference to a Buffer of const or untyped elements.
+  template <typename T2, int D2>
+    requires(!std::is_same_v<T2, T> && (D2 == Dims || D2 == AnyDims) && (std::is_const_v<T2> || !is_const) &&
+             (std::is_void_v<T2> || std::is_same_v<T2, const T>))
+  operator Buffer<T2, D2> &() & {
+    return as<T2, D2>();
   }
 
   static Buffer make_scalar() { return make_scalar(known_type()); }
@@ -250,7 +266,8 @@ public:
   T *begin() const { return reinterpret_cast<T *>(expose_host(!is_const) + raw_.begin_offset() * type().bytes()); }
   T *end() const { return reinterpret_cast<T *>(expose_host(!is_const) + raw_.end_offset() * type().bytes()); }
 
-  /// Coordinates are not checked, and missing ones are at their min. Do not keep the reference across a GPU call.
+  /// Coordinates are not checked. Missing ones are at their min, and any past the last dimension must be 0.
+  /// Do not keep the reference across a GPU call.
   template <detail::Integer... Ints>
   const Element &operator()(Ints... position) const {
     before_host_read();
@@ -275,7 +292,7 @@ public:
     fill_with(&value);
     return *this;
   }
-  /// Sets each element to function(x, y, ...).
+  /// Sets each element to function(x, y, ...), which may take fewer coordinates than there are dimensions.
   template <typename Function>
     requires(!std::is_convertible_v<Function, Element>)
   Buffer &fill(Function &&function) {
@@ -352,7 +369,11 @@ private:
   Element &element(Ints... position) const {
     static_assert(has_static_halide_type, "A Buffer<void> has no elements to access: use as<T>()");
     static_assert(!has_static_dimensions || static_cast<int>(sizeof...(Ints)) <= Dims, "Too many coordinates");
-    assert(static_cast<int>(sizeof...(Ints)) <= dimensions());
+    if (static_cast<int>(sizeof...(Ints)) > dimensions()) [[unlikely]] {
+      const int all[] = {static_cast<int>(position)..., 0};
+      assert(std::all_of(all + dimensions(), std::end(all), [](int surplus) { return surplus == 0; }));
+      return *reinterpret_cast<Element *>(raw_.address_of(all));
+    }
     [[maybe_unused]] const sylvite_dimension_t *dimension = raw_.dim;
     ptrdiff_t offset = 0;
     ((offset += static_cast<ptrdiff_t>(static_cast<int>(position) - dimension->min) * dimension->stride, dimension++),
@@ -413,9 +434,7 @@ private:
   template <typename Function, typename Visit>
   void visit_positions(Function & /*function*/, const Visit &visit, bool needs_all_dimensions) const {
     constexpr int arity = detail::int_arity<Function>();
-    if (needs_all_dimensions) {
-      check_is(nullptr, arity);
-    }
+
     auto visit_row = [&visit](int *position, int length) {
       for (int i = 0; i < length; i++, position[0]++) {
         if constexpr (arity < 0) {
@@ -427,7 +446,8 @@ private:
         }
       }
     };
-    for_each_row(arity < 0 ? dimensions() : arity, &call_closure<decltype(visit_row)>, &visit_row);
+    const int rank = arity < 0 ? dimensions() : needs_all_dimensions ? std::max(arity, dimensions()) : arity;
+    for_each_row(rank, &call_closure<decltype(visit_row)>, &visit_row);
   }
 
   template <typename Closure, typename... Arguments>

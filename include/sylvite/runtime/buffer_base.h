@@ -2,10 +2,12 @@
 #pragma once
 
 #include "sylvite/runtime/abi.h"
+#include "sylvite/runtime/generated.h"
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -21,6 +23,18 @@ enum class Current : int { Host, Both, Device };
 /// The start of an allocation, visible here so that element access can test it inline.
 struct Coherence {
   std::atomic<Current> current;
+};
+
+/// A pointer of the user's, where a context would do.
+template <typename T>
+concept UserContext = !std::is_same_v<std::remove_cv_t<T>, sylvite_context_t>;
+
+/// The context that an ahead-of-time function would make of such a pointer.
+struct ContextOf {
+  explicit ContextOf(void *user_context) { sylvite_init_context(&context, user_context); }
+  operator const sylvite_context_t *() const { return &context; }
+
+  sylvite_context_t context;
 };
 
 } // namespace detail
@@ -107,6 +121,9 @@ public:
   /// Drops this view's reference to its memory, and keeps the shape.
   void deallocate();
   bool owns_host_memory() const;
+  /// What allocates in the whole process when no functions are given. Null restores malloc and free.
+  static void set_default_allocate_fn(AllocateFunction function);
+  static void set_default_deallocate_fn(DeallocateFunction function);
 
   bool host_dirty() const { return raw_.host_dirty(); }
   bool device_dirty() const { return raw_.device_dirty(); }
@@ -131,6 +148,47 @@ public:
                          const sylvite_context_t *context = nullptr);
   int device_detach_native(const sylvite_context_t *context = nullptr);
   int device_sync(const sylvite_context_t *context = nullptr) const;
+
+  // The same, with the pointer that the handlers get.
+  template <detail::UserContext User>
+  int copy_to_host(User *user_context) const {
+    return copy_to_host(detail::ContextOf(user_context));
+  }
+  template <detail::UserContext User>
+  int device_sync(User *user_context) const {
+    return device_sync(detail::ContextOf(user_context));
+  }
+  template <detail::UserContext User>
+  int device_free(User *user_context) {
+    return device_free(detail::ContextOf(user_context));
+  }
+  template <detail::UserContext User>
+  int device_detach_native(User *user_context) {
+    return device_detach_native(detail::ContextOf(user_context));
+  }
+  template <detail::UserContext User>
+  int copy_to_device(const sylvite_device_interface_t *device_interface, User *user_context) {
+    return copy_to_device(device_interface, detail::ContextOf(user_context));
+  }
+  template <detail::UserContext User>
+  int device_malloc(const sylvite_device_interface_t *device_interface, User *user_context) {
+    return device_malloc(device_interface, detail::ContextOf(user_context));
+  }
+  template <detail::UserContext User>
+  int device_wrap_native(const sylvite_device_interface_t *device_interface, uint64_t device_pointer,
+                         User *user_context) {
+    return device_wrap_native(device_interface, device_pointer, detail::ContextOf(user_context));
+  }
+
+  /// Gives a buffer with no memory some on both sides.
+  int device_and_host_malloc(const sylvite_device_interface_t *device_interface, void *user_context = nullptr) {
+    allocate();
+    return device_malloc(device_interface, user_context);
+  }
+  int device_and_host_free(const sylvite_device_interface_t * /*device_interface*/, void * /*user_context*/ = nullptr) {
+    deallocate();
+    return 0;
+  }
 
 protected:
   using Shape = std::vector<sylvite_dimension_t>;

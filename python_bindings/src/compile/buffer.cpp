@@ -22,6 +22,13 @@ Buffer<> view_of(const Buffer<> &buffer, const Data &data) {
   return with_origin(data, "", origin_of(buffer));
 }
 
+Data reversed(Data data) {
+  for (int d = 0; d < data.dimensions() / 2; d++) {
+    data.transpose(d, data.dimensions() - 1 - d);
+  }
+  return data;
+}
+
 Type checked(Type type) {
   ir::check_value_type(type, "A Buffer");
   return type;
@@ -123,11 +130,12 @@ void bind_constructors(nb::class_<Buffer<>> &type) {
       "type"_a, "sizes"_a, "storage_order"_a, "name"_a = "");
   type.def(
       "__init__",
-      [](Buffer<> *self, nb::handle array, const std::string &name) {
+      [](Buffer<> *self, nb::handle array, const std::string &name, bool reverse_axes) {
         const Buffer<> source = to_buffer(array, name.empty() ? "The array" : name);
-        new (self) Buffer<>(with_origin(*source.get(), name, origin_of(source)));
+        new (self)
+            Buffer<>(with_origin(reverse_axes ? *source.get() : reversed(*source.get()), name, origin_of(source)));
       },
-      "array"_a, "name"_a = "");
+      "array"_a, "name"_a = "", "reverse_axes"_a = true);
   add_function(
       type, "make_on_device", "A new Buffer with memory on this GPU alone, which frameworks take with no copy.",
       [](Type element, Ints sizes, int device, const std::string &name) {
@@ -257,6 +265,8 @@ void bind_views(nb::handle type) {
   add_method(
       type, "set_min", "Moves the coordinates so that they start here.",
       +[](Buffer<> &self, Ints mins) { self.set_min(mins); }, "mins"_a);
+  add_method(type, "reverse_axes", "A new view of the same memory, with its dimensions in the opposite order.",
+             [](const Buffer<> &self) { return view_of(self, reversed(*self.get())); });
   add_method(type, "add_dimension", "Appends a dimension of extent 1.", +[](Buffer<> &self) { self.add_dimension(); });
 }
 
@@ -268,7 +278,23 @@ void bind_contents(nb::class_<Buffer<>> &type) {
       fill(element, value);
     });
   });
-  forbid_iteration(type);
+  type.def("__iter__", [](nb::pointer_and_handle<Buffer<>> self) { return nb::iter(self.h.attr("__array__")()); });
+  add_method(
+      type, "numpy_view",
+      "A NumPy array of the same memory. Dimension 0 is its last axis, or without reverse_axes its first.",
+      [](nb::pointer_and_handle<Buffer<>> self, bool reverse_axes) {
+        nb::object array = self.h.attr("__array__")(nb::none(), false);
+        return nb::borrow<Any>(reverse_axes ? array : nb::getattr(array, "T"));
+      },
+      "reverse_axes"_a = true);
+  add_method(
+      type, "for_each_element", "Calls a function with the list of each element's coordinates.",
+      [](const Buffer<> &self, const nb::callable &function) {
+        const Data data = *self.get();
+        data.for_each_element(
+            [&](const int *position) { function(nb::cast(std::vector<int>(position, position + data.dimensions()))); });
+      },
+      "function"_a);
   add_method(
       type, "fill", "Sets every element, on the host.",
       [](nb::pointer_and_handle<Buffer<>> self, nb::handle value) {
@@ -312,6 +338,8 @@ void bind_memory(nb::handle type) {
         }
         self.allocate();
       });
+  add_method(
+      type, "deallocate", "Lets go of its memory, and keeps its shape.", +[](Buffer<> &self) { self.deallocate(); });
   add_method(type, "host_dirty", "Whether the host has the newer contents.", query(&Data::host_dirty));
   add_method(type, "device_dirty", "Whether the GPU has the newer contents.", query(&Data::device_dirty));
   add_method(type, "has_device_allocation", "Whether it has memory on a GPU.", query(&Data::has_device_allocation));
@@ -362,6 +390,7 @@ void bind_memory(nb::handle type) {
                }
                return data.device_free(quiet);
              }));
+  type.attr("device_deallocate") = type.attr("device_free");
 }
 
 void bind_protocols(nb::class_<Buffer<>> &type) {

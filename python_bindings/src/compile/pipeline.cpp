@@ -11,6 +11,7 @@ namespace sylvite::python {
 namespace {
 
 using Arguments = const std::vector<Argument> &;
+using Files = std::map<OutputFileType, Path>;
 
 Target or_ahead_of_time_target(const Target &target) {
   return target == Target() ? get_target_from_environment() : target;
@@ -86,6 +87,18 @@ void bind_outputs(nb::handle type) {
       },
       "filename"_a, "arguments"_a, "format"_a = Text, target, WithoutGil());
 
+  type.attr("compile_to_conceptual_stmt") = type.attr("compile_to_lowered_stmt");
+  add_method(
+      type, "compile_to_module", "Compiles a C function now, to be written later.",
+      [](const AnyPipeline &self, Arguments arguments, const std::string &function_name, const Target &machine) {
+        return self.compile_to_module(arguments, function_name, machine);
+      },
+      "arguments"_a, "function_name"_a = "", target, WithoutGil());
+  add_method(
+      type, "compile_to", "Writes a file for each of these forms.",
+      [](const AnyPipeline &self, const Files &files, Arguments arguments, const std::string &function_name,
+         const Target &machine) { self.compile_to({files.begin(), files.end()}, arguments, function_name, machine); },
+      "outputs"_a, "arguments"_a, "function_name"_a = "", target, WithoutGil());
   const auto bind_text = [&](const char *name, const char *doc, std::string (Pipeline::*text)(const Target &) const) {
     add_method(
         type, name, doc, [text](const AnyPipeline &self, const Target &machine) { return (self.*text)(machine); },
@@ -100,6 +113,23 @@ void bind_outputs(nb::handle type) {
                self.print_loop_nest();
                std::fflush(stdout);
              });
+}
+
+void bind_module(nb::module_ &module) {
+  nb::class_<PipelineModule> type(module, "Module", "A pipeline that has been compiled ahead of time.");
+  type.def("__str__", to_text<PipelineModule>);
+  add_method(type, "name", "The name of its C function.", &PipelineModule::name);
+  add_method(type, "target", "What it was compiled for.", [](const PipelineModule &self) { return self.target(); });
+  add_method(
+      type, "compile", "Writes a file for each of these forms.",
+      [](const PipelineModule &self, const Files &files) { self.compile({files.begin(), files.end()}); }, "outputs"_a,
+      WithoutGil());
+  add_function(
+      module, "compile_standalone_runtime", "Writes the runtime as a static library.",
+      [](const Path &file, const Target &machine) {
+        compile_standalone_runtime(file, or_ahead_of_time_target(machine));
+      },
+      "filename"_a, "target"_a = nb::none());
 }
 
 void bind_linker(nb::module_ &module) {
@@ -143,7 +173,9 @@ void bind_linker(nb::module_ &module) {
 
 void bind_pipeline(nb::module_ &module) {
   nb::class_<Pipeline> pipeline(module, "Pipeline", "One or more output Funcs, with all that they depend on.");
-  pipeline.def(nb::init<const Func &>(), "output"_a).def(nb::init<const std::vector<Func> &>(), "outputs"_a);
+  pipeline.def(nb::init<>())
+      .def(nb::init<const Func &>(), "output"_a)
+      .def(nb::init<const std::vector<Func> &>(), "outputs"_a);
   add_method(pipeline, "defined", "Whether it has outputs.", &Pipeline::defined);
   add_method(pipeline, "outputs", "The output Funcs.", &Pipeline::outputs);
   add_method(pipeline, "get_func", "Counts its Funcs with producers before their consumers.",
@@ -169,6 +201,7 @@ void bind_pipeline(nb::module_ &module) {
   add_method(pipeline, "compile_options", "What set_compile_options was given.", &Pipeline::compile_options);
   add_method(pipeline, "invalidate_cache", "Makes the next call compile again. A new schedule does that by itself.",
              &Pipeline::invalidate_cache, WithoutGil());
+  bind_module(module);
   for (const nb::handle type : {nb::handle(pipeline), nb::type<Func>()}) {
     bind_running(type);
     bind_outputs(type);

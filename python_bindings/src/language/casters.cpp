@@ -43,9 +43,7 @@ Expr integer_literal(nb::handle object, const std::vector<Type> &beside) {
       return cast(type, wide);
     }
   }
-  const std::string text = nb::str(object).c_str();
-  throw CompileError("The constant " + text + " does not fit in an int32, nor in the type of a value beside it. " +
-                     "Give it a type, as in " + (wide.type().is_int() ? "i64(" : "u64(") + text + ").");
+  return wide;
 }
 
 /// NumPy's float64 and longdouble say how precise they are. Python's own float does not.

@@ -18,6 +18,7 @@ void bind_enum(nb::handle scope, const char *name, const char *doc, const char *
     std::getline(list >> std::ws, word, ',');
     type.value(word == "None" ? "None_" : word.c_str(), value);
   }
+  type.def("__int__", [](Enum value) { return static_cast<int>(value); });
 }
 
 } // namespace
@@ -71,7 +72,15 @@ void bind_enums(nb::module_ &module) {
                VulkanFloat64, VulkanV10, VulkanV12, VulkanV13, HexagonDma, HVX, HVX_v62, HVX_v65, HVX_v66, HVX_v68,
                WasmMvpOnly, WasmSimd128, WasmThreads, WasmBulkMemory, Profile, ProfileByTimer, CPlusPlusMangling,
                FuzzFloatStores, SoftFloatABI, MSAN, TSAN, ASAN, SanitizerCoverage, EmbedBitcode, EnableLLVMLoopOpt,
-               LLVMLargeCodeModel, Semihosting, Simulator, HVX_128)
+               LLVMLargeCodeModel, Semihosting, Simulator, FeatureEnd, HVX_128)
+  SYLVITE_ENUM(Target::Processor, "TargetProcessorTune", "A processor to tune for. It changes nothing here.",
+               ProcessorGeneric, K8, K8_SSE3, AMDFam10, BtVer1, BdVer1, BdVer2, BdVer3, BdVer4, BtVer2, ZnVer1, ZnVer2,
+               ZnVer3, ZnVer4, ZnVer5)
+  SYLVITE_ENUM(OutputFileType, "OutputFileType",
+               "A form that compile_to writes. Those from bitcode on belong to other compilers.", assembly, c_header,
+               object, static_library, device_code, stmt, stmt_html, conceptual_stmt, conceptual_stmt_html, bitcode,
+               c_source, compiler_log, cpp_stub, featurization, function_info_header, hlpipe, llvm_assembly,
+               python_extension, pytorch_wrapper, registration, schedule)
 }
 
 #undef SYLVITE_ENUM

@@ -19,7 +19,7 @@ bool refuse_truth(const Operand & /*self*/) {
 
 void bind_type(nb::module_ &module) {
   nb::class_<Type> type(module, "Type", "The type of a value. Make one with Int, UInt, Float, BFloat, Bool or Handle.");
-  type.def(nb::init<Type::Code, int, int>(), "code"_a, "bits"_a, "lanes"_a = 1);
+  type.def(nb::init<>()).def(nb::init<Type::Code, int, int>(), "code"_a, "bits"_a, "lanes"_a = 1);
   add_method(type, "code", "The kind of number.", &Type::code);
   add_method(type, "bits", "The width in bits.", &Type::bits);
   add_method(type, "lanes", "The number of vector lanes.", &Type::lanes);
@@ -43,6 +43,13 @@ void bind_type(nb::module_ &module) {
   add_method(type, "narrow", "The type of half the width.", &Type::narrow);
   add_method(type, "min", "The least value: infinite for floats.", &Type::min);
   add_method(type, "max", "The greatest value: infinite for floats.", &Type::max);
+  add_method(type, "is_min", "Whether this is the least value of an integer type.",
+             nb::overload_cast<int64_t>(&Type::is_min, nb::const_), "value"_a);
+  add_method(type, "is_min", "", nb::overload_cast<uint64_t>(&Type::is_min, nb::const_), "value"_a);
+  add_method(type, "is_max", "Whether this is the greatest value of an integer type.",
+             nb::overload_cast<int64_t>(&Type::is_max, nb::const_), "value"_a);
+  add_method(type, "is_max", "", nb::overload_cast<uint64_t>(&Type::is_max, nb::const_), "value"_a);
+  add_method(type, "same_handle_type", "Whether both are handles, or neither is.", &Type::same_handle_type, "other"_a);
   const char *converts = "Whether this value, or every value of this type, converts without loss.";
   add_method(type, "can_represent", converts, nb::overload_cast<Type>(&Type::can_represent, nb::const_));
   add_method(type, "can_represent", converts, nb::overload_cast<int64_t>(&Type::can_represent, nb::const_));
@@ -92,12 +99,17 @@ void bind_rdom(nb::module_ &module) {
   nb::class_<RDom> rdom(module, "RDom",
                         "The box that an update loops over, innermost dimension first: RDom([(0, width), (0, 3)]), or "
                         "every point of a Buffer or an ImageParam.");
-  rdom.def(nb::init<const Region &, const std::string &>(), "region"_a, "name"_a = "");
+  rdom.def(nb::init<>()).def(nb::init<const Region &, const std::string &>(), "region"_a, "name"_a = "");
   rdom.def(nb::init<const Buffer<> &>(), "buffer"_a).def(nb::init<const OutputImageParam &>(), "image"_a);
   rdom.def("__repr__", to_text<RDom>).def("__len__", &RDom::dimensions);
-  rdom.def("__getitem__", [](const RDom &self, int index) {
+  // Iterating ends at an IndexError, and programs that were written for Halide catch a KeyError.
+  const nb::handle no_dimension =
+      PyErr_NewException("sylvite._core.NoSuchDimension",
+                         nb::make_tuple(nb::handle(PyExc_IndexError), nb::handle(PyExc_KeyError)).ptr(), nullptr);
+  rdom.def("__getitem__", [no_dimension](const RDom &self, int index) {
     if (index < 0 || index >= self.dimensions()) {
-      throw nb::index_error("The RDom has no such dimension.");
+      PyErr_SetString(no_dimension.ptr(), "The RDom has no such dimension.");
+      throw nb::python_error();
     }
     return self[index];
   });
@@ -154,6 +166,7 @@ void add_operators(nb::handle type) {
   add_method(type, "__pos__", "", +[](const Expr &self) { return self; });
   add_method(type, "__invert__", "", +[](const Expr &self) { return ~self; });
   add_method(type, "__abs__", "", +[](const Expr &self) { return abs(self); });
+  add_method(type, "logical_not", "The opposite of a bool.", +[](const Expr &self) { return !self; });
   add_method(type, "__bool__", "", refuse_truth);
   // Makes NumPy's scalars leave `scalar * expr` to these.
   type.attr("__array_ufunc__") = nb::none();
@@ -168,7 +181,7 @@ void bind_expr(nb::module_ &module) {
   add_method(expr, "type", "The type of its value.", &Expr::type);
   add_method(expr, "same_as", "Whether the two are the same computation. `==` builds a comparison instead.",
              &Expr::same_as);
-  add_method(expr, "logical_not", "The opposite of a bool.", +[](const Expr &self) { return !self; });
+
   bind_var(module);
   bind_rdom(module);
 }

@@ -257,6 +257,12 @@ void bind_choices_and_effects(nb::module_ &module) {
       },
       "condition"_a, "values"_a);
   add_function(
+      module, "memoize_tag", "The result. A memoized Func is keyed on the keys, in place of what the result reads.",
+      [](const Expr &result, const nb::args &keys) { return memoize_tag(result, to_printable(spread(keys))); },
+      "result"_a, "keys"_a);
+  add_function(module, "user_context_value", "A handle to the call's user context, for C functions.",
+               user_context_value);
+  add_function(
       module, "require",
       "The first value. Where the condition is false, the call fails with the others as its message.",
       +[](const Expr &condition, const nb::args &values) { return require(condition, to_printable(spread(values))); },

@@ -85,8 +85,9 @@ void bind_dimension(nb::module_ &module) {
 
 void bind_output_image(nb::module_ &module) {
   using Image = OutputImageParam;
-  const nb::class_<Image> type(module, "OutputImageParam",
-                               "A buffer that is passed to a pipeline: its shape as Exprs, and the constraints on it.");
+  nb::class_<Image> type(module, "OutputImageParam",
+                         "A buffer that is passed to a pipeline: its shape as Exprs, and the constraints on it.");
+  type.def(nb::init<>());
   add_method(type, "defined", "Whether it stands for a buffer.", &Image::defined);
   add_method(type, "name", "Its name.", &Image::name);
   add_method(type, "type", "The type of its elements.", &Image::type);
@@ -111,7 +112,7 @@ void bind_output_image(nb::module_ &module) {
 void bind_image(nb::module_ &module) {
   nb::class_<ImageParam, OutputImageParam> type(module, "ImageParam",
                                                 "A buffer input. Binding another array to it does not recompile.");
-  type.def(nb::init<Type, int, const std::string &>(), "type"_a, "dimensions"_a, "name"_a = "");
+  type.def(nb::init<>()).def(nb::init<Type, int, const std::string &>(), "type"_a, "dimensions"_a, "name"_a = "");
   type.def("__getitem__", [](const ImageParam &self, nb::handle key) { return self(to_exprs(subscripts_of(key))); });
   forbid_iteration(type);
   add_method(
@@ -131,6 +132,7 @@ void bind_image(nb::module_ &module) {
 void bind_argument(nb::module_ &module) {
   nb::class_<Argument> type(module, "Argument", "An entry in the argument list of a compiled function.");
   type.def(nb::init<std::string, Argument::Kind, Type, int>(), "name"_a, "kind"_a, "type"_a, "dimensions"_a);
+  type.def(nb::init<>()).def(nb::init<const Argument &>(), "input"_a);
   type.def_ro("name", &Argument::name, "Its name.").def_ro("kind", &Argument::kind, "Scalar, input or output.");
   type.def_ro("type", &Argument::type, "The type of its value or elements.");
   type.def_ro("dimensions", &Argument::dimensions, "0 for a scalar.");

@@ -1,6 +1,7 @@
 // The machine to compile for, and the one that pipelines run on.
 #include "arrays/launch.h"
 #include "bindings.h"
+#include "sylvite/target_queries.h"
 
 namespace sylvite::python {
 namespace {
@@ -29,6 +30,11 @@ void bind_runtime(nb::module_ &module) {
       module, "set_num_threads", "Sets how many threads run parallel loops, and returns the previous count.",
       [](uint16_t count) { return sylvite_set_num_threads(count); }, "count"_a, WithoutGil());
   add_function(module, "get_num_threads", "How many threads run parallel loops.", sylvite_get_num_threads);
+  add_function(module, "memoization_cache_set_size",
+               "Limits the bytes that memoized Funcs keep. 0 restores the default.", sylvite_memoization_cache_set_size,
+               "bytes"_a);
+  add_function(module, "memoization_cache_evict", "Forgets the results that were stored with this eviction key.",
+               sylvite_memoization_cache_evict, "eviction_key"_a);
 }
 
 } // namespace
@@ -42,6 +48,9 @@ void bind_target(nb::module_ &module) {
   type.def(nb::init<Target::OS, Target::Arch, int, Features>(), "os"_a, "arch"_a, "bits"_a, "features"_a = nb::tuple());
   type.def_rw("os", &Target::os, "The operating system.").def_rw("arch", &Target::arch, "The instruction set.");
   type.def_rw("bits", &Target::bits, "The width of an address.");
+  type.def_rw("processor_tune", &Target::processor_tune, "It changes nothing here.");
+  type.def(nb::init<Target::OS, Target::Arch, int, Target::Processor, Features>(), "os"_a, "arch"_a, "bits"_a,
+           "processor_tune"_a, "features"_a = nb::tuple());
   type.def("__repr__", &Target::to_string);
   type.def("__eq__", [](const Target &self, nb::handle other) {
     return instance<Target>(other) && *instance<Target>(other) == self;
@@ -77,6 +86,16 @@ void bind_target(nb::module_ &module) {
                get_target_from_environment);
   add_function(module, "get_jit_target_from_environment", "For code that runs now: SYLVITE_JIT_TARGET, else the host.",
                get_jit_target_from_environment);
+  add_function(module, "target_arch_is", "An Expr: whether the pipeline is compiled for this instruction set.",
+               target_arch_is, "arch"_a);
+  add_function(module, "target_os_is", "An Expr: whether it is compiled for this operating system.", target_os_is,
+               "os"_a);
+  add_function(module, "target_has_feature", "An Expr: whether its target has this feature.", target_has_feature,
+               "feature"_a);
+  add_function(module, "target_bits", "An Expr: the width of its target's addresses.", target_bits);
+  add_function(
+      module, "target_natural_vector_size", "An Expr: its target's natural_vector_size.",
+      +[](Type element) { return target_natural_vector_size(element); }, "type"_a);
   bind_runtime(module);
 }
 

@@ -213,6 +213,7 @@ void bind_update_directives(nb::class_<Stage> &stage) {
   stage.def("__repr__", [](const Stage &self) { return "<Stage " + self.name() + ">"; });
   add_method(stage, "name", "As a schedule would say it: f or f.update(0).", &Stage::name);
   add_method(stage, "dump_argument_list", "The names of the loops, innermost first.", &Stage::dump_argument_list);
+
   add_method(stage, "unscheduled", "Says that the default loops of this update are intended.", &Stage::unscheduled);
   const char *factors = "Splits an associative update in two. The Func that is returned reduces over the other RVars, "
                         "and has each of these as a pure Var. This stage then combines its values.";
@@ -246,6 +247,8 @@ void bind_update_directives(nb::class_<Stage> &stage) {
         return nb::borrow<Self>(self.object);
       },
       "step"_a, "reductions"_a = std::vector<Func>());
+  add_method(stage, "cache_factor", "A new Func that holds one factor of the products that this update sums.",
+             &Stage::cache_factor, "index"_a);
   add_method(
       stage, "clone_producers", "Gives this specialization copies of its own of the unscheduled Funcs that it reads.",
       [](Scheduled self, const std::string &suffix) {

@@ -1,5 +1,6 @@
 // Funcs: their definitions, and the directives that say where they are computed and stored.
 #include "bindings.h"
+#include "lang/algorithm/access.h"
 #include "language/operators.h"
 #include "language/wrappers.h"
 #include "sylvite/operators.h"
@@ -35,6 +36,9 @@ void define(FuncRef call, nb::handle value) {
   if (accumulation && accumulation->target.equivalent_to(call)) {
     (call.*accumulation->update)(accumulation->terms);
   } else {
+    if (accumulation && !accumulation->defined()) {
+      [[maybe_unused]] const Expr operand = accumulation->target; // Says why it has no value.
+    }
     call = to_tuple(value, types_of(call));
   }
 }
@@ -49,6 +53,23 @@ void bind_calls(nb::module_ &module) {
 
   nb::class_<FuncRef> call(module, "FuncRef", "f[x, y]: a call when it is a value, and a definition when assigned to.");
   add_operators(call);
+  // `f[x] = f[x] + y` on an undefined Func is `f[x] += y`.
+  const auto bind_first_update = [&](const char *name, Accumulation::Update update, BinaryFunction function) {
+    nb::delattr(call, name);
+    add_method(
+        call, name, "",
+        [update, function](nb::pointer_and_handle<FuncRef> self, const Operand &terms) {
+          const bool is_defined = ir::Access::make<Func>(ir::Access::func(*self.p)).defined();
+          return nb::borrow<nb::typed<nb::object, Expr>>(
+              is_defined ? nb::cast(function(self.h, terms))
+                         : nb::cast(Accumulation{Expr(), *self.p, update, to_tuple(terms, {})}));
+        },
+        nb::is_operator());
+  };
+  bind_first_update("__add__", &FuncRef::operator+=, SYLVITE_BINARY(a + b));
+  bind_first_update("__sub__", &FuncRef::operator-=, SYLVITE_BINARY(a - b));
+  bind_first_update("__mul__", &FuncRef::operator*=, SYLVITE_BINARY(a * b));
+  bind_first_update("__truediv__", &FuncRef::operator/=, SYLVITE_BINARY(a / b));
   call.def("__repr__", to_text<FuncRef>).def("__len__", &FuncRef::size);
   call.def("__getitem__", [](const FuncRef &self, int index) {
     if (index < 0 || static_cast<size_t>(index) >= self.size()) {
@@ -61,6 +82,8 @@ void bind_calls(nb::module_ &module) {
     self[index] = to_exprs(std::span(&object, 1), {Expr(self[index]).type()})[0];
   });
   add_method(call, "size", "The number of tuple elements.", &FuncRef::size);
+  add_method(call, "types", "The type of each tuple element.",
+             [](const FuncRef &self) { return ir::Access::make<Func>(ir::Access::func(self)).types(); });
   for (const nb::handle type : {nb::handle(call), nb::handle(element)}) {
     add_method(type, "type", "The type of its value.", &Expr::type);
   }
@@ -117,14 +140,18 @@ void bind_definitions(nb::class_<Func> &func) {
   func.def(nb::init<const std::vector<Type> &, int, const std::string &>(), "types"_a, "dimensions"_a, "name"_a);
   func.def(nb::init<const Expr &>(), "value"_a);
   func.def("__init__", [](Func *self, const Source &source) { new (self) Func(source.func); }, "source"_a);
-  func.def("__repr__", [](const Func &self) { return "<Func " + self.name() + ">"; });
+  func.def("__repr__", [](const Func &self) { return "<Func " + self.given_name() + ">"; });
   func.def("__getitem__", [](const Func &self, nb::handle key) { return self(to_exprs(subscripts_of(key))); });
   func.def("__setitem__", [](const Func &self, nb::handle key, nb::handle value) {
     define(self(to_exprs(subscripts_of(key))), value);
   });
   forbid_iteration(func);
 
-  add_method(func, "name", "Its name.", &Func::name);
+  add_method(func, "name", "Its name, with a $ and a number if another Func or a Param had that at the time.",
+             &Func::name);
+  add_method(func, "given_name", "The name that it was made with, which messages, placement files and profiles use.",
+             &Func::given_name);
+
   add_method(func, "defined", "Whether it has a definition.", &Func::defined);
   add_method(func, "same_as", "Whether the two are one Func.", &Func::same_as);
   add_method(func, "dimensions", "How many coordinates it takes.", &Func::dimensions);
@@ -175,6 +202,9 @@ void bind_levels(nb::handle func) {
   add_method(func, "clone_in", clones, nb::overload_cast<const Func &>(&Func::clone_in, nb::const_), "consumer"_a);
   add_method(func, "clone_in", clones, nb::overload_cast<const std::vector<Func> &>(&Func::clone_in, nb::const_),
              "consumers"_a);
+  add_method(func, "cache_write",
+             "Moves its definitions to a new Func, which is returned, and makes it a copy of that.",
+             &Func::cache_write);
   add_method(func, "copy_to_device", "Makes a Func that only reads another a copy in the GPU's memory.",
              &Func::copy_to_device, "device"_a = DeviceAPI::Default_GPU);
   add_method(func, "copy_to_host", "Makes a Func that only reads another a copy in the host's memory.",
@@ -223,6 +253,12 @@ void bind_storage(nb::handle func) {
       },
       "tile"_a, "threads"_a, "points"_a, "row"_a = nb::none(), "origin"_a = 0);
 
+  add_method(func, "memoize", "Keeps its results from call to call, by its region and the Params that it depends on.",
+             chained(&Func::memoize), "eviction_key"_a = EvictionKey());
+  add_method(
+      func, "debug_to_file",
+      "Writes its values each time that it is computed: as .npy, .tiff or .mat, or else raw after a header.",
+      [](Func &self, const Path &file) { self.debug_to_file(file); }, "filename"_a);
   add_method(func, "trace_loads", "Prints each read.", chained(&Func::trace_loads));
   add_method(func, "trace_stores", "Prints each write.", chained(&Func::trace_stores));
   add_method(func, "trace_realizations", "Prints each allocation and computation.", chained(&Func::trace_realizations));
@@ -257,6 +293,10 @@ void bind_func(nb::module_ &module) {
   nb::class_<Func> func(module, "Func",
                         "A value at every point of a grid, and the schedule that says where it is computed and "
                         "stored. The first `f[x, y] = value` is the pure definition, and each later one an update.");
+  nb::class_<EvictionKey>(module, "EvictionKey",
+                          "An integer that memoization_cache_evict finds a memoized Func's results by.")
+      .def(nb::init<>())
+      .def(nb::init<const Expr &>(), "value"_a);
   bind_calls(module);
   bind_definitions(func);
   bind_levels(func);

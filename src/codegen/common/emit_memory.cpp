@@ -45,8 +45,9 @@ llvm::Align element_alignment(const Expr &access) {
   return llvm::Align(access.type().bytes());
 }
 
-llvm::Align first_lane_alignment(const Expr &access) {
-  constexpr uint64_t most_that_matters = 64;
+llvm::Align first_lane_alignment(const Expr &access, const Capabilities &capabilities) {
+  // A custom allocator on the host need give no more than malloc does.
+  const uint64_t most_that_matters = capabilities.has_vector_unit ? 16 : 64;
   uint64_t known = std::min(access->payload & -access->payload, most_that_matters);
   return llvm::Align(std::max<uint64_t>(known, access.type().bytes()));
 }
@@ -231,34 +232,13 @@ llvm::Value *Emitter::load_all_lanes(const Expr &e) {
     return from_memory(tagged(builder_.CreateAlignedLoad(memory_type_of(type), pointer, alignment), e), type);
   };
   if (is_dense(e)) {
-    return load_at(address_of(e), e.type(), first_lane_alignment(e));
+    return load_at(address_of(e), e.type(), first_lane_alignment(e, capabilities_));
   }
-  std::optional<int64_t> stride = stride_of(e[0]);
-  if (capabilities_.has_vector_unit && stride && *stride != 0 && *stride >= -1 &&
-      *stride <= std::min(4, e.type().lanes())) {
-    return load_strided(e, static_cast<int>(*stride));
+  if (Value *vector = capabilities_.has_vector_unit ? load_scattered(e) : nullptr) {
+    return vector;
   }
   return from_lanes(
       e.type(), [&](int lane) { return load_at(lane_pointer(e, lane), e.type().element_of(), element_alignment(e)); });
-}
-
-/// Loads whole vectors from the first element to the last, and no further, and picks from them.
-llvm::Value *Emitter::load_strided(const Expr &e, int stride) {
-  int lanes = e.type().lanes(), span = (lanes - 1) * std::abs(stride) + 1;
-  int lowest = std::min(0, (lanes - 1) * stride);
-  Value *result = llvm::PoisonValue::get(memory_type_of(e.type()));
-  for (int next = 0; next < span; next += lanes) {
-    int first = lowest + std::min(next, span - lanes);
-    Value *part = tagged(
-        builder_.CreateAlignedLoad(result->getType(), element_pointer(e, e[0][0] + first), element_alignment(e)), e);
-    std::vector<int> mask(lanes);
-    for (int lane = 0; lane < lanes; lane++) {
-      int position = lane * stride - first;
-      mask[lane] = position >= 0 && position < lanes ? lanes + position : lane;
-    }
-    result = builder_.CreateShuffleVector(result, part, mask);
-  }
-  return from_memory(result, e.type());
 }
 
 llvm::Value *Emitter::load_some_lanes(const Expr &e) {
@@ -297,7 +277,7 @@ void Emitter::emit_store(const Store &store) {
 
 void Emitter::store_all_lanes(const Expr &target, Value *value) {
   if (is_dense(target)) {
-    tagged(builder_.CreateAlignedStore(value, address_of(target), first_lane_alignment(target)), target);
+    tagged(builder_.CreateAlignedStore(value, address_of(target), first_lane_alignment(target, capabilities_)), target);
     return;
   }
   for (int lane = 0; lane < target.type().lanes(); lane++) {

@@ -2,11 +2,13 @@
 #include "codegen/common/emitter.h"
 
 #include <cmath>
+#include <ranges>
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "arith/data.h"
+#include "arith/linear.h"
 #include "codegen/common/expansions.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -109,6 +111,9 @@ llvm::Value *Emitter::compute(const Expr &e) {
   if (e.op() == Op::Math) {
     return compute_math(e);
   }
+  if (Value *clamped = capabilities_.has_vector_unit && is_extreme(e) ? compute_vector_clamp(e) : nullptr) {
+    return clamped;
+  }
   return e[0].type().is_float() ? compute_float(e) : compute_integer(e);
 }
 
@@ -150,6 +155,43 @@ llvm::Value *Emitter::compute_cast(const Expr &e) {
     return from.is_int() ? builder_.CreateSIToFP(value, type) : builder_.CreateUIToFP(value, type);
   }
   return from.is_float() ? compute_float_to_integer(e) : builder_.CreateIntCast(value, type, from.is_int());
+}
+
+/// The index of a table is often a float that is converted and then clamped, by the user and again for its bounds. One
+/// clamp does for all of them, and it makes most of the conversion's own care needless. Null for anything else.
+llvm::Value *Emitter::compute_vector_clamp(const Expr &e) {
+  if (e.type().element_of() != Int(32) || e.type().is_scalar()) {
+    return nullptr;
+  }
+  auto is_uniform = [](const Expr &side) { return side.op() == Op::Broadcast && side[0].type().is_scalar(); };
+  std::vector<Expr> limits;
+  Expr inner = e;
+  for (; is_extreme(inner) && (is_uniform(inner[0]) || is_uniform(inner[1]));
+       inner = Expr(inner[is_uniform(inner[1]) ? 0 : 1])) {
+    limits.push_back(inner);
+  }
+  if (!is_float_to_integer(inner) || inner[0].type().element_of() != Float(32)) {
+    return nullptr;
+  }
+  Expr low = type_min(Int(32)), high = type_max(Int(32));
+  for (const Expr &step : std::views::reverse(limits)) {
+    const Expr &limit = step[is_uniform(step[1]) ? 1 : 0][0];
+    high = step.op() == Op::Min ? min(high, limit) : high;
+    low = binary(step.op(), low, limit);
+  }
+  constexpr float greatest_exact = 0x1.fffffep30F;
+  if (context_.analyzer.range(low).min.value_or(-1) < 0 ||
+      context_.analyzer.range(high).max.value_or(INT32_MAX) > static_cast<int64_t>(greatest_exact)) {
+    return nullptr;
+  }
+  Value *value = value_of(inner[0]);
+  Value *zero = llvm::ConstantFP::get(value->getType(), 0),
+        *greatest = llvm::ConstantFP::get(value->getType(), greatest_exact);
+  value = builder_.CreateSelect(builder_.CreateFCmpOGT(value, zero), value, zero);
+  value = builder_.CreateSelect(builder_.CreateFCmpOLT(value, greatest), value, greatest);
+  value = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder_.CreateFPToSI(value, type_of(e.type())),
+                                         value_of(broadcast(high, e.type().lanes())));
+  return builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value, value_of(broadcast(low, e.type().lanes())));
 }
 
 /// LLVM's own saturating conversions are slow, for vectors and in kernels alike.

@@ -125,6 +125,7 @@ private:
   Value *compute_constant(const Expr &e);
   Value *compute_cast(const Expr &e);
   Value *compute_float_to_integer(const Expr &e);
+  Value *compute_vector_clamp(const Expr &e);
   Value *compute_half_cast(const Expr &e);
   Value *compute_reinterpret(const Expr &e);
   Value *compute_shuffle(const Expr &e);
@@ -153,13 +154,19 @@ private:
   llvm::Instruction *tagged(llvm::Instruction *instruction, const Expr &access);
   Value *compute_load(const Expr &e);
   Value *load_all_lanes(const Expr &e);
-  Value *load_strided(const Expr &e, int stride);
+
   Value *load_some_lanes(const Expr &e);
   void emit_store(const Store &store);
   void store_all_lanes(const Expr &target, Value *value);
   void store_some_lanes(const Expr &target, Value *value);
   void emit_atomic(const Store &store, const char *scope);
   void emit_compare_and_swap(const Store &store, llvm::SyncScope::ID scope);
+
+  // emit_vector_loads.cpp
+  /// Null if there is no better way than a lane at a time.
+  Value *load_scattered(const Expr &e);
+  Value *load_strided(const Expr &e, int stride);
+  Value *gather(const Expr &e);
 
   /// Pure values last as long as their Scope. The others last to the end of their statement at most.
   ExprMap<Value *> pure_values_, impure_values_;

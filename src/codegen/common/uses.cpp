@@ -96,7 +96,13 @@ private:
   }
 
   void walk(const Expr &e) {
-    if (!e.defined() || e.op() == Op::Constant || !seen_[on_device_ ? 2 : in_checks_ ? 1 : 0].insert(e).second) {
+    if (!e.defined() || e.op() == Op::Constant ||
+        !seen_[on_device_        ? 2
+               : in_device_call_ ? 3
+               : in_checks_      ? 1
+                                 : 0]
+             .insert(e)
+             .second) {
       return;
     }
     if (e.op() == Op::Variable || e.op() == Op::Builtin) {
@@ -110,6 +116,10 @@ private:
     } else if (e.op() == Op::Load || e.op() == Op::Address) {
       // Whoever gets an address may write through it.
       note_access(e, {.reads = true, .writes = e.op() == Op::Address && !in_checks_});
+    } else if (intrinsic_of(e) == Intrinsic::DeviceExternCall) {
+      in_device_call_ = true;
+      walk_operands(e);
+      in_device_call_ = false;
     } else {
       walk_operands(e);
     }
@@ -127,15 +137,16 @@ private:
       arrays_.push_back({access.array(), {}, {}});
     }
     ArrayUse &use = arrays_[position->second];
-    ArrayUse::Side &side = on_device_ || (in_checks_ && access.op() == Op::Address) ? use.device : use.host;
+    ArrayUse::Side &side =
+        on_device_ || ((in_checks_ || in_device_call_) && access.op() == Op::Address) ? use.device : use.host;
     side.reads |= how.reads;
     side.writes |= how.writes && use.array->role != Array::Role::Input;
     walk_operands(access);
   }
 
-  bool on_device_ = false, in_checks_ = false;
-  /// On the host, in a launch's checks, and in kernels.
-  std::array<ExprSet, 3> seen_;
+  bool on_device_ = false, in_checks_ = false, in_device_call_ = false;
+  /// On the host, in a launch's checks, in kernels, and in the call of an extern stage on the GPU.
+  std::array<ExprSet, 4> seen_;
   ExprSet bound_, listed_;
   std::vector<Expr> values_;
   std::vector<ArrayUse> arrays_;

@@ -5,6 +5,7 @@
 
 #include "codegen/host/release_early.h"
 #include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
 #include "runtime/entry_points.h"
 
@@ -15,6 +16,11 @@ namespace {
 /// The most that one function keeps on the stack, and its room for an Array whose size is known only at run time.
 /// What does not fit goes on the heap, since the caller's stack may be small.
 constexpr int64_t stack_budget = 96 * 1024, stack_slot = 8 * 1024;
+
+bool works_on_device(const Stmt &s) {
+  return s.as<Launch>() != nullptr ||
+         (s.as<Evaluate>() != nullptr && intrinsic_of(s.as<Evaluate>()->value) == Intrinsic::DeviceExternCall);
+}
 
 } // namespace
 
@@ -28,7 +34,7 @@ void HostEmitter::emit(const Stmt &s) {
     emit_host_only(s);
   } else if (s.as<Launch>() || s.as<Block>()) {
     Emitter::emit(s);
-  } else if (contains(s, StmtKind::Launch)) {
+  } else if (contains(s, [](const Stmt &inner) { return works_on_device(inner); })) {
     for_each_child(s, [](const Stmt &) {}, [&](const Expr &e) { acquire(find_uses(Evaluate{e}).arrays); });
     Emitter::emit(s);
   } else {
@@ -118,7 +124,8 @@ void HostEmitter::emit_on_stack(const Allocate &allocate, std::optional<int64_t>
   int64_t reserved = std::max<int64_t>(always_fits ? *most_bytes : stack_slot <= room ? stack_slot : 0, 0);
   llvm::AllocaInst *slot = entry_alloca(
       llvm::ArrayType::get(memory_type_of(array.type), std::max<int64_t>(reserved / array.type.bytes(), 1)));
-  slot->setAlignment(llvm::Align(std::max(allocate.layout.alignment, 16)));
+  // A vector that straddles two cache lines takes twice as long.
+  slot->setAlignment(llvm::Align(std::max(allocate.layout.alignment, reserved >= 64 ? 64 : 16)));
   builder_.CreateLifetimeStart(slot);
 
   Value *fits = always_fits ? builder_.getTrue() : builder_.CreateICmpSLE(bytes, builder_.getInt64(reserved));

@@ -11,7 +11,10 @@
 namespace sylvite::ir {
 
 llvm::Constant *constant_text(llvm::Module &module, const std::string &contents) {
-  return llvm::IRBuilder<>(module.getContext()).CreateGlobalString(contents, "", 0, &module);
+  llvm::GlobalVariable *text = llvm::IRBuilder<>(module.getContext()).CreateGlobalString(contents, "", 0, &module);
+  // A C function that is passed one may read it in vectors.
+  text->setAlignment(llvm::Align(32));
+  return text;
 }
 
 llvm::Constant *HostContext::text(llvm::Module &host_module, const std::string &contents) {

@@ -17,6 +17,8 @@ struct HostContext : EmitContext {
   /// By each Array's id: its use in the whole pipeline.
   std::unordered_map<uint64_t, ArrayUse> array_uses = {};
   std::unordered_map<std::string, llvm::Constant *> texts = {};
+  /// The `place` of each sylvite_rt_memo, by its number.
+  std::unordered_map<uint64_t, llvm::Constant *> memo_places = {};
 
   /// A null-terminated name or message.
   llvm::Constant *text(llvm::Module &host_module, const std::string &contents);
@@ -59,6 +61,7 @@ private:
   Value *argument_table();
   Value *alias_table();
   void bind_arguments(Value *arguments);
+  Value *read_entry_value(Value *arguments, const Expr &source);
   void answer_bounds_queries(Value *arguments);
   Value *argument(Value *arguments, size_t index);
   Value *dimension_field(Value *descriptor, size_t dimension, size_t offset);
@@ -104,7 +107,14 @@ private:
   Value *compute_float_function(const Expr &e) override;
   Value *call_extern(const Expr &e);
 
-  // host_intrinsics.cpp: extern stages, prefetches and tracing.
+  // host_intrinsics.cpp: extern stages, memoized Funcs, prefetches and tracing.
+  /// The `sylvite_buffer_t`s of the Descriptors among some operands, and their shapes, each end to end.
+  struct Descriptors {
+    Value *buffers, *shapes;
+    std::vector<Value *> each;
+  };
+  Descriptors describe_buffers(std::span<const Expr> operands, bool on_device = false);
+  Value *describe_memo(const Expr &e);
   Value *compute_intrinsic(const Expr &e);
   Value *call_extern_stage(const Expr &e);
   Value *report_event(const Expr &e);

@@ -3,6 +3,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include "codegen/host/allocate_late.h"
 #include "codegen/host/release_early.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -95,7 +96,7 @@ void HostEmitter::emit_pipeline(Value *arguments) {
     }
   }
   outlines_root_loops_ = is_long(pipeline);
-  emit(release_early(pipeline.body));
+  emit(release_early(allocate_late(pipeline.body)));
   builder_.CreateRet(builder_.getInt32(0));
 }
 
@@ -158,10 +159,25 @@ void HostEmitter::bind_arguments(Value *arguments) {
   }
   for (size_t i = 0; i < program.scalars.size(); i++) {
     const Expr &variable = program.scalars[i].variable;
+    if (const Expr &source = program.scalars[i].source; source.defined()) {
+      bind(variable, read_entry_value(arguments, source));
+      continue;
+    }
     Value *value =
         builder_.CreateLoad(memory_type_of(variable.type()), argument(arguments, program.buffers.size() + i));
     bind(variable, from_memory(value, variable.type()));
   }
+}
+
+llvm::Value *HostEmitter::read_entry_value(Value *arguments, const Expr &source) {
+  const size_t index = source[0]->payload, dimensions = source->operands.size() - 1;
+  Value *position = zeroed_bytes(dimensions * sizeof(int32_t)), *element = zeroed_bytes(sizeof(uint64_t));
+  for (size_t d = 0; d < dimensions; d++) {
+    store_at_byte(position, d * sizeof(int32_t), value_of(source[d + 1]));
+  }
+  call_runtime("sylvite_rt_read_element",
+               {argument(arguments, index), text(host_.module.program.buffers[index].array->name), position, element});
+  return from_memory(builder_.CreateLoad(memory_type_of(source.type()), element), source.type());
 }
 
 void HostEmitter::answer_bounds_queries(Value *arguments) {

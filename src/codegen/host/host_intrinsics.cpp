@@ -24,6 +24,7 @@ size_t dimensions_of(const Expr &descriptor) {
 llvm::Value *HostEmitter::compute_intrinsic(const Expr &e) {
   switch (*intrinsic_of(e)) {
   case Intrinsic::ExternCall:
+  case Intrinsic::DeviceExternCall:
   case Intrinsic::BoundsQuery:
     return call_extern_stage(e);
   case Intrinsic::QueryAnswer:
@@ -43,6 +44,22 @@ llvm::Value *HostEmitter::compute_intrinsic(const Expr &e) {
   }
   case Intrinsic::Trace:
     return report_event(e);
+  case Intrinsic::Recall:
+    return builder_.CreateIsNotNull(ask_runtime("sylvite_rt_recall", {describe_memo(e)}, builder_.getInt32Ty()));
+  case Intrinsic::Remember:
+    call_runtime("sylvite_rt_remember", {describe_memo(e)});
+    return builder_.getInt32(0);
+  case Intrinsic::WriteFile:
+    call_runtime("sylvite_rt_write_array", {value_of(e[0]), describe_buffers(e->operands).buffers});
+    return builder_.getInt32(0);
+  case Intrinsic::Lock:
+    call_runtime("sylvite_rt_lock", {value_of(e[0])});
+    return builder_.getInt32(0);
+  case Intrinsic::Unlock:
+    call_unchecked("sylvite_rt_unlock", builder_.getVoidTy(), {value_of(e[0])});
+    return builder_.getInt32(0);
+  case Intrinsic::UserContext:
+    return call_unchecked("sylvite_rt_user_context", builder_.getPtrTy(), {});
   default:
     internal_error(e, " should not reach code generation");
   }
@@ -58,6 +75,45 @@ void HostEmitter::store_at_byte(Value *base, size_t offset, Value *value) {
   builder_.CreateStore(value, builder_.CreatePtrAdd(base, builder_.getInt64(offset)));
 }
 
+HostEmitter::Descriptors HostEmitter::describe_buffers(std::span<const Expr> operands, bool on_device) {
+  std::vector<Expr> descriptors;
+  size_t dimension_count = 0;
+  for (const Expr &operand : operands) {
+    if (intrinsic_of(operand) == Intrinsic::Descriptor) {
+      dimension_count += dimensions_of(descriptors.emplace_back(operand));
+    }
+  }
+  Descriptors made{zeroed_bytes(descriptors.size() * sizeof(sylvite_buffer_t)),
+                   zeroed_bytes(dimension_count * sizeof(sylvite_dimension_t)),
+                   {}};
+  size_t shape_offset = 0;
+  for (const Expr &descriptor : descriptors) {
+    Value *buffer = builder_.CreatePtrAdd(made.buffers, builder_.getInt64(made.each.size() * sizeof(sylvite_buffer_t)));
+    made.each.push_back(buffer);
+    const Expr &first = descriptor[0];
+    if (on_device) {
+      Value *device =
+          builder_.CreateGEP(memory_type_of(first.array()->type), homes_.at(first->entity->id).device_address,
+                             value_of(cast(Int(64), first[0])));
+      store_at_byte(buffer, offsetof(sylvite_buffer_t, device), device);
+    } else if (first.op() == Op::Address) {
+      store_at_byte(buffer, offsetof(sylvite_buffer_t, host), value_of(first));
+      store_at_byte(buffer, offsetof(sylvite_buffer_t, flags), builder_.getInt64(sylvite_buffer_flag_host_dirty));
+    }
+    store_at_byte(buffer, offsetof(sylvite_buffer_t, type), value_of(descriptor[1]));
+    store_at_byte(buffer, offsetof(sylvite_buffer_t, dimensions), builder_.getInt32(dimensions_of(descriptor)));
+    store_at_byte(buffer, offsetof(sylvite_buffer_t, dim),
+                  builder_.CreatePtrAdd(made.shapes, builder_.getInt64(shape_offset)));
+    for (size_t d = 0; d < dimensions_of(descriptor); d++, shape_offset += sizeof(sylvite_dimension_t)) {
+      for (size_t field = 0; field < dimension_operands; field++) {
+        store_at_byte(made.shapes, shape_offset + field * sizeof(int32_t),
+                      value_of(descriptor[descriptor_head + d * dimension_operands + field]));
+      }
+    }
+  }
+  return made;
+}
+
 llvm::Value *HostEmitter::call_extern_stage(const Expr &e) {
   const std::string &name = e[0]->entity->name;
   if (!may_name_c_function(name)) {
@@ -65,43 +121,43 @@ llvm::Value *HostEmitter::call_extern_stage(const Expr &e) {
                ", which is not a name that a C function of yours can have.");
   }
   const auto operands = std::span(e->operands).subspan(2);
-  size_t buffer_count = 0, dimension_count = 0;
-  for (const Expr &operand : operands) {
-    if (intrinsic_of(operand) == Intrinsic::Descriptor) {
-      buffer_count++;
-      dimension_count += dimensions_of(operand);
-    }
+  const bool on_device = intrinsic_of(e) == Intrinsic::DeviceExternCall;
+  const Descriptors made = describe_buffers(operands, on_device);
+  Value *count = builder_.getInt32(made.each.size());
+  if (on_device) {
+    call_runtime("sylvite_rt_begin_device_stage", {made.buffers, count});
   }
-  Value *buffers = zeroed_bytes(buffer_count * sizeof(sylvite_buffer_t));
-  Value *shapes = zeroed_bytes(dimension_count * sizeof(sylvite_dimension_t));
-  size_t buffer_offset = 0, shape_offset = 0;
-  auto describe = [&](const Expr &descriptor) {
-    Value *buffer = builder_.CreatePtrAdd(buffers, builder_.getInt64(buffer_offset));
-    buffer_offset += sizeof(sylvite_buffer_t);
-    store_at_byte(buffer, offsetof(sylvite_buffer_t, host), value_of(descriptor[0]));
-    store_at_byte(buffer, offsetof(sylvite_buffer_t, type), value_of(descriptor[1]));
-    store_at_byte(buffer, offsetof(sylvite_buffer_t, dimensions), builder_.getInt32(dimensions_of(descriptor)));
-    store_at_byte(buffer, offsetof(sylvite_buffer_t, dim),
-                  builder_.CreatePtrAdd(shapes, builder_.getInt64(shape_offset)));
-    if (descriptor[0].op() == Op::Address) {
-      store_at_byte(buffer, offsetof(sylvite_buffer_t, flags), builder_.getInt64(sylvite_buffer_flag_host_dirty));
-    }
-    for (size_t d = 0; d < dimensions_of(descriptor); d++, shape_offset += sizeof(sylvite_dimension_t)) {
-      for (size_t field = 0; field < dimension_operands; field++) {
-        store_at_byte(shapes, shape_offset + field * sizeof(int32_t),
-                      value_of(descriptor[descriptor_head + d * dimension_operands + field]));
-      }
-    }
-    return buffer;
-  };
   std::vector<Value *> arguments;
+  auto next_buffer = made.each.begin();
   for (const Expr &operand : operands) {
-    arguments.push_back(intrinsic_of(operand) == Intrinsic::Descriptor ? describe(operand) : value_of(operand));
+    arguments.push_back(intrinsic_of(operand) == Intrinsic::Descriptor ? *next_buffer++ : value_of(operand));
   }
   llvm::CallInst *code = call_users_function(name, Int(32), operands, arguments);
-  call_runtime("sylvite_rt_finish_extern_stage",
-               {value_of(e[0]), value_of(e[1]), code, buffers, builder_.getInt32(buffer_count)});
-  return e.type().is_handle() ? shapes : code;
+  call_runtime("sylvite_rt_finish_extern_stage", {value_of(e[0]), value_of(e[1]), code, made.buffers, count});
+  return e.type().is_handle() ? made.shapes : code;
+}
+
+llvm::Value *HostEmitter::describe_memo(const Expr &e) {
+  llvm::Constant *&place = host_.memo_places[e[0]->payload];
+  if (place == nullptr) {
+    place = new llvm::GlobalVariable(module_, builder_.getInt64Ty(), false, llvm::GlobalValue::PrivateLinkage,
+                                     builder_.getInt64(0));
+  }
+  auto word = [&](const Expr &value) {
+    return value_of(
+        cast(UInt(64), value.type().is_int_or_uint() ? value : reinterpret(UInt(value.type().bits()), value)));
+  };
+  const auto parts = std::span(e->operands).subspan(4);
+  const Descriptors made = describe_buffers(parts);
+  Value *words = zeroed_bytes(parts.size() * sizeof(uint64_t));
+  size_t count = 0;
+  for (const Expr &part : parts) {
+    if (intrinsic_of(part) != Intrinsic::Descriptor) {
+      store_at_byte(words, count++ * sizeof(uint64_t), word(part));
+    }
+  }
+  return store_words({place, word(e[1]), word(e[2]), words, builder_.getInt64(count), made.buffers, word(e[3]),
+                      builder_.getInt64(made.each.size())});
 }
 
 llvm::Value *HostEmitter::report_event(const Expr &e) {

@@ -1,5 +1,6 @@
 // Host code that is a function of its own: the body of a parallel loop, and each stage of a long pipeline.
 #include "codegen/host/host_emitter.h"
+#include "ir/build.h"
 
 namespace sylvite::ir {
 

@@ -185,9 +185,26 @@ void note_reads(const Function &function, size_t index, const Stage &stage, bool
   }
 }
 
-/// The only output that depends on the input, if it does so point by point.
-const Function *pointwise_consumer(const Program &program, const Readers &readers, const Array &input) {
+/// Whether the Function is complete before the first store to the pipeline's only output.
+bool is_over_before_output(const Program &program, size_t index) {
+  const Function *outermost = &program.functions[index];
+  while (outermost->schedule.compute.kind == Level::Kind::Loop) {
+    outermost = &program.functions[outermost->schedule.compute.function];
+  }
+  auto may_reorder = [](const Function &function) {
+    return function.schedule.async || std::ranges::any_of(function.stages, [](const Stage &stage) {
+             return stage.schedule.shared_loops.has_value();
+           });
+  };
+  return outermost->schedule.compute.kind == Level::Kind::Root && !outermost->is_output &&
+         std::ranges::count(program.functions, true, &Function::is_output) == 1 &&
+         std::ranges::none_of(program.functions, may_reorder);
+}
+
+/// The only output that may overwrite the input; null if there is none.
+const Function *overwriter_of(const Program &program, const Readers &readers, const Array &input) {
   const Function *output = nullptr;
+  bool is_read_early = false;
   std::unordered_set<size_t> reached;
   for (std::vector<uint64_t> waiting{input.id}; !waiting.empty();) {
     auto reads = readers.find(waiting.back());
@@ -197,6 +214,13 @@ const Function *pointwise_consumer(const Program &program, const Readers &reader
     }
     for (const Read &read : reads->second) {
       const Function &function = program.functions[read.function];
+      if (is_inlined(function)) {
+        continue;
+      }
+      if (is_over_before_output(program, read.function)) {
+        is_read_early = true;
+        continue;
+      }
       if (!read.is_own_point || (function.is_output && output && output != &function)) {
         return nullptr;
       }
@@ -209,7 +233,11 @@ const Function *pointwise_consumer(const Program &program, const Readers &reader
       }
     }
   }
-  return output;
+  if (output == nullptr) {
+    return is_read_early ? &*std::ranges::find(program.functions, true, &Function::is_output) : nullptr;
+  }
+  return any_version(output->stages[0], [](const Stage &version) { return may_repeat_points(version); }) ? nullptr
+                                                                                                         : output;
 }
 
 } // namespace
@@ -226,9 +254,8 @@ InPlace::InPlace(const Program &program) {
   }
   for (const BufferArgument &buffer : program.buffers) {
     const Array &input = *buffer.array;
-    const Function *output = input.role == Array::Role::Input ? pointwise_consumer(program, readers, input) : nullptr;
-    if (output && output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes() &&
-        !any_version(output->stages[0], [](const Stage &version) { return may_repeat_points(version); })) {
+    const Function *output = input.role == Array::Role::Input ? overwriter_of(program, readers, input) : nullptr;
+    if (output && output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes()) {
       outputs_[input.id] = output->arrays[0]->id;
     }
   }

@@ -1,4 +1,5 @@
-// Which outputs may be the very elements of an input: those where each point reads just itself, once.
+// Which outputs may be the very elements of an input: those where each point reads just itself, once, or where all
+// else that reads the input is over before the output is begun.
 #pragma once
 
 #include "lang/program/program.h"

@@ -19,6 +19,7 @@ struct Registration {
   detail::GeneratorFactory factory = nullptr;
   std::string original;
   GeneratorParamsMap values;
+  std::string stub_name = {};
 };
 
 /// It is filled before main, where nothing may throw, so a name that comes twice is refused only when it is used.
@@ -73,6 +74,12 @@ void check_names(const GeneratorContents &generator) {
 
 /// False if the generator has nothing of that name.
 bool try_to_set(GeneratorContents &generator, const std::string &key, const std::string &text) {
+  if (key == "autoscheduler") {
+    generator.autoscheduler = text;
+  }
+  if (key == "autoscheduler" || key.starts_with("autoscheduler.")) {
+    return true;
+  }
   for (detail::GeneratorParamBase *parameter : generator.parameters) {
     if (parameter->name() == key) {
       parameter->set_from_string(text);
@@ -88,9 +95,6 @@ bool try_to_set(GeneratorContents &generator, const std::string &key, const std:
 }
 
 [[noreturn]] void refuse_key(const GeneratorContents &generator, const std::string &key) {
-  if (key == "autoscheduler" || key.starts_with("autoscheduler.")) {
-    user_error("Autoschedulers are unsupported. Remove ", key, "=, and give ", generator.name, " a schedule.");
-  }
   std::vector<std::string> names;
   names.reserve(generator.parameters.size());
   for (const detail::GeneratorParamBase *parameter : generator.parameters) {
@@ -119,13 +123,27 @@ std::unique_ptr<GeneratorBase> create(const std::string &name, GeneratorParamsMa
   return instance;
 }
 
-void configure(GeneratorBase &instance) {
-  GeneratorContents &generator = *ir::Access::contents(instance);
-  const OpenScope scope;
-  generator.is_configuring = true;
-  generator.run_step(instance, GeneratorContents::Step::Configure);
-  generator.is_configuring = false;
-  check_names(generator);
+ir::Variant generate_and_schedule(GeneratorBase &instance) {
+  const GeneratorContents &generator = *ir::Access::contents(instance);
+  const auto inputs = [&] {
+    std::vector<Argument> all;
+    for (const Port *port : generator.ports) {
+      if (!port->is_output) {
+        const std::vector<Argument> arguments = ir::arguments_of(*port);
+        all.insert(all.end(), arguments.begin(), arguments.end());
+      }
+    }
+    return all;
+  };
+  inputs(); // Says what is unknown before generate() trips over it.
+  generator.run_step(instance, GeneratorContents::Step::Generate);
+  const Pipeline pipeline = instance.get_pipeline();
+  generator.run_step(instance, GeneratorContents::Step::Schedule);
+  ir::Variant variant{instance.get_target(), pipeline, inputs()};
+  if (instance.using_autoscheduler()) {
+    variant.schedule_source = pipeline.apply_autoscheduler(variant.target, {generator.autoscheduler}).schedule_source;
+  }
+  return variant;
 }
 
 std::shared_ptr<GeneratorContents> open_new_generator(GeneratorBase::GeneratorStepFunction run_step) {
@@ -136,6 +154,15 @@ std::shared_ptr<GeneratorContents> open_new_generator(GeneratorBase::GeneratorSt
 }
 
 } // namespace
+
+void ir::configure_generator(GeneratorBase &instance) {
+  GeneratorContents &generator = *ir::Access::contents(instance);
+  const OpenScope scope;
+  generator.is_configuring = true;
+  generator.run_step(instance, GeneratorContents::Step::Configure);
+  generator.is_configuring = false;
+  check_names(generator);
+}
 
 GeneratorContents *&ir::open_generator() {
   thread_local GeneratorContents *generator = nullptr;
@@ -148,6 +175,10 @@ GeneratorBase::~GeneratorBase() {
   if (ir::open_generator() == contents_.get()) {
     ir::open_generator() = nullptr;
   }
+}
+
+bool GeneratorBase::using_autoscheduler() const {
+  return !contents_->autoscheduler.empty();
 }
 
 std::shared_ptr<void> &GeneratorBase::room_for_port(const std::string &name) {
@@ -163,7 +194,7 @@ void GeneratorBase::apply_to_sources(const std::vector<InputSource> &sources) {
   if (std::exchange(contents_->is_applied, true)) {
     user_error("A generator can be applied only once. Create another for other inputs.");
   }
-  configure(*this);
+  ir::configure_generator(*this);
   std::vector<Port *> inputs = contents_->ports;
   std::erase_if(inputs, [](const Port *port) { return port->is_output; });
   if (inputs.size() != sources.size()) {
@@ -217,8 +248,8 @@ std::unique_ptr<GeneratorBase> detail::create_generator(GeneratorFactory factory
   return instance;
 }
 
-bool detail::register_generator(const char *name, GeneratorFactory factory) {
-  registry().emplace(name, Registration{factory, {}, {}});
+bool detail::register_generator(const char *name, GeneratorFactory factory, const char *stub_name) {
+  registry().emplace(name, Registration{factory, {}, {}, stub_name});
   return true;
 }
 
@@ -252,32 +283,39 @@ std::string ir::describe_generator(const std::string &name) {
 }
 
 ir::Variant ir::run_generator(const std::string &name, const Target &target, const GeneratorParamsMap &values) {
-  using Step = GeneratorContents::Step;
   GeneratorParamsMap remaining = values;
   const std::unique_ptr<GeneratorBase> instance = create(name, remaining);
   GeneratorContents &generator = *Access::contents(*instance);
   instance->target.set(target);
-  configure(*instance);
+  ir::configure_generator(*instance);
   for (const auto &[key, text] : remaining) {
     if (!try_to_set(generator, key, text)) {
       refuse_key(generator, key);
     }
   }
-  const auto inputs = [&] {
-    std::vector<Argument> all;
-    for (const Port *port : generator.ports) {
-      if (!port->is_output) {
-        const std::vector<Argument> arguments = arguments_of(*port);
-        all.insert(all.end(), arguments.begin(), arguments.end());
-      }
-    }
-    return all;
-  };
-  inputs(); // Says what is unknown before generate() trips over it.
-  generator.run_step(*instance, Step::Generate);
-  const Pipeline pipeline = instance->get_pipeline();
-  generator.run_step(*instance, Step::Schedule);
-  return {target, pipeline, inputs()};
+  return generate_and_schedule(*instance);
+}
+
+std::unique_ptr<GeneratorBase> ir::create_registered(const std::string &name, const GeneratorParamsMap &values,
+                                                     std::string *stub_name) {
+  GeneratorParamsMap remaining = values;
+  std::unique_ptr<GeneratorBase> instance = create(name, remaining);
+  if (!remaining.empty()) {
+    refuse_key(*Access::contents(*instance), remaining.begin()->first);
+  }
+  if (stub_name != nullptr) {
+    *stub_name = find_registration(name).stub_name;
+  }
+  return instance;
+}
+
+Callable GeneratorBase::compile_to_callable() {
+  if (contents_->is_applied || contents_->pipeline.defined()) {
+    user_error("A generator that has already run cannot compile_to_callable. Create another.");
+  }
+  ir::configure_generator(*this);
+  ir::Variant variant = generate_and_schedule(*this);
+  return variant.pipeline.compile_to_callable(variant.inputs, variant.target);
 }
 
 Callable create_callable_from_generator(const Target &target, const std::string &name,

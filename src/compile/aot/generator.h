@@ -21,6 +21,8 @@ struct GeneratorContents {
   bool is_applied = false;
   std::vector<std::pair<sylvite::Expr, std::vector<sylvite::Expr>>> requirements;
   Pipeline pipeline;
+  /// What `autoscheduler=` names; empty without it.
+  std::string autoscheduler;
 };
 
 /// The generator that new GeneratorParams, Inputs and Outputs of this thread join. It may be null.
@@ -32,6 +34,18 @@ std::vector<std::string> generator_names();
 std::string describe_generator(const std::string &name);
 /// Makes a new instance, and takes it through all its steps.
 Variant run_generator(const std::string &name, const Target &target, const GeneratorParamsMap &values);
+
+/// A new instance, with `values` set and none of its steps run. `stub_name` gets the third argument of its
+/// registration.
+std::unique_ptr<detail::GeneratorBase> create_registered(const std::string &name, const GeneratorParamsMap &values,
+                                                         std::string *stub_name = nullptr);
+
+void configure_generator(detail::GeneratorBase &instance);
+
+// generator_stub.cpp
+
+/// A header with a class that applies the generator. `values` become its defaults.
+std::string stub_header(const std::string &name, const GeneratorParamsMap &values);
 
 // generator_command.cpp
 /// `generate_filter_main`, but it throws its errors.

@@ -2,9 +2,7 @@
 #include <csignal>
 #include <cstdio>
 #include <filesystem>
-#include <fstream>
 
-#include <dlfcn.h>
 #include <unistd.h>
 
 #include "compile/aot/c_header.h"
@@ -30,6 +28,7 @@ Compiles a pipeline to a C header and a library, which links with Sylvite's runt
   -f NAME      The C function's name. Default: the generator's.
   -n NAME      The files' name, without an extension. Default: the function's.
   -e LIST      The outputs to write, joined by commas. Default: c_header,static_library,registration.
+               Or cpp_stub alone, for NAME.stub.h: a class through which another generator applies this one.
   -r NAME      Writes the runtime as the static library NAME.a. Without -g, it writes nothing else.
   -t SECONDS   Gives up after this long. Default: 0, never.
   -v 1         Prints the path of each file written.
@@ -37,6 +36,8 @@ Compiles a pipeline to a C header and a library, which links with Sylvite's runt
 
   target=      host, or arch-bits-os, and then features: host-cuda-cuda_capability_80. With several, the generator
                runs for each, and a call uses the one for the newest GPU generation that the machine can run.
+  autoscheduler=Sylvite
+               Schedules what the generator leaves unscheduled. The names of Halide's autoschedulers mean the same.
   NAME=VALUE   Sets a parameter. INPUT.type, INPUT.dim and INPUT.size fill in an input or an output.
 
 Outputs:
@@ -55,6 +56,8 @@ constexpr OutputKind output_kinds[] = {
     {"ptx", "device_code", ".ptx", "The kernels, to read", [](Library &l) { return l.ptx(); }},
     {"stmt", "", ".stmt", "The loops after every pass", [](Library &l) { return l.lowered_stmt(); }},
     {"stmt_html", "html", ".stmt.html", "The same as a page", [](Library &l) { return ir::as_html(l.lowered_stmt()); }},
+    {"schedule", "", ".schedule.h", "What autoscheduler= did, as source to take over",
+     [](Library &l) { return l.schedule_source(); }},
     {"report", "", ".report.txt", "Registers, shared memory, the constant bank and compile times",
      [](Library &l) { return l.report(false); }},
     {"report_json", "", ".report.json", "The same as a JSON array, with an object for each target",
@@ -169,7 +172,7 @@ std::vector<const OutputKind *> chosen_outputs(const Command &command) {
       for (const OutputKind &known : output_kinds) {
         names.push_back(known.name);
       }
-      user_error("The output \"", word, "\" is unsupported. -e takes: ", ir::join(names), ".");
+      user_error("The output \"", word, "\" is unsupported. -e takes: ", ir::join(names), "; or cpp_stub alone.");
     }
     if (std::find(chosen.begin(), chosen.end(), kind) == chosen.end()) {
       chosen.push_back(kind);
@@ -235,25 +238,18 @@ std::vector<ir::OutputFile> generate(const Command &command, const std::vector<T
   return files;
 }
 
-/// The static runtime is installed beside this library.
-std::string static_runtime(const Target &target) {
-  if (target.arch != get_host_target().arch) {
-    user_error("A runtime for ", target.to_string(), " is unsupported: -r has only this machine's architecture.");
-  }
-  Dl_info library{};
-  dladdr(reinterpret_cast<void *>(&static_runtime), &library);
-  const std::string path = std::filesystem::path(library.dli_fname).replace_filename("libsylvite_runtime.a");
-  std::ostringstream contents;
-  if (!(contents << std::ifstream(path, std::ios::binary).rdbuf())) {
-    user_error("-r copies ", path, ", which cannot be read. Build or install all of Sylvite.");
-  }
-  return contents.str();
+/// A stub needs no target, and compiles nothing.
+void write_stub(const Command &command, const std::filesystem::path &folder) {
+  const std::string generator = chosen_generator(command);
+  GeneratorParamsMap values = command.values;
+  values.erase("target");
+  std::error_code failure; // Shows up when the file is written.
+  std::filesystem::create_directories(folder, failure);
+  ir::write_files({{folder / (command.flag("-n", generator) + ".stub.h"), ir::stub_header(generator, values)}});
 }
 
 void run(const Command &command) {
-  if (!command.flag("-p").empty()) {
-    user_error("Plugins (-p) are unsupported: Sylvite has no autoschedulers. Give the generator a schedule.");
-  }
+  std::ranges::for_each(split_at_commas(command.flag("-p")), load_plugin);
   if (command.flag("-d", "0") != "0") {
     user_error("Gradient pipelines (-d) are unsupported. Write the derivative as a generator of its own.");
   }
@@ -262,6 +258,10 @@ void run(const Command &command) {
   const std::filesystem::path folder = command.flag("-o");
   if (folder.empty()) {
     user_error("There is no output folder. Add -o FOLDER, or see --help.");
+  }
+  if (command.flag("-e") == "cpp_stub") {
+    write_stub(command, folder);
+    return;
   }
   const std::vector<Target> targets = chosen_targets(command);
   const std::string runtime = command.flag("-r");
@@ -276,7 +276,7 @@ void run(const Command &command) {
     if (std::any_of(files.begin(), files.end(), [&](const ir::OutputFile &file) { return file.path == path; })) {
       user_error("The runtime and the function would both be written to ", path, ". Give -r another name.");
     }
-    files.push_back({path, static_runtime(targets[0])});
+    files.push_back({path, ir::static_runtime(targets[0])});
   }
   std::error_code failure; // Shows up when the files are written.
   std::filesystem::create_directories(folder, failure);

@@ -225,29 +225,31 @@ void Port::replace(const ImageParam &replacement) {
 
 void Port::bind(const InputSource &source) {
   if (kind == Kind::Scalar) {
-    if (is_array) {
-      user_error(title(*this), " is an array of scalars, which is unsupported in apply. Use an Input for each.");
-    }
-    if (!source.value.defined()) {
+    if (source.values.empty()) {
       user_error(title(*this), " is a scalar, so apply must give it an Expr.");
     }
-    const std::optional<int64_t> literal = ir::constant_int(ir::unwrap(source.value));
-    const bool converts = literal && !types.empty() && types[0].can_represent(*literal);
-    const Expr value = converts ? cast(types[0], source.value) : source.value;
-    set_types(value.type());
-    applied_value = value;
+    set_size(static_cast<int>(source.values.size()));
+    std::vector<Expr> values = source.values;
+    for (Expr &value : values) {
+      const std::optional<int64_t> literal = ir::constant_int(ir::unwrap(value, "apply"));
+      value = literal && !types.empty() && types[0].can_represent(*literal) ? cast(types[0], value) : value;
+      set_types(value.type());
+    }
+    for (size_t i = 0; i < values.size(); i++) {
+      ir::Access::parameter(scalars[i])->applied_value = ir::unwrap(values[i]);
+    }
     return;
   }
   std::vector<Func> given = source.funcs;
   given.insert(given.end(), source.images.begin(), source.images.end());
-  if (source.value.defined() || (kind == Kind::Buffer && !source.funcs.empty())) {
+  if (!source.values.empty() || (kind == Kind::Buffer && !source.funcs.empty())) {
     user_error(title(*this), kind == Kind::Buffer
                                  ? " is a buffer, so apply must give it an ImageParam or another such Input."
                                  : " is a Func, so apply must give it one.");
   }
   set_size(static_cast<int>(given.size()));
   for (const Func &element : given) {
-    check_matches(*this, element.name(), element.types(), element.dimensions());
+    check_matches(*this, element.given_name(), element.types(), element.dimensions());
     types = element.types();
     dimensions = element.dimensions();
   }

@@ -131,6 +131,15 @@ std::string Library::report(bool as_json) {
   return as_json ? concat("[", join(texts, ","), "]\n") : join(texts, "\n");
 }
 
+std::string Library::schedule_source() const {
+  std::string text;
+  for (const Variant &variant : variants_) {
+    text += heading(variant.target);
+    text += variant.schedule_source.empty() ? "// No autoscheduler was used.\n" : variant.schedule_source;
+  }
+  return text;
+}
+
 std::string Library::lowered_stmt() const {
   std::string text;
   for (const Variant &variant : variants_) {

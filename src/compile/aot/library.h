@@ -11,6 +11,8 @@ struct Variant {
   Target target;
   Pipeline pipeline;
   std::vector<Argument> inputs;
+  /// What the autoscheduler did, if it ran.
+  std::string schedule_source = {};
 };
 
 /// What the caller sees.
@@ -45,6 +47,7 @@ public:
   /// With several targets, these have each one's text after a comment that names it.
   std::string ptx();
   std::string lowered_stmt() const;
+  std::string schedule_source() const;
   std::string report(bool as_json);
 
 private:

@@ -2,6 +2,9 @@
 
 #include "ir/support.h"
 #include "runtime/files/write_files.h"
+#include <dlfcn.h>
+#include <filesystem>
+#include <fstream>
 
 namespace sylvite::ir {
 
@@ -28,6 +31,21 @@ std::string as_html(const std::string &text) {
     html += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
   }
   return html + "</pre>\n";
+}
+
+std::string static_runtime(const Target &target) {
+  if (target.arch != get_host_target().arch) {
+    user_error("A runtime for ", target.to_string(),
+               " is unsupported: the static one has only this machine's architecture.");
+  }
+  Dl_info library{};
+  dladdr(reinterpret_cast<void *>(&static_runtime), &library);
+  const std::string path = std::filesystem::path(library.dli_fname).replace_filename("libsylvite_runtime.a");
+  std::ostringstream contents;
+  if (!(contents << std::ifstream(path, std::ios::binary).rdbuf())) {
+    user_error("The static runtime is a copy of ", path, ", which cannot be read. Build or install all of Sylvite.");
+  }
+  return contents.str();
 }
 
 } // namespace sylvite::ir

@@ -1,6 +1,7 @@
 // The files that a compile writes for the user.
 #pragma once
 
+#include "sylvite/target.h"
 #include <string>
 #include <vector>
 
@@ -18,5 +19,8 @@ void write_files(const std::vector<OutputFile> &files);
 
 /// A page that shows a lowered statement.
 std::string as_html(const std::string &text);
+
+/// The bytes of the runtime as a static library, which is installed beside this one.
+std::string static_runtime(const Target &target);
 
 } // namespace sylvite::ir

@@ -14,7 +14,7 @@ namespace {
 
 /// The first output's name, changed as little as makes it fit for a C function.
 std::string default_name(const Pipeline &pipeline) {
-  std::string name = pipeline.outputs()[0].name();
+  std::string name = pipeline.outputs()[0].given_name();
   if (ir::function_name_fault(name).empty()) {
     return name;
   }
@@ -85,6 +85,71 @@ void Pipeline::compile_to_header(const std::string &filename, const std::vector<
 void Pipeline::compile_to_assembly(const std::string &filename, const std::vector<Argument> &arguments,
                                    const std::string &function_name, const Target &target) const {
   ir::write_files({{filename, library_of(*this, arguments, function_name, {target}).assembly()}});
+}
+
+PipelineModule Pipeline::compile_to_module(const std::vector<Argument> &arguments, const std::string &function_name,
+                                           const Target &target) const {
+  const auto library = std::make_shared<ir::Library>(library_of(*this, arguments, function_name, {target}));
+  library->object();
+  return PipelineModule(library);
+}
+
+const std::string &PipelineModule::name() const {
+  return library_->signature().name;
+}
+
+const Target &PipelineModule::target() const {
+  return library_->signature().targets[0];
+}
+
+void PipelineModule::compile(const OutputFiles &files) const {
+  const auto contents_of = [&](OutputFileType type, const std::string &path) {
+    switch (type) {
+    case OutputFileType::assembly:
+      return library_->assembly();
+    case OutputFileType::c_header:
+      return ir::c_header(library_->signature());
+    case OutputFileType::object:
+      return library_->object();
+    case OutputFileType::static_library:
+      return library_->archive();
+    case OutputFileType::device_code:
+      return library_->ptx();
+    case OutputFileType::stmt:
+    case OutputFileType::conceptual_stmt:
+      return library_->lowered_stmt();
+    case OutputFileType::stmt_html:
+    case OutputFileType::conceptual_stmt_html:
+      return ir::as_html(library_->lowered_stmt());
+    default:
+      ir::user_error("The kind of output that ", path,
+                     " is to hold is unsupported. There are assembly, c_header, object, static_library, device_code, "
+                     "stmt and stmt_html.");
+    }
+  };
+  std::vector<ir::OutputFile> made;
+  for (const auto &[type, path] : files) {
+    made.push_back({path, contents_of(type, path)});
+  }
+  ir::write_files(made);
+}
+
+Buffer<> PipelineModule::get_device_code_buffer() const {
+  const std::string ptx = library_->ptx();
+  if (ptx.empty()) {
+    return {};
+  }
+  Buffer<uint8_t> bytes(static_cast<int>(ptx.size()));
+  std::ranges::copy(ptx, bytes.data());
+  return bytes;
+}
+
+std::ostream &operator<<(std::ostream &stream, const PipelineModule &module) {
+  return stream << module.library_->lowered_stmt();
+}
+
+void compile_standalone_runtime(const std::string &filename, const Target &target) {
+  ir::write_files({{filename, ir::static_runtime(target)}});
 }
 
 } // namespace sylvite

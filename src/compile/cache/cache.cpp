@@ -78,7 +78,7 @@ ir::Code ir::cached_code(const CompileRequest &request, Callback<Code()> compile
   Code &code = entry->code;
   rename_within(code, entry->generated_names, key->generated_names);
   for (const std::string &warning : code.report.warnings) {
-    warn(warning);
+    report_warning(warning);
   }
   code.report.passes = {{"cache", stopwatch.lap()}};
   return std::move(code);

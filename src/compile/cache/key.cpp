@@ -6,6 +6,7 @@
 #include "compile/cache/encoder.h"
 #include "compile/quiet_call.h"
 #include "gpu/constants/known_buffers.h"
+#include "lower/loops/constant_extent.h"
 #include "sylvite/compile_options.h"
 
 namespace sylvite::ir {
@@ -13,13 +14,13 @@ namespace sylvite::ir {
 namespace {
 
 SYLVITE_FIELDS(CompileRequest, programs, target, options, rules, profile)
-SYLVITE_FIELDS(Program, name, symbols, functions, scalars, buffers, requirements, traced_inputs, options)
+SYLVITE_FIELDS(Program, name, symbols, functions, scalars, buffers, requirements, traced_inputs, is_traced, options)
 SYLVITE_FIELDS(Function, name, variables, arrays, stages, schedule, is_output, is_extern, trace_tags, leader, role)
 SYLVITE_FIELDS(Stage, args, values, reduction, predicate, schedule, specializations, online)
 SYLVITE_FIELDS(OnlineParts, repair, finish, support)
 SYLVITE_FIELDS(ReductionVariable, variable, min, extent)
 SYLVITE_FIELDS(Specialization, condition, stage, failure)
-SYLVITE_FIELDS(ScalarArgument, variable, min, max)
+SYLVITE_FIELDS(ScalarArgument, variable, min, max, source)
 SYLVITE_FIELDS(BufferArgument, array, passed, shape, alignment, table, known)
 SYLVITE_FIELDS(BufferArgument::Dimension, min, extent, stride)
 SYLVITE_FIELDS(TableRequest, memory, is_immutable, max_bytes)
@@ -34,7 +35,8 @@ SYLVITE_FIELDS(CopyRequest, requested, engine, bytes, realigns)
 SYLVITE_FIELDS(Prefetch, source, at, from, offset)
 SYLVITE_FIELDS(SharedLoops, function, stage, loop, alignment, alignments)
 SYLVITE_FIELDS(FunctionSchedule, compute, store, hoist, memory, dimensions, storage_order, ring_slots, async,
-               is_host_copy, traces_loads, traces_stores, traces_realizations)
+               is_host_copy, traces_loads, traces_stores, traces_realizations, is_extern_on_device, is_memoized,
+               eviction_key, debug_file)
 SYLVITE_FIELDS(Level, kind, function, stage, loop)
 SYLVITE_FIELDS(DimensionSchedule, min, extent, modulus, remainder, storage_alignment, storage_extent, fold_factor,
                storage_padding, folds_forward)
@@ -162,7 +164,7 @@ private:
 
 std::optional<CacheKey> cache_key(const CompileRequest &request) {
   KeyEncoder encoder;
-  encoder(request);
+  encoder(request, permits_failed_unroll());
   return encoder.finish(request);
 }
 

@@ -114,8 +114,8 @@ std::unique_ptr<ir::CacheFolder> ir::open_cache() {
     return folder;
   }
   if (static std::atomic<bool> has_warned = false; !has_warned.exchange(true)) {
-    warn(concat("Compiled pipelines are not cached, since another user could put code in ", path,
-                ". Run chmod go-w on it, or set SYLVITE_CACHE_DIR to a folder that is yours alone."));
+    report_warning(concat("Compiled pipelines are not cached, since another user could put code in ", path,
+                          ". Run chmod go-w on it, or set SYLVITE_CACHE_DIR to a folder that is yours alone."));
   }
   return nullptr;
 }

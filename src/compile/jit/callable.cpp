@@ -107,6 +107,20 @@ int Callable::call(JITUserContext *context, const Value *values, size_t count) c
   return call.run(callable.compiled.entry, arguments);
 }
 
+int Callable::call_argv_fast(size_t argc, const void *const *argv) const {
+  if (argc != arguments().size() + 1) {
+    throw RuntimeError(wrong_count(argc - 1, arguments()));
+  }
+  std::vector<Value> values;
+  values.reserve(arguments().size());
+  for (const Argument &argument : arguments()) {
+    const void *address = argv[values.size() + 1];
+    values.push_back(argument.is_scalar() ? Value(argument.type, address)
+                                          : Value(static_cast<const sylvite_buffer_t *>(address)));
+  }
+  return call(*static_cast<JITUserContext *const *>(argv[0]), values.data(), values.size());
+}
+
 const std::vector<Argument> &Callable::arguments() const {
   return contents().arguments;
 }

@@ -7,6 +7,7 @@
 #include "ir/c_string.h"
 #include "runtime/linkage.h"
 #include "sylvite/errors.h"
+#include <atomic>
 
 namespace sylvite::ir {
 
@@ -21,38 +22,81 @@ ArgumentList::ArgumentList(const Snapshot &source) : buffer_count_(source.buffer
   }
 }
 
+namespace {
+
+/// Gives `handlers` those of `fallback` that it lacks.
+void fill_in(JITHandlers &handlers, const JITHandlers &fallback) {
+  const auto fill = [&](auto... members) {
+    ((handlers.*members = handlers.*members ? handlers.*members : fallback.*members), ...);
+  };
+  fill(&JITHandlers::custom_print, &JITHandlers::custom_error, &JITHandlers::custom_malloc, &JITHandlers::custom_free,
+       &JITHandlers::custom_trace, &JITHandlers::custom_do_par_for, &JITHandlers::custom_do_task,
+       &JITHandlers::custom_cuda_acquire_context, &JITHandlers::custom_cuda_release_context,
+       &JITHandlers::custom_cuda_get_stream);
+}
+
+Guarded<JITHandlers> default_handlers;
+/// Spares the calls of most programs that lock.
+std::atomic<bool> has_default_handlers = false;
+
+/// A task of the runtime's, in the form that a JIT handler takes.
+struct RuntimeTask {
+  static int run(JITUserContext * /*context*/, int index, uint8_t *self) {
+    const auto &work = *reinterpret_cast<const RuntimeTask *>(self);
+    return work.task(work.user_context, index, work.closure);
+  }
+
+  sylvite_task_t task;
+  void *user_context;
+  uint8_t *closure;
+};
+
+} // namespace
+
+template <auto Handler, class Result, class... Arguments>
+void Call::forward(Result (*&runtime_handler)(void *, Arguments...)) {
+  if (handlers_.*Handler) {
+    runtime_handler = [](void *self, Arguments... arguments) -> Result {
+      const auto &call = *static_cast<const Call *>(self);
+      return (call.handlers_.*Handler)(call.context_, arguments...);
+    };
+  }
+}
+
 Call::Call(JITUserContext *context, const JITHandlers &fallback)
     : context_(context ? context : &own_context_), handlers_(context_->handlers) {
-  handlers_.custom_print = handlers_.custom_print ? handlers_.custom_print : fallback.custom_print;
-  handlers_.custom_error = handlers_.custom_error ? handlers_.custom_error : fallback.custom_error;
-  handlers_.custom_malloc = handlers_.custom_malloc ? handlers_.custom_malloc : fallback.custom_malloc;
-  handlers_.custom_free = handlers_.custom_free ? handlers_.custom_free : fallback.custom_free;
-  handlers_.custom_trace = handlers_.custom_trace ? handlers_.custom_trace : fallback.custom_trace;
+  fill_in(handlers_, fallback);
+  if (has_default_handlers) {
+    fill_in(handlers_, default_handlers.get());
+  }
 
   runtime_context_.stream = context_->stream;
   runtime_context_.user_context = this;
+  runtime_context_.pipeline_context = context_;
   // The error is reported once the generated code has returned, so that a handler may throw.
   runtime_context_.custom_error = [](void *, const char *) {};
-  if (handlers_.custom_print) {
-    runtime_context_.custom_print = [](void *self, const char *text) {
-      const auto &call = *static_cast<const Call *>(self);
-      call.handlers_.custom_print(call.context_, text);
-    };
-  }
-  if (handlers_.custom_trace) {
-    runtime_context_.custom_trace = [](void *self, const sylvite_trace_event_t *event) {
-      const auto &call = *static_cast<const Call *>(self);
-      return call.handlers_.custom_trace(call.context_, event);
-    };
-  }
+  forward<&JITHandlers::custom_print>(runtime_context_.custom_print);
+  forward<&JITHandlers::custom_trace>(runtime_context_.custom_trace);
+  forward<&JITHandlers::custom_cuda_acquire_context>(runtime_context_.custom_acquire_context);
+  forward<&JITHandlers::custom_cuda_release_context>(runtime_context_.custom_release_context);
+  forward<&JITHandlers::custom_cuda_get_stream>(runtime_context_.custom_get_stream);
   if (handlers_.custom_malloc && handlers_.custom_free) {
-    runtime_context_.custom_malloc = [](void *self, size_t bytes) {
+    forward<&JITHandlers::custom_malloc>(runtime_context_.custom_malloc);
+    forward<&JITHandlers::custom_free>(runtime_context_.custom_free);
+  }
+  if (handlers_.custom_do_par_for) {
+    runtime_context_.custom_do_par_for = [](void *self, sylvite_task_t task, int min, int extent, uint8_t *closure) {
       const auto &call = *static_cast<const Call *>(self);
-      return call.handlers_.custom_malloc(call.context_, bytes);
+      RuntimeTask work{task, self, closure};
+      return call.handlers_.custom_do_par_for(call.context_, RuntimeTask::run, min, extent,
+                                              reinterpret_cast<uint8_t *>(&work));
     };
-    runtime_context_.custom_free = [](void *self, void *pointer) {
+  }
+  if (handlers_.custom_do_task) {
+    runtime_context_.custom_do_task = [](void *self, sylvite_task_t task, int index, uint8_t *closure) {
       const auto &call = *static_cast<const Call *>(self);
-      call.handlers_.custom_free(call.context_, pointer);
+      RuntimeTask work{task, self, closure};
+      return call.handlers_.custom_do_task(call.context_, RuntimeTask::run, index, reinterpret_cast<uint8_t *>(&work));
     };
   }
 }
@@ -65,6 +109,11 @@ int Call::run(EntryPoint entry, const ArgumentList &arguments) {
   return check(entry(&runtime_context_, arguments.data()));
 }
 
+void Call::report_errors_at_once() {
+  runtime_context_.custom_error = nullptr;
+  forward<&JITHandlers::custom_error>(runtime_context_.custom_error);
+}
+
 int Call::fail(int code, const std::string &message) const {
   if (!handlers_.custom_error) {
     throw RuntimeError(as_c_string(message), code);
@@ -75,7 +124,8 @@ int Call::fail(int code, const std::string &message) const {
 
 JitModule::JitModule(std::vector<Program> programs, const Target &requested,
                      const std::map<std::string, JITExtern> &externs)
-    : target(for_this_machine(requested)), code(compile(std::move(programs), target)), loaded(code, externs) {
+    : target(for_this_machine(requested)), code(compile(std::move(programs), target)),
+      loaded(code, externs, requested) {
   check_shared_memory(code, or_environment(requested));
   std::string().swap(code.object);
   // What only the driver's linker can find is still a fault of this compile. Other failures are the call's to report.
@@ -103,3 +153,23 @@ CompiledPipeline::CompiledPipeline(Snapshot snapshot, const Target &requested, s
 }
 
 } // namespace sylvite::ir
+
+namespace sylvite {
+
+JITHandlers set_default_jit_handlers(const JITHandlers &handlers) {
+  const JITHandlers previous = ir::default_handlers.get();
+  ir::default_handlers.set(handlers);
+  ir::has_default_handlers = true;
+  return previous;
+}
+
+detail::DeviceCall::DeviceCall(JITUserContext *context) {
+  if (context != nullptr || ir::has_default_handlers) {
+    const auto call = std::make_shared<ir::Call>(context, JITHandlers());
+    call->report_errors_at_once();
+    context_ = call->runtime_context();
+    call_ = call;
+  }
+}
+
+} // namespace sylvite

@@ -41,8 +41,14 @@ public:
   int check(int code) const { return code == 0 ? 0 : fail(code, sylvite_last_error()); }
 
   const sylvite_context_t *runtime_context() const { return &runtime_context_; }
+  /// Has the runtime tell the error handler itself, for a use that goes through neither `run` nor `check`.
+  void report_errors_at_once();
 
 private:
+  /// Makes a handler of the runtime's call this member of `handlers_`, if that is set.
+  template <auto Handler, class Result, class... Arguments>
+  void forward(Result (*&runtime_handler)(void *, Arguments...));
+
   JITUserContext own_context_;
   JITUserContext *context_;
   JITHandlers handlers_;

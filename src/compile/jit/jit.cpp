@@ -66,13 +66,28 @@ std::vector<std::pair<std::string, void *>> imports_of(const std::string &object
 
 } // namespace
 
-LoadedCode::LoadedCode(const Code &code, const std::map<std::string, JITExtern> &externs)
+LoadedCode::LoadedCode(const Code &code, const std::map<std::string, JITExtern> &externs, const Target &target)
     : texts_(code.texts), jit_(create_jit(), [](LLVMOrcLLJITRef jit) { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }) {
   LLVMOrcLLJITRef jit = jit_.get();
   LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(jit);
   std::map<std::string, void *> supplied;
+  auto add_object = [&](const std::string &object) {
+    check(LLVMOrcLLJITAddObjectFile(
+        jit, library, LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "pipeline")));
+  };
+  auto address_of = [&](const std::string &name) {
+    LLVMOrcExecutorAddress address = 0;
+    check(LLVMOrcLLJITLookup(jit, &address, name.c_str()));
+    return address;
+  };
   for (const auto &[name, function] : externs) {
     supplied[name] = function.address;
+    if (function.pipeline) {
+      // The dot keeps the symbol apart from any C name.
+      const std::string symbol = concat("extern.", pipelines_.size());
+      add_object(pipelines_.emplace_back(*function.pipeline, target).object(symbol));
+      supplied[name] = reinterpret_cast<void *>(address_of(symbol));
+    }
   }
   for (size_t i = 0; i < texts_.size(); i++) {
     supplied[text_symbol(i)] = texts_[i].data();
@@ -83,14 +98,7 @@ LoadedCode::LoadedCode(const Code &code, const std::map<std::string, JITExtern> 
     symbols.push_back({LLVMOrcLLJITMangleAndIntern(jit, name.c_str()), {reinterpret_cast<uintptr_t>(address), flags}});
   }
   check(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(symbols.data(), symbols.size())));
-  check(LLVMOrcLLJITAddObjectFile(
-      jit, library, LLVMCreateMemoryBufferWithMemoryRangeCopy(code.object.data(), code.object.size(), "pipeline")));
-
-  auto address_of = [&](const std::string &name) {
-    LLVMOrcExecutorAddress address = 0;
-    check(LLVMOrcLLJITLookup(jit, &address, name.c_str()));
-    return address;
-  };
+  add_object(code.object);
   entries_.push_back(reinterpret_cast<EntryPoint>(address_of(code.entry_symbol)));
   for (const std::string &symbol : code.more_entry_symbols) {
     entries_.push_back(reinterpret_cast<EntryPoint>(address_of(symbol)));

@@ -1,9 +1,11 @@
 // Loads generated object code into this process.
 #pragma once
 
+#include <list>
 #include <map>
 
 #include "codegen/codegen.h"
+#include "compile/jit/pipeline_externs.h"
 #include "sylvite/jit.h"
 
 struct LLVMOrcOpaqueLLJIT;
@@ -14,7 +16,9 @@ namespace sylvite::ir {
 class LoadedCode {
 public:
   /// The object's symbols are looked up in `externs`, then the runtime, then the running program.
-  explicit LoadedCode(const Code &code, const std::map<std::string, JITExtern> &externs = {});
+  /// Externs that are pipelines are compiled for `target`.
+  explicit LoadedCode(const Code &code, const std::map<std::string, JITExtern> &externs = {},
+                      const Target &target = {});
   LoadedCode(const LoadedCode &) = delete;
   LoadedCode &operator=(const LoadedCode &) = delete;
   /// Also unloads its kernels, once they have finished.
@@ -28,6 +32,7 @@ public:
 private:
   /// The code points into these.
   std::vector<std::string> texts_;
+  std::list<PipelineExtern> pipelines_;
   std::unique_ptr<LLVMOrcOpaqueLLJIT, void (*)(LLVMOrcOpaqueLLJIT *)> jit_;
   std::vector<EntryPoint> entries_;
   sylvite_rt_module *kernels_ = nullptr;

@@ -132,7 +132,7 @@ public:
 
   std::vector<Table> find() {
     std::vector<Analyzer::Scope> scopes;
-    for (const auto &[variable, min, max] : module_.program.scalars) {
+    for (const auto &[variable, min, max, source] : module_.program.scalars) {
       if (variable.type() == Int(32) && (min.defined() || max.defined())) {
         scopes.push_back(analyzer_.bind(variable, {min, max}));
       }

@@ -146,12 +146,12 @@ Stmt with_stand_ins(Launch launch, bool is_in_loop, const Layouts &layouts, Symb
         chosen = access;
       }
     });
-    const Array::Role wanted = stores ? Array::Role::Output : Array::Role::Input;
-    if (!chosen || chosen->place.array()->role != wanted || indices_of(chosen->place).empty() ||
-        (stores && (is_in_loop || arrays_read(launch.body).contains(chosen->place->entity->id)))) {
+    const ArraySet others = stores ? arrays_read(launch.body) : arrays_written(launch.body);
+    if (!chosen || indices_of(chosen->place).empty() || others.contains(chosen->place->entity->id) ||
+        (stores && is_in_loop)) {
       user_error(copy->name,
-                 " has gpu_realign, which takes a copy from an input, or to an output that one launch writes ",
-                 "whole. Remove it, and give any other Func aligned rows with align_storage.");
+                 " has gpu_realign, which takes a copy from what was written before the kernel, or to what ",
+                 "one launch writes whole. Remove it, and align the rows with align_storage.");
     }
     stand_ins.try_emplace(chosen->place->entity->id, chosen->place, stores, layouts.of(chosen->place), checks, symbols);
     return false;

@@ -17,13 +17,13 @@ void for_each_bound(const Func &source, const Region &bounds, const char *name,
                     ir::Callback<void(size_t, const Expr &, const Expr &)> on_bounded) {
   check_defined(ir::contents_of(source), "it is given a boundary condition");
   if (static_cast<int>(bounds.size()) > source.dimensions()) {
-    ir::user_error(name, " was given ", bounds.size(), " bounds, but ", source.name(), " has only ",
+    ir::user_error(name, " was given ", bounds.size(), " bounds, but ", source.given_name(), " has only ",
                    source.dimensions(), " dimensions.");
   }
   for (size_t d = 0; d < bounds.size(); d++) {
     const auto &[min, extent] = bounds[d];
     if (min.defined() != extent.defined()) {
-      ir::user_error(name, " was given half of the bounds for dimension ", d, " of ", source.name(),
+      ir::user_error(name, " was given half of the bounds for dimension ", d, " of ", source.given_name(),
                      ". Give both a min and an extent, or neither.");
     }
     if (min.defined()) {
@@ -100,7 +100,7 @@ Func constant_exterior(const detail::Source &source, const Tuple &values, const 
     inside = inside && vars[d] >= low && vars[d] <= high;
   });
   if (static_cast<int>(values.size()) != source.outputs()) {
-    ir::user_error(name, " was given ", values.size(), " values, but ", source.name(), " has ", source.outputs(),
+    ir::user_error(name, " was given ", values.size(), " values, but ", source.given_name(), " has ", source.outputs(),
                    " tuple elements.");
   }
   Func extended(name);

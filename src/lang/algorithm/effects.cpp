@@ -1,5 +1,6 @@
 #include "sylvite/effects.h"
 
+#include "ir/intrinsics.h"
 #include "lang/algorithm/coercion.h"
 #include "lang/algorithm/messages.h"
 #include "lang/program/parameter.h"
@@ -72,6 +73,16 @@ Expr detail::checked_extern_call(Type result, const char *name, const std::vecto
     }
   }
   return call_extern(result, name, arguments, purity);
+}
+
+Expr memoize_tag(const Expr &result, const std::vector<Expr> &keys) {
+  std::vector<ir::Expr> operands = ir::unwrap(keys.empty() ? std::vector{result} : keys, "memoize_tag");
+  operands.insert(operands.begin(), ir::unwrap(result, "memoize_tag"));
+  return ir::wrap(intrinsic(ir::Intrinsic::MemoizeTag, result.type(), std::move(operands)));
+}
+
+Expr user_context_value() {
+  return ir::wrap(intrinsic(ir::Intrinsic::UserContext, Handle(), {}));
 }
 
 } // namespace sylvite

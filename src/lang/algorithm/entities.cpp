@@ -1,6 +1,8 @@
 #include "lang/algorithm/entities.h"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "arith/evaluate.h"
 #include "ir/traverse.h"
@@ -30,6 +32,29 @@ uint64_t reserve_ids(uint64_t count) {
   // Far above those of any Program, so that a snapshot never takes a node of one for a node of the other.
   static std::atomic<uint64_t> next = uint64_t{1} << 56;
   return next.fetch_add(count);
+}
+
+std::shared_ptr<const std::string> claim_name(const std::string &name) {
+  struct Holders {
+    int count = 0, next_number = 0;
+  };
+  struct Claims {
+    std::mutex mutex;
+    std::map<std::string, Holders> holders;
+  };
+  static auto *claims = new Claims; // Static Funcs outlive anything else that is static.
+  std::unique_lock lock(claims->mutex);
+  const auto entry = claims->holders.try_emplace(name).first;
+  entry->second.count++;
+  const int number = entry->second.next_number++;
+  lock.unlock();
+  return {new std::string(number == 0 ? name : concat(name, '$', number)), [entry](const std::string *claimed) {
+            delete claimed;
+            const std::lock_guard releasing(claims->mutex);
+            if (--entry->second.count == 0) {
+              claims->holders.erase(entry);
+            }
+          }};
 }
 
 Expr pure_variable(const std::string &name) {
@@ -110,9 +135,9 @@ std::vector<Expr> checked_coordinates(std::vector<Expr> coordinates, int dimensi
   return coordinates;
 }
 
-void check_uniform(const Expr &e, const std::string &what) {
+void check_uniform(const Expr &e, const std::string &what, bool may_read_buffers) {
   visit(e, [&](const Expr &node) {
-    if (node.op() == Op::Reference) {
+    if (node.op() == Op::Reference && !(may_read_buffers && entity_as<EmbeddedBuffer>(node) != nullptr)) {
       user_error(what, " reads ", node->entity->name,
                  ", but may use only constants, Params and the shapes of buffers.");
     }
@@ -127,12 +152,12 @@ void check_uniform(const Expr &e, const std::string &what) {
   });
 }
 
-Expr uniform_int(const sylvite::Expr &e, const std::string &what) {
+Expr uniform_int(const sylvite::Expr &e, const std::string &what, bool may_read_buffers) {
   if (!e.defined()) {
     user_error(what, " is an undefined Expr.");
   }
   const Expr value = unwrap(e);
-  check_uniform(value, what);
+  check_uniform(value, what, may_read_buffers);
   const std::optional<int64_t> known = constant_int(value);
   if (known && Int(32).can_represent(*known)) {
     return static_cast<int>(*known);

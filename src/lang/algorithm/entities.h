@@ -13,6 +13,9 @@ namespace sylvite::ir {
 /// The first of `count` ids that nothing else in this process has.
 uint64_t reserve_ids(uint64_t count = 1);
 
+/// `name`, or if something else holds that, `name` with a `$` and a number. It is held for as long as the result lives.
+std::shared_ptr<const std::string> claim_name(const std::string &name);
+
 /// The entity of `e`, if that is a T.
 template <class T>
 const T *entity_as(const Expr &e) {
@@ -65,10 +68,10 @@ std::vector<Expr> expand_placeholder(std::vector<Expr> coordinates, int dimensio
 std::vector<Expr> checked_coordinates(std::vector<Expr> coordinates, int dimensions, const std::string &callee);
 
 /// Refuses a value that is not fixed for a whole call: one that uses a Var, an RVar, a Func or an image.
-/// `what` says what the value is for.
-void check_uniform(const Expr &e, const std::string &what);
+/// `what` says what the value is for. With `may_read_buffers`, an element of a Buffer counts as fixed.
+void check_uniform(const Expr &e, const std::string &what, bool may_read_buffers = false);
 /// The same for an integer, which is converted to int32.
-Expr uniform_int(const sylvite::Expr &e, const std::string &what);
+Expr uniform_int(const sylvite::Expr &e, const std::string &what, bool may_read_buffers = false);
 
 /// The value of an integer expression that is made of constants.
 std::optional<int64_t> constant_int(const Expr &e);

@@ -20,7 +20,7 @@ ExternFuncArgument::ExternFuncArgument(const ImageParam &image)
 void Func::define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments,
                          const std::vector<Type> &types, int dimensions, NameMangling mangling, DeviceAPI device) {
   if (dimensions < 0) {
-    user_error(name(), ".define_extern was given ", dimensions, " dimensions.");
+    user_error(given_name(), ".define_extern was given ", dimensions, " dimensions.");
   }
   std::vector<Var> vars;
   vars.reserve(dimensions);
@@ -33,9 +33,9 @@ void Func::define_extern(const std::string &function_name, const std::vector<Ext
 void Func::define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments,
                          const std::vector<Type> &types, const std::vector<Var> &vars, NameMangling mangling,
                          DeviceAPI device) {
-  const std::string what = name() + ".define_extern";
+  const std::string what = given_name() + ".define_extern";
   if (defined()) {
-    user_error(what, " cannot apply, because ", name(), " is already defined. Make a new Func.");
+    user_error(what, " cannot apply, because ", given_name(), " is already defined. Make a new Func.");
   }
   if (types.empty() || function_name.empty()) {
     user_error(what, " needs the name of a C function and at least one type.");
@@ -43,9 +43,9 @@ void Func::define_extern(const std::string &function_name, const std::vector<Ext
   if (mangling == NameMangling::CPlusPlus) {
     user_error(what, ": NameMangling::CPlusPlus is unsupported. Declare ", function_name, " extern \"C\".");
   }
-  if (device != DeviceAPI::Host && device != DeviceAPI::None) {
-    user_error(what, ": DeviceAPI::", device,
-               " is unsupported. An extern stage gets host memory: use DeviceAPI::Host.");
+  const bool is_on_device = device == DeviceAPI::CUDA || device == DeviceAPI::Default_GPU;
+  if (!is_on_device && device != DeviceAPI::Host && device != DeviceAPI::None) {
+    user_error(what, ": DeviceAPI::", device, " is unsupported. Use DeviceAPI::Host or DeviceAPI::CUDA.");
   }
   std::vector<ir::Expr> operands;
   for (const ExternFuncArgument &argument : arguments) {
@@ -71,6 +71,7 @@ void Func::define_extern(const std::string &function_name, const std::vector<Ext
   }
   define(*contents_, std::move(variables), std::move(values));
   contents_->extern_name = function_name;
+  contents_->schedule.is_extern_on_device = is_on_device;
   contents_->frozen_because = "it is an extern stage";
 }
 

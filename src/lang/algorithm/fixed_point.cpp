@@ -90,7 +90,7 @@ Expr saturating_cast(Type type, const Expr &e) {
   const Expr value = given == Float(64) ? e : cast<float>(e);
   const double largest = type.bits() == 32 ? 0x1.fffffep127 : type.is_bfloat() ? 0x1.fep127 : 65504;
   const Expr limit = cast(value.type(), Expr(largest));
-  return cast(type, select(value > limit, limit, value < -limit, -limit, value));
+  return cast(type, select(is_inf(value), value, value > limit, limit, value < -limit, -limit, value));
 }
 
 Expr saturating_add(const Expr &a, const Expr &b) {

@@ -223,7 +223,9 @@ namespace {
 
 Func lambda_over(std::vector<Var> vars, const Expr &value) {
   Func func(detail::unique_name("lambda"));
-  vars.emplace_back(_.to_var());
+  if (std::ranges::none_of(vars, [](const Var &var) { return var.is_placeholder(); })) {
+    vars.emplace_back(_.to_var());
+  }
   func(vars) = value;
   return func;
 }

@@ -24,9 +24,10 @@ class Reduction {
 public:
   Reduction(const RDom &r, const Expr &e, const Func &func) : domain_(ir::Access::domain(r)), func_(func) {
     if (func.defined()) {
-      user_error("An inline reduction defines the Func that it is given, but ", func.name(), " is already defined.");
+      user_error("An inline reduction defines the Func that it is given, but ", func.given_name(),
+                 " is already defined.");
     }
-    const ir::Expr body = unwrap(e, func.name());
+    const ir::Expr body = unwrap(e, func.given_name());
     std::vector<ir::Expr> variables = find_all(body, ir::Op::Variable);
     if (!domain_) {
       infer_domain(variables);
@@ -64,8 +65,8 @@ public:
 
   /// Loops over the RDom even if the values do not use it.
   void update(const Tuple &values) const {
-    define(ir::contents_of(func_), unwrap(dimensions_, func_.name()), unwrap(values.as_vector(), func_.name()),
-           domain_);
+    define(ir::contents_of(func_), unwrap(dimensions_, func_.given_name()),
+           unwrap(values.as_vector(), func_.given_name()), domain_);
   }
 
 private:
@@ -73,14 +74,14 @@ private:
     for (const ir::Expr &variable : variables) {
       if (const auto *rvar = ir::entity_as<ir::DomainVariable>(variable)) {
         if (domain_ && domain_ != rvar->domain) {
-          user_error(func_.name(), " is given two RDoms, ", domain_->name, " and ", rvar->domain->name,
+          user_error(func_.given_name(), " is given two RDoms, ", domain_->name, " and ", rvar->domain->name,
                      ". Pass the one to reduce over as the first argument.");
         }
         domain_ = rvar->domain;
       }
     }
     if (!domain_) {
-      user_error(func_.name(), " has nothing to reduce over, because its argument uses no RDom.");
+      user_error(func_.given_name(), " has nothing to reduce over, because its argument uses no RDom.");
     }
   }
 
@@ -118,7 +119,7 @@ Tuple locate(const RDom &r, const Expr &e, const Func &func, bool least_wins) {
   candidate.push_back(reduction.term());
   reduction.inside() = Tuple(first);
   const Tuple best = reduction.inside();
-  const Expr is_won = wrap(contest.is_won_by(contest.challenger, unwrap(best.as_vector(), func.name())));
+  const Expr is_won = wrap(contest.is_won_by(contest.challenger, unwrap(best.as_vector(), func.given_name())));
   reduction.update(select(is_won, Tuple(candidate), best));
   Tuple result = reduction.outside();
   if (contest.vacancy) {

@@ -113,12 +113,15 @@ Expr integer_lerp(const Expr &zero, const Expr &one, const Expr &weight) {
   if (type.is_bool()) {
     return select(rescaled_weight(weight, narrow), one, zero);
   }
-  const Type wide = narrow.widen();
+  // An integer weight keeps up to 32 of its bits, even if the values have fewer.
+  const Type fraction =
+      UInt(weight.type().is_float() ? type.bits() : std::clamp(weight.type().bits(), type.bits(), 32));
+  const Type wide = fraction.widen();
   // Flipping the sign bit maps a signed type onto the unsigned one, in order.
   const Expr bias = cast(narrow, type.min());
   const auto biased = [&](const Expr &value) { return cast(wide, type.is_int() ? cast(narrow, value) ^ bias : value); };
-  const Expr whole = cast(wide, narrow.max());
-  const Expr share = cast(wide, rescaled_weight(weight, narrow));
+  const Expr whole = cast(wide, fraction.max());
+  const Expr share = cast(wide, rescaled_weight(weight, fraction));
   const Expr result = cast(narrow, (biased(zero) * (whole - share) + biased(one) * share + whole / 2) / whole);
   return type.is_int() ? cast(type, result ^ bias) : result;
 }
@@ -300,8 +303,10 @@ Expr lerp(const Expr &zero, const Expr &one, const Expr &weight) {
     return integer_lerp(wrap(from), wrap(to), weight);
   }
   const Type real = given.bits() >= 32 || type.bits() == 64 ? Float(64) : Float(32);
-  const Expr share = cast(type, given.is_float() ? weight : cast(real, weight) / cast(real, given.max()));
-  return wrap(from) * (1 - share) + wrap(to) * share;
+  // A narrow float is rounded only once, at the end.
+  const Type working = type.bits() < 32 ? Float(32) : type;
+  const Expr share = cast(working, given.is_float() ? weight : cast(real, weight) / cast(real, given.max()));
+  return cast(type, cast(working, wrap(from)) * (1 - share) + cast(working, wrap(to)) * share);
 }
 
 Expr div_round_to_zero(const Expr &a, const Expr &b) {

@@ -52,7 +52,7 @@ RDom::RDom(const Region &region, const std::string &name) {
     const std::string rvar = rvar_name(prefix, static_cast<int>(variables.size()));
     const auto bound = [&](const Expr &e, const char *which) {
       const std::string what = ir::concat("The ", which, " of ", rvar);
-      return ir::uniform_int(e.defined() ? wrap(ir::checked_int(e, what)) : e, what);
+      return ir::uniform_int(e.defined() ? wrap(ir::checked_int(e, what)) : e, what, true);
     };
     variables.push_back({ir::bare_rvar(rvar), bound(range.min, "min"), bound(range.extent, "extent")});
   }

@@ -106,6 +106,7 @@ std::shared_ptr<ParameterContents> ir::make_parameter(Binding::Kind kind, const 
   // Enough for any number of dimensions, since a buffer may gain batch dimensions later.
   const uint64_t id = reserve_ids(1 + ids_per_dimension * (limits::dimensions + 1));
   auto parameter = std::make_shared<ParameterContents>(name, id);
+  parameter->claimed_name = kind == Binding::Kind::Output ? nullptr : claim_name(name);
   parameter->binding = std::make_shared<Binding>();
   Binding &binding = *parameter->binding;
   binding.kind = kind;
@@ -165,6 +166,9 @@ Expr ParamBase::max_value() const {
   return wrap(parameter_->max_value);
 }
 ParamBase::operator Expr() const {
+  if (parameter_->applied_value.defined()) {
+    return ir::wrap(parameter_->applied_value);
+  }
   return variable_of(parameter_, Field::Value);
 }
 ParamBase::operator Argument() const {

@@ -26,8 +26,12 @@ struct ParameterContents : Entity {
   std::shared_ptr<Binding> binding;
   /// The expressions here are all `without_constraints`.
   std::vector<Dimension> dimensions;
+  /// Keeps Funcs from taking its name.
+  std::shared_ptr<const std::string> claimed_name;
   Expr min_value, max_value;
   std::optional<double> estimate;
+  /// For a scalar Input of a generator that is applied: what it stands for.
+  Expr applied_value;
   int alignment = 1;
   TableRequest table;
   Edits edits;

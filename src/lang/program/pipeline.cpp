@@ -98,6 +98,11 @@ void Pipeline::add_requirement(const Expr &condition, const std::vector<Expr> &m
   invalidate_cache();
 }
 
+void Pipeline::trace_pipeline() {
+  contents().is_traced = true;
+  invalidate_cache();
+}
+
 JITHandlers &Pipeline::jit_handlers() {
   return contents().handlers;
 }

@@ -19,6 +19,7 @@ struct PipelineContents {
   std::vector<std::shared_ptr<FuncContents>> owned;
   std::vector<Requirement> requirements;
   JITHandlers handlers;
+  bool is_traced = false;
   std::map<std::string, JITExtern> externs;
   /// Null for the defaults.
   std::shared_ptr<const CompileOptions> options;

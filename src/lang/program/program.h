@@ -66,6 +66,8 @@ struct ScalarArgument {
   Expr variable;
   /// From `set_range`; may be undefined.
   Expr min, max;
+  /// Lowering adds scalars that the caller does not pass, which have the value of this EntryValue.
+  Expr source = {};
 };
 
 /// What the user has said about an input as a table.
@@ -113,6 +115,8 @@ struct Program {
   std::vector<Requirement> requirements;
   /// The inputs whose loads are traced.
   std::vector<ArrayRef> traced_inputs;
+  /// From `trace_pipeline`.
+  bool is_traced = false;
   /// Null for the defaults.
   std::shared_ptr<const CompileOptions> options;
 };

@@ -30,6 +30,7 @@ public:
   void take(const PipelineContents &pipeline, const std::vector<Argument> *listed) {
     snapshot_.observers.emplace_back(pipeline.edits);
     program_.options = pipeline.options;
+    program_.is_traced = pipeline.is_traced;
     for (const FuncContents *output : pipeline.outputs) {
       check_defined(*output, "it is compiled or realized");
     }
@@ -181,6 +182,7 @@ private:
                                      {is_output ? Level::Kind::Root : Level::Kind::Inlined, -1, -1, {}});
     schedule.store = convert_level(func, func.store, "store_at", schedule.compute);
     schedule.hoist = convert_level(func, func.hoist, "hoist_storage", schedule.store);
+    schedule.eviction_key = arguments_.convert(schedule.eviction_key);
     for (DimensionSchedule &dimension : schedule.dimensions) {
       for (Expr *e : {&dimension.min, &dimension.extent, &dimension.modulus, &dimension.remainder,
                       &dimension.storage_alignment, &dimension.storage_extent, &dimension.fold_factor}) {
@@ -278,10 +280,6 @@ private:
     function.schedule = convert_schedule(func, function.is_output);
     function.is_extern = !func.extern_name.empty();
     function.trace_tags = func.trace_tags;
-    if (function.is_extern && func.definitions[0].is_scheduled) {
-      user_error(func.name, " is an extern stage, and scheduling the loops of one is unsupported. To run it in ",
-                 "pieces, compute it at a loop of its consumer, or of ", func.name, ".in().");
-    }
   }
 
   Snapshot &snapshot_;

@@ -1,7 +1,9 @@
 #include "lang/schedule/associativity.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "arith/evaluate.h"
 #include "arith/identities.h"
 #include "ir/traverse.h"
 #include "lang/algorithm/scatter.h"
@@ -15,6 +17,37 @@ namespace {
 using Values = std::vector<Expr>;
 /// Gives one element of the combined tuple.
 using Combiner = std::function<Expr(const Values &total, const Values &partial)>;
+
+/// Whether `e` is one of the usual ways to write the saturating sum of two unsigned values.
+bool is_saturating_sum(const Expr &e, const Expr &a, const Expr &b) {
+  const Type type = a.type();
+  const Expr most = type_max(type);
+  if (e == unwrap(saturating_add(wrap(a), wrap(b))) || e == select(a + b < a, most, a + b) ||
+      e == select(most - b < a, most, a + b) || e == select(a <= most - b, a + b, most)) {
+    return true;
+  }
+  for (int bits = 2 * type.bits(); bits <= 64 && !type.is_bool(); bits *= 2) {
+    for (const Type wide : {UInt(bits), Int(bits)}) {
+      const Expr sum = cast(wide, a) + cast(wide, b), limit = constant(wide, *as_int(most));
+      if (e == unwrap(saturating_cast(type, wrap(sum))) || e == cast(type, min(sum, limit)) ||
+          e == cast(type, clamp(sum, 0, limit))) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// `e`, which is made of `left` and `right`, with others in their places.
+Expr with_arguments(const Expr &e, const Expr &left, const Expr &a, const Expr &right, const Expr &b) {
+  ExprMap<Expr> given{{left, a}, {right, b}};
+  const auto is_literal = [](const Expr &node) { return node.op() == Op::Constant; };
+  const auto folded = [&](const Expr &node) {
+    const Expr value = std::ranges::all_of(node->operands, is_literal) ? fold(node) : Expr();
+    return value.defined() ? value : node;
+  };
+  return rewrite(e, [](const Expr &) { return true; }, folded, &given);
+}
 
 class Prover {
 public:
@@ -42,7 +75,7 @@ public:
     for (size_t i = 0; i < values_.size(); i++) {
       if (contains_op(values_[i], Op::Undefined) ||
           !(combiners_[i] || match_operator(i) || match_overwrite(i) || match_saturating_sum(i) || match_contest(i) ||
-            match_complex_product(i))) {
+            match_selection(i) || match_complex_product(i))) {
         return std::nullopt;
       }
     }
@@ -125,9 +158,10 @@ private:
     bool matches = false;
     visit(values_[i], [&](const Expr &node) {
       if (is_new(node) && node.type() == olds_[i].type() && node.type().is_uint()) {
-        matches = matches || values_[i] == add(olds_[i], node) || values_[i] == add(node, olds_[i]);
+        matches =
+            matches || is_saturating_sum(values_[i], olds_[i], node) || is_saturating_sum(values_[i], node, olds_[i]);
       }
-      return !is_new(node) && node != olds_[i] && node->depth + 3 > values_[i]->depth;
+      return node != olds_[i] && node->depth + 6 > values_[i]->depth && node.op() != Op::Reference;
     });
     return matches && accept(i, constant(olds_[i].type(), 0), [i, add](const Values &total, const Values &partial) {
              return add(total[i], partial[i]);
@@ -237,6 +271,60 @@ private:
       }
     }
     return sole;
+  }
+
+  /// The one new value, if the element only compares that with its old value and takes one of the two.
+  Expr sole_rival(size_t i) const {
+    Expr rival;
+    bool only_chooses = !olds_[i].type().is_bool() && !olds_[i].type().is_handle();
+    visit(values_[i], [&](const Expr &node) {
+      if (node != olds_[i] && is_new(node) && node.type() == olds_[i].type()) {
+        only_chooses = only_chooses && (!rival.defined() || rival == node);
+        rival = node;
+      } else if (node != olds_[i]) {
+        only_chooses = only_chooses && (node.op() == Op::Select || (node.op() >= Op::Min && node.op() <= Op::Not));
+        return only_chooses;
+      }
+      return false;
+    });
+    return only_chooses ? rival : Expr();
+  }
+
+  /// Such a choice depends only on how the values are ordered, so to try every order of three of them is a proof.
+  bool match_selection(size_t i) {
+    const Expr rival = sole_rival(i);
+    if (!rival.defined()) {
+      return false;
+    }
+    const Type type = rival.type();
+    const auto choose = [value = values_[i], old = olds_[i], rival](const Expr &a, const Expr &b) {
+      return with_arguments(value, old, a, rival, b);
+    };
+    const auto is_same = [](const Expr &a, const Expr &b) {
+      return a == b || (std::isnan(as_float(a).value_or(0)) && std::isnan(as_float(b).value_or(0)));
+    };
+    Values samples{type_min(type), constant(type, 1), constant(type, 2), constant(type, 3), type_max(type)};
+    if (type.is_float()) {
+      samples.push_back(float_constant(type, NAN));
+    }
+    Expr identity;
+    bool commutes = true;
+    for (const Expr &a : samples) {
+      bool is_identity = true;
+      for (const Expr &b : samples) {
+        is_identity = is_identity && is_same(choose(a, b), b) && is_same(choose(b, a), b);
+        commutes = commutes && is_same(choose(a, b), choose(b, a));
+        if (!std::ranges::all_of(
+                samples, [&](const Expr &c) { return is_same(choose(choose(a, b), c), choose(a, choose(b, c))); })) {
+          return false;
+        }
+      }
+      identity = is_identity ? a : identity;
+    }
+    fold_.is_commutative = fold_.is_commutative && commutes;
+    return identity.defined() && accept(i, identity, [i, choose](const Values &total, const Values &partial) {
+             return choose(total[i], partial[i]);
+           });
   }
 
   /// The new factor of a product with `old`; undefined if there is none.

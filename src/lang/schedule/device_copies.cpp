@@ -40,7 +40,7 @@ Func Func::copy_to_device(DeviceAPI device) {
   }
   check_is_plain_copy(*contents_, "copy_to_device");
   if (device != DeviceAPI::Default_GPU && device != DeviceAPI::CUDA) {
-    ir::user_error(name(), ".copy_to_device: DeviceAPI::", device, " is unsupported. Use DeviceAPI::CUDA.");
+    ir::user_error(given_name(), ".copy_to_device: DeviceAPI::", device, " is unsupported. Use DeviceAPI::CUDA.");
   }
   contents_->frozen_because = "it is a copy";
   const std::vector<Var> vars = args();

@@ -512,6 +512,15 @@ std::string Stage::dump_argument_list() const {
   return "Vars: " + ir::join(loop_names(definition_->schedule), " ");
 }
 
+std::vector<VarOrRVar> Stage::split_vars() const {
+  std::vector<VarOrRVar> loops;
+  loops.reserve(definition_->schedule.loops.size());
+  for (const ir::Loop &loop : definition_->schedule.loops) {
+    loops.emplace_back(loop.name, loop.is_reduction);
+  }
+  return loops;
+}
+
 void Stage::unscheduled() {
   if (definition_->is_scheduled) {
     ir::user_error(name(), " is said to be unscheduled, but its loops have been scheduled.");

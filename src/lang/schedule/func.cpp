@@ -54,7 +54,7 @@ std::vector<Expr> handles_to(const FuncContents &func, Definition &definition, c
 
 void check_not_tuple(const Func &func, const char *plural) {
   if (func.outputs() != 1) {
-    user_error(func.name(), " is a Tuple of ", func.outputs(), " elements. Use ", plural, "() instead.");
+    user_error(func.given_name(), " is a Tuple of ", func.outputs(), " elements. Use ", plural, "() instead.");
   }
 }
 
@@ -76,7 +76,9 @@ ir::Expr positive_int(const Expr &e, const std::string &what) {
 
 Func::Func() : Func(std::string()) {}
 
-Func::Func(const std::string &name) : contents_(ir::make_func(name.empty() ? detail::unique_name("f") : name)) {}
+Func::Func(const std::string &name) : contents_(ir::make_func(name.empty() ? detail::unique_name("f") : name)) {
+  contents_->claimed_name = name.empty() ? nullptr : ir::claim_name(name);
+}
 
 Func::Func(const Type &type, int dimensions, const std::string &name)
     : Func(std::vector<Type>{type}, dimensions, name) {}
@@ -103,6 +105,10 @@ FuncRef Func::operator()(const std::vector<Var> &coordinates) const {
 }
 
 const std::string &Func::name() const {
+  return contents_->claimed_name ? *contents_->claimed_name : contents_->name;
+}
+
+const std::string &Func::given_name() const {
   return contents_->name;
 }
 bool Func::defined() const {
@@ -258,7 +264,7 @@ Func &Func::hoist_storage(const LoopLevel &level) {
 Func &Func::store_in(MemoryType memory) {
   if (memory >= MemoryType::GPUTexture) {
     user_error(
-        "Storing ", name(), " in ", memory,
+        "Storing ", given_name(), " in ", memory,
         " is unsupported. The memory types are Auto, Global, Stack, Register, GPUShared, GPUSharedAsync and Constant.");
   }
   contents_->schedule.memory = memory;
@@ -267,7 +273,7 @@ Func &Func::store_in(MemoryType memory) {
 }
 
 Func &Func::ring_buffer(const Expr &slots) {
-  const std::string what = "The number of slots in the ring buffer of " + name();
+  const std::string what = "The number of slots in the ring buffer of " + given_name();
   const std::optional<int64_t> count = as_int(positive_int(slots, what));
   if (!count) {
     user_error(what, " must be a constant.");
@@ -280,6 +286,29 @@ Func &Func::ring_buffer(const Expr &slots) {
   return *this;
 }
 
+Func &Func::memoize(const EvictionKey &eviction_key) {
+  const ir::Expr key = ir::unwrap(eviction_key.value);
+  if (key.defined()) {
+    const std::string what = "The eviction key of " + given_name();
+    check_uniform(key, what);
+    if (key.type().is_float()) {
+      user_error(what, " is a ", key.type(), ", but must be an integer or a handle.");
+    }
+  }
+  contents_->schedule.is_memoized = true;
+  contents_->schedule.eviction_key = key;
+  contents_->edits.note();
+  return *this;
+}
+
+void Func::debug_to_file(const std::string &filename) {
+  if (filename.find('\0') != std::string::npos) {
+    user_error("The path in ", given_name(), ".debug_to_file has a NUL byte in it, which no file's can.");
+  }
+  contents_->schedule.debug_file = filename;
+  contents_->edits.note();
+}
+
 Func &Func::async() {
   contents_->schedule.async = true;
   contents_->edits.note();
@@ -287,7 +316,7 @@ Func &Func::async() {
 }
 
 Func &Func::bound(const Var &var, const Expr &min, const Expr &extent) {
-  const std::string what = ir::concat(" in ", name(), ".bound(", var.name(), ")");
+  const std::string what = ir::concat(" in ", given_name(), ".bound(", var.name(), ")");
   const ir::Expr checked_min = min.defined() ? ir::uniform_int(min, "The min" + what) : ir::Expr();
   const ir::Expr checked_extent = ir::uniform_int(extent, "The extent" + what);
   if (as_int(checked_extent).value_or(0) < 0) {
@@ -304,8 +333,8 @@ Func &Func::bound_extent(const Var &var, const Expr &extent) {
 }
 
 Func &Func::align_bounds(const Var &var, const Expr &modulus, const Expr &remainder) {
-  const ir::Expr checked_modulus = positive_int(modulus, "The modulus in " + name() + ".align_bounds");
-  const ir::Expr checked_remainder = ir::uniform_int(remainder, "The remainder in " + name() + ".align_bounds");
+  const ir::Expr checked_modulus = positive_int(modulus, "The modulus in " + given_name() + ".align_bounds");
+  const ir::Expr checked_remainder = ir::uniform_int(remainder, "The remainder in " + given_name() + ".align_bounds");
   ir::DimensionSchedule &dimension = edit_dimension(*contents_, var, "align_bounds");
   dimension.modulus = checked_modulus;
   dimension.remainder = checked_remainder % checked_modulus;
@@ -313,7 +342,7 @@ Func &Func::align_bounds(const Var &var, const Expr &modulus, const Expr &remain
 }
 
 Func &Func::align_extent(const Var &var, const Expr &modulus) {
-  const ir::Expr checked_modulus = positive_int(modulus, "The modulus in " + name() + ".align_extent");
+  const ir::Expr checked_modulus = positive_int(modulus, "The modulus in " + given_name() + ".align_extent");
   ir::DimensionSchedule &dimension = edit_dimension(*contents_, var, "align_extent");
   dimension.modulus = checked_modulus;
   dimension.remainder = {};
@@ -325,7 +354,7 @@ Func &Func::reorder_storage(const std::vector<Var> &vars) {
   for (const Var &var : vars) {
     const int dimension = dimension_of(*contents_, var, "reorder_storage");
     if (std::find(wanted.begin(), wanted.end(), dimension) != wanted.end()) {
-      user_error(name(), ".reorder_storage names ", var.name(), " twice.");
+      user_error(given_name(), ".reorder_storage names ", var.name(), " twice.");
     }
     wanted.push_back(dimension);
   }
@@ -341,13 +370,13 @@ Func &Func::reorder_storage(const std::vector<Var> &vars) {
 
 Func &Func::align_storage(const Var &var, const Expr &elements) {
   edit_dimension(*contents_, var, "align_storage").storage_alignment =
-      positive_int(elements, "The alignment in " + name() + ".align_storage");
+      positive_int(elements, "The alignment in " + given_name() + ".align_storage");
   return *this;
 }
 
 Func &Func::pad_storage(const Var &var, int elements) {
   if (elements < 0) {
-    user_error("The padding in ", name(), ".pad_storage is negative: ", elements, ".");
+    user_error("The padding in ", given_name(), ".pad_storage is negative: ", elements, ".");
   }
   edit_dimension(*contents_, var, "pad_storage").storage_padding = elements;
   return *this;
@@ -355,12 +384,12 @@ Func &Func::pad_storage(const Var &var, int elements) {
 
 Func &Func::bound_storage(const Var &var, const Expr &extent) {
   edit_dimension(*contents_, var, "bound_storage").storage_extent =
-      positive_int(extent, "The extent in " + name() + ".bound_storage");
+      positive_int(extent, "The extent in " + given_name() + ".bound_storage");
   return *this;
 }
 
 Func &Func::fold_storage(const Var &var, const Expr &extent, bool fold_forward) {
-  const ir::Expr factor = positive_int(extent, "The extent in " + name() + ".fold_storage");
+  const ir::Expr factor = positive_int(extent, "The extent in " + given_name() + ".fold_storage");
   ir::DimensionSchedule &dimension = edit_dimension(*contents_, var, "fold_storage");
   dimension.fold_factor = factor;
   dimension.folds_forward = fold_forward;

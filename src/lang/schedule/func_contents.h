@@ -69,6 +69,9 @@ struct SpecializedDefinition {
 struct FuncContents : Entity {
   using Entity::Entity;
 
+  /// What `Func::name` gives. Only a Func that the user named has one.
+  std::shared_ptr<const std::string> claimed_name;
+
   /// Before the definition, what it is required to have, if anything.
   std::vector<Type> types;
   int dimensions = AnyDims;

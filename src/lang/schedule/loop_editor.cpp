@@ -303,10 +303,14 @@ void LoopEditor::check_concurrency() const {
   }
 }
 
-/// The hardware updates one value at a time.
+/// A GPU updates one value at a time. The host takes a lock for a step that spans several.
 void LoopEditor::check_atomic() const {
+  if (std::ranges::none_of(schedule_.loops, [](const Loop &loop) { return is_gpu_loop(loop.kind); })) {
+    return;
+  }
   if (is_scatter(func_, definition_)) {
-    refuse("an update that scatters to several points cannot be one atomic step. Write an update for each point.");
+    refuse("an update that scatters to several points cannot be one atomic step on a GPU. Write an update for each "
+           "point.");
   }
   for (size_t element = 0; element < definition_.values.size(); element++) {
     Definition alone;
@@ -315,7 +319,7 @@ void LoopEditor::check_atomic() const {
     for (const Expr &read : self_reads(func_, alone)) {
       if (read->payload != element) {
         refuse("tuple element ", element, " depends on element ", read->payload,
-               ", and each is updated in an atomic step of its own. ",
+               ", and on a GPU each is updated in an atomic step of its own. ",
                find_fold(func_, definition_) ? "Use rfactor() instead."
                                              : "Give each element a reduction of its own, or keep the loop serial.");
       }

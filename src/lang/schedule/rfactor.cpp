@@ -25,11 +25,7 @@ public:
       editor_.refuse("its loops have been handed to gpu_copy or tile_matmul. Call rfactor first, and schedule the Func "
                      "that it returns.");
     }
-    const bool has_versions = &original_ != &func_.definitions[original_.index] || !original_.specializations.empty();
-    if (has_versions && original_.args != func_.variables) {
-      editor_.refuse("the specializations of an update must store to the same points, and this would change them. Call "
-                     "rfactor before specialize.");
-    }
+
     for (const auto &[rvar, var] : preserved) {
       add_dimension(rvar, var);
     }

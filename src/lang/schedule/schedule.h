@@ -143,6 +143,13 @@ struct FunctionSchedule {
   /// From `copy_to_host`.
   bool is_host_copy = false;
   bool traces_loads = false, traces_stores = false, traces_realizations = false;
+  /// From `define_extern`: whether the C function takes device memory.
+  bool is_extern_on_device = false;
+  bool is_memoized = false;
+  /// May be undefined.
+  Expr eviction_key;
+  /// From `debug_to_file`; empty without it.
+  std::string debug_file;
 };
 
 } // namespace sylvite::ir

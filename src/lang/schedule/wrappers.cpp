@@ -1,4 +1,4 @@
-// Func::in and Func::clone_in.
+// Func::in, Func::clone_in and Func::cache_write.
 #include <algorithm>
 
 #include "lang/online/group.h"
@@ -99,7 +99,7 @@ FuncContents *existing_wrapper(const FuncContents &func, const std::vector<Func>
   FuncContents *wrapper = wrapper_for(consumers[0]);
   for (const Func &consumer : consumers) {
     if (wrapper_for(consumer) != wrapper) {
-      user_error(func.name, ".", directive, " cannot give ", consumers[0].name(), " and ", consumer.name(),
+      user_error(func.name, ".", directive, " cannot give ", consumers[0].name(), " and ", consumer.given_name(),
                  " one wrapper, because an earlier call gave one of them another. List them together the first time.");
     }
   }
@@ -127,8 +127,9 @@ Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, WrapperKin
   for (const Func &consumer : consumers) {
     const std::vector<FuncContents *> found = nearest_callers(contents_of(consumer), func);
     if (found.empty()) {
-      user_error(func.name, ".", directive, "(", consumer.name(), ") has nothing to apply to, because ",
-                 consumer.name(), " does not read ", func.name, ". Define the consumer first, and name one that does.");
+      user_error(func.name, ".", directive, "(", consumer.given_name(), ") has nothing to apply to, because ",
+                 consumer.given_name(), " does not read ", func.name,
+                 ". Define the consumer first, and name one that does.");
     }
     callers.insert(callers.end(), found.begin(), found.end());
   }
@@ -155,11 +156,39 @@ Func wrap_for(FuncContents &func, const std::vector<Func> &consumers, WrapperKin
 Func Func::in() const {
   check_defined(*contents_, "it is wrapped or cloned");
   if (contents_->global_wrapper == nullptr) {
-    contents_->global_wrapper = &make_wrapper(*contents_, name() + "_in");
+    contents_->global_wrapper = &make_wrapper(*contents_, given_name() + "_in");
     wrap_followers(*contents_, *contents_->global_wrapper);
     contents_->edits.note();
   }
   return handle_to(*contents_->global_wrapper);
+}
+
+Func Func::cache_write() {
+  FuncContents &func = *contents_;
+  check_defined(func, "its definitions are moved");
+  if (func.is_image || !func.extern_name.empty() || func.role || !func.followers.empty() || func.wrapped != nullptr) {
+    user_error(func.name, ".cache_write: an image, an extern stage, a wrapper or an online reduction has no ",
+               "definitions that could move. Use in(), or call this before online.");
+  }
+  if (std::ranges::any_of(func.definitions, &Definition::is_scheduled)) {
+    user_error(func.name, ".cache_write: its loops have been scheduled. Call this first.");
+  }
+  if (std::ranges::any_of(func.definitions[0].values,
+                          [](const auto &e) { return contains_op(e, ir::Op::Undefined); })) {
+    user_error(func.name, ".cache_write: it starts from undef, so a copy would overwrite the points that it keeps.");
+  }
+  const std::shared_ptr<FuncContents> source = ir::make_func(func.name + "_source");
+  define(*source, func.variables, ir::unwrap(values().as_vector(), func.name));
+  source->definitions = func.definitions;
+  source->frozen_because = "cache_write has made it";
+  redirect(*source, [&](FuncContents *callee) { return callee == &func ? source.get() : callee; });
+  func.definitions.resize(1);
+  for (size_t i = 0; i < func.types.size(); i++) {
+    func.definitions[0].values[i] = call_func(&func, *source, func.variables, i);
+  }
+  func.frozen_because = "cache_write has moved its definitions";
+  func.edits.note();
+  return handle_to(*source);
 }
 
 Func Func::in(const Func &consumer) const {

@@ -219,11 +219,17 @@ private:
   }
 
   Stmt check_constraints(const BufferArgument &buffer) {
+    // A stride that leads to no other element is never used, and so never wrong.
+    Expr has_elements = boolean(true);
+    for (const Dimension &dimension : buffer.passed) {
+      has_elements = has_elements && dimension.extent > 0;
+    }
     std::vector<Stmt> asserts;
     for (size_t d = 0; d < buffer.passed.size(); d++) {
-      auto agree = [&](const char *what, const Expr &passed, const Expr &wanted, const std::string &advice) {
+      auto agree = [&](const char *what, const Expr &passed, const Expr &wanted, const std::string &advice,
+                       const Expr &is_used = boolean(true)) {
         std::string source = as_int(wanted) ? "" : concat(" (", wanted, ")");
-        asserts.push_back(check(equal(passed, wanted), sylvite_error_code_constraint_violated,
+        asserts.push_back(check(equal(passed, wanted) || !is_used, sylvite_error_code_constraint_violated,
                                 message(concat(describe(buffer), " has ", what, " "), passed,
                                         concat(" in dimension ", d, ", but it is constrained to be "), wanted,
                                         concat(source, ".", advice))));
@@ -233,7 +239,8 @@ private:
       agree("extent", buffer.passed[d].extent, shape.extent, "");
       bool by_default = d == 0 && is_constant(shape.stride, 1);
       agree("stride", buffer.passed[d].stride, shape.stride,
-            by_default ? " To allow any stride there, use dim(0).set_stride(Expr())." : "");
+            by_default ? " To allow any stride there, use dim(0).set_stride(Expr())." : "",
+            buffer.passed[d].extent > 1 && has_elements);
     }
     return block(std::move(asserts));
   }

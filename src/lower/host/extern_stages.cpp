@@ -1,6 +1,7 @@
 #include "lower/host/extern_stages.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/build.h"
 #include "ir/intrinsics.h"
@@ -56,17 +57,6 @@ Expr descriptor(const Expr &first_element, Type type, const Shape &shape) {
   return intrinsic(Intrinsic::Descriptor, Handle(), std::move(operands));
 }
 
-Expr describe_part(const Program &program, const ArrayRef &array, const Box &region) {
-  Shape shape = shape_of(region);
-  for (int d = 0; d < std::ssize(shape); d++) {
-    shape[d].stride =
-        array->role != Array::Role::Temporary
-            ? argument_of(program, array).shape[d].stride
-            : intrinsic(Intrinsic::Stride, Int(32), {constant(Int(64), static_cast<int64_t>(array->id)), d});
-  }
-  return descriptor(address(array, corner(region, &Interval::min)), array->type, shape);
-}
-
 Box whole(const BufferArgument &buffer) {
   Box box;
   for (const auto &dimension : buffer.shape) {
@@ -91,6 +81,20 @@ Box clamped(Box box, const Box &outer) {
   return box;
 }
 
+void prepare_own_loops(Function &function) {
+  const Stage &stage = function.stages[0];
+  auto is_unfit = [](const Loop &loop) { return is_gpu_loop(loop.kind) || loop.kind == LoopKind::Vectorized; };
+  if (std::ranges::any_of(stage.schedule.loops, is_unfit) || !stage.specializations.empty() ||
+      stage.schedule.shared_loops || stage.schedule.copy.requested) {
+    user_error(function.name, " is an extern stage, for which vectorized and GPU loops, specialize and compute_with "
+                              "are unsupported. Its loops may be split, reordered, unrolled and made parallel.");
+  }
+  // The last tile is only smaller.
+  for (Split &split : function.stages[0].schedule.splits) {
+    split.tail = TailStrategy::GuardWithIf;
+  }
+}
+
 void give_storage(FunctionSchedule &schedule) {
   for (Level *level : {&schedule.compute, &schedule.store, &schedule.hoist}) {
     level->kind = level->kind == Level::Kind::Inlined ? Level::Kind::Root : level->kind;
@@ -98,6 +102,38 @@ void give_storage(FunctionSchedule &schedule) {
 }
 
 } // namespace
+
+Expr describe_part(const Program &program, const ArrayRef &array, const Box &region) {
+  Shape shape = shape_of(region);
+  for (int d = 0; d < std::ssize(shape); d++) {
+    shape[d].stride =
+        array->role != Array::Role::Temporary
+            ? argument_of(program, array).shape[d].stride
+            : intrinsic(Intrinsic::Stride, Int(32), {constant(Int(64), static_cast<int64_t>(array->id)), d});
+  }
+  return descriptor(address(array, corner(region, &Interval::min)), array->type, shape);
+}
+
+Expr describe_input(const Program &program, const ArrayRef &array) {
+  return describe_part(program, array, whole(argument_of(program, array)));
+}
+
+size_t count_loops_around_extern(const Stage &stage) {
+  // The outer piece of a split, and what is fused, become loops of the pipeline's.
+  std::set<std::string> own{outermost_loop};
+  for (const Split &split : stage.schedule.splits) {
+    const bool was_own = own.erase(split.whole) != 0;
+    if (split.kind == Split::Kind::Fuse) {
+      own.erase(split.inner);
+      own.erase(split.outer);
+      own.insert(split.whole);
+    } else if (was_own || split.kind == Split::Kind::Split) {
+      own.insert({split.outer, was_own ? split.inner : split.outer});
+    }
+  }
+  auto is_own = [&](const Loop &loop) { return own.contains(loop.name) || loop.kind != LoopKind::Serial; };
+  return stage.schedule.loops.end() - std::ranges::find_if(stage.schedule.loops, is_own);
+}
 
 void place_extern_stages(Module &module) {
   Program &program = module.program;
@@ -110,16 +146,30 @@ void place_extern_stages(Module &module) {
     if (function.is_extern || is_passed_to_extern(program, graph, index)) {
       give_storage(function.schedule);
     }
+    if (function.is_extern) {
+      prepare_own_loops(function);
+      function.schedule.is_extern_on_device &= module.target.has_feature(Target::CUDA);
+    }
+    // The stack is no place for what the GPU touches.
+    for (const CallGraph::Read &read :
+         function.schedule.is_extern_on_device ? graph.reads(index, 0) : std::vector<CallGraph::Read>()) {
+      program.functions[read.function].schedule.memory = MemoryType::Global;
+    }
+    function.schedule.memory = function.schedule.is_extern_on_device ? MemoryType::Global : function.schedule.memory;
     for (Level *level : {&function.schedule.compute, &function.schedule.store, &function.schedule.hoist}) {
       if (level->kind != Level::Kind::Loop || !program.functions[level->function].is_extern) {
         continue;
       }
       const Function &owner = program.functions[level->function];
-      if (level->loop != outermost_loop) {
-        user_error(function.name, " is placed at the loop ", level->loop, " of ", owner.name, ", but an extern stage ",
-                   "has no loops. Use Var::outermost(), or the level that ", owner.name, " is computed at.");
+      const std::vector<Loop> &loops = owner.stages[0].schedule.loops;
+      if (level->loop == outermost_loop) {
+        *level = owner.schedule.compute;
+      } else if (std::cmp_greater(loops.end() - std::ranges::find(loops, level->loop, &Loop::name),
+                                  count_loops_around_extern(owner.stages[0]))) {
+        user_error(function.name, " is placed at the loop ", level->loop, " of ", owner.name,
+                   ", but that is inside the C function of an extern stage. Use the outer loop of a split, or "
+                   "Var::outermost().");
       }
-      *level = owner.schedule.compute;
     }
   }
 }
@@ -189,17 +239,15 @@ void RegionFinder::ask_extern_stage(int index, Box &region, std::vector<Analyzer
     }
     Box needed = next_answer(indices_of(argument).size());
     const std::string &name = argument->entity->name;
-    const std::string excess = concat("The extern stage ", function.name, " asks for more of ", name,
-                                      " to compute a part of its region than to compute all of it.");
     int source = graph_.element_of(argument).function;
     if (source < 0) {
-      regions_.checks.push_back(place_.is_root
-                                    ? touch(argument.array(), named(needed, name))
-                                    : check_within(needed, whole(argument_of(program_, argument.array())), excess));
+      if (place_.is_root) {
+        regions_.checks.push_back(touch(argument.array(), named(needed, name)));
+      }
       continue;
     }
     if (const Box *outer = place_.outer_region(source)) {
-      regions_.checks.push_back(check_within(needed, *outer, excess));
+
       needed = clamped(needed, *outer);
     }
     if (!place_.is_available(source)) {
@@ -231,7 +279,7 @@ Stmt call_extern_stage(Program &program, const CallGraph &graph, int index, cons
     if (argument.op() != Op::Load) {
       operands.push_back(argument);
     } else if (Element element = graph.element_of(argument); element.function < 0) {
-      operands.push_back(describe_part(program, argument.array(), whole(argument_of(program, argument.array()))));
+      operands.push_back(describe_input(program, argument.array()));
     } else if (const Storage &source = storage[element.function]; source.computed_at != nullptr) {
       const Box &computed = source.computed_at->regions.stages.at(element.function).back();
       operands.push_back(describe_part(program, source.arrays[element.index], computed));
@@ -244,7 +292,9 @@ Stmt call_extern_stage(Program &program, const CallGraph &graph, int index, cons
     steps.push_back(touch(array, region));
     operands.push_back(describe_part(program, array, region));
   }
-  steps.emplace_back(Evaluate{intrinsic(Intrinsic::ExternCall, Int(32), operands, program.symbols.next_id())});
+  steps.emplace_back(
+      Evaluate{intrinsic(function.schedule.is_extern_on_device ? Intrinsic::DeviceExternCall : Intrinsic::ExternCall,
+                         Int(32), operands, program.symbols.next_id())});
   return block(std::move(steps));
 }
 

@@ -1,7 +1,7 @@
 // Funcs that a C function computes: where they go, what they need, and the call.
 //
-// What they need comes from a bounds query at each place in the loop nest. An inner answer is checked against the
-// outer one and clamped to it, which is what bounds the storage and the inputs of the Funcs before.
+// What they need comes from a bounds query at each place in the loop nest. An inner answer is clamped to the
+// outer one, which is what bounds the storage and the inputs of the Funcs before.
 #pragma once
 
 #include "lower/module.h"
@@ -13,6 +13,13 @@ namespace sylvite::ir {
 void place_extern_stages(Module &module);
 
 bool is_passed_to_extern(const Program &program, const CallGraph &graph, int function);
+
+/// How many of an extern stage's loops the pipeline runs itself. The C function covers the rest in one call.
+size_t count_loops_around_extern(const Stage &stage);
+
+/// A Descriptor of part of an Array, or of all of an input.
+Expr describe_part(const Program &program, const ArrayRef &array, const Box &region);
+Expr describe_input(const Program &program, const ArrayRef &array);
 
 /// Computes `region` of an extern stage. `storage` is that of each Function at the place of the call.
 Stmt call_extern_stage(Program &program, const CallGraph &graph, int index, const Box &region,

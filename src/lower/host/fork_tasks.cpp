@@ -185,10 +185,7 @@ private:
     for (const Stmt &s : stmts) {
       const Effects effects = effects_of(s);
       const uint64_t owner = as_task(s) != nullptr ? as_task(s)->arrays[0]->id : 0;
-      if (effects.has_kernel && owner != 0) {
-        user_error(as_task(s)->name, " is async and launches a GPU kernel, which is unsupported. A launch does not ",
-                   "wait for its kernel in any case: remove async().");
-      }
+      // A task with a kernel runs in line, since a launch does not wait for its kernel in any case.
       if (effects.has_kernel || s.kind() == StmtKind::Assert) {
         join_all();
         done.push_back(fork(s));

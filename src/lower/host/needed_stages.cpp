@@ -13,86 +13,12 @@ namespace {
 /// A condition that has grown past this is given up.
 constexpr uint32_t deepest_condition = 24;
 
-class NeedFinder {
-public:
-  NeedFinder(const Program &program, const CallGraph &graph)
-      : graph_(graph), needs_(program.functions.size(), boolean(false)) {
-    for (const ScalarArgument &scalar : program.scalars) {
-      arguments_.insert(scalar.variable);
-    }
-    for (const BufferArgument &buffer : program.buffers) {
-      for (const auto &dimension : buffer.passed) {
-        arguments_.insert({dimension.min, dimension.extent, dimension.stride});
-      }
-    }
-    std::unordered_set<int> leaders;
-    std::ranges::for_each(program.functions, [&](const Function &function) { leaders.insert(function.leader); });
-    for (int index = static_cast<int>(needs_.size()) - 1; index >= 0; index--) {
-      const Function &function = program.functions[index];
-      const bool is_online = function.leader >= 0 || leaders.contains(index);
-      needs_[index] = function.is_output || is_online ? boolean(true) : analyzer_.simplify(needs_[index]);
-      const Expr need = needs_[index];
-      for (int stage = 0; stage < std::ssize(function.stages) && !is_inlined(function); stage++) {
-        const Expr runs = analyzer_.simplify(need && has_iterations(function.stages[stage]));
-        for_each_definition_expr(function.stages[stage], [&](const Expr &e) { note_reads(index, e, runs); });
-      }
-    }
+Expr either_need(const Expr &a, const Expr &b) {
+  if (!a.defined() || is_false(a) || is_true(b) || a == b) {
+    return b;
   }
-
-  std::vector<Expr> result() { return std::move(needs_); }
-
-private:
-  static Expr either(const Expr &a, const Expr &b) {
-    if (!a.defined() || is_false(a) || is_true(b) || a == b) {
-      return b;
-    }
-    return is_true(a) || std::max(a->depth, b->depth) > deepest_condition ? boolean(true) : a || b;
-  }
-
-  bool chooses_by_arguments(const Expr &node) const {
-    // An arm is evaluated even when it is not taken, so one with effects needs its values.
-    return node.op() == Op::Select && !node->has_effects && !node[0]->reads_memory && !contains_op(node, Op::Call) &&
-           !contains_op(node[0], Op::Undefined) &&
-           std::ranges::all_of(find_all(node[0], Op::Variable), [&](const Expr &v) { return arguments_.contains(v); });
-  }
-
-  void note_reads(int reader, const Expr &e, const Expr &need) {
-    std::vector<Expr> nodes;
-    visit(e, [&](const Expr &node) {
-      if (node->reads_memory) {
-        nodes.push_back(node);
-      }
-      return node->reads_memory;
-    });
-    // Each node comes after all that use it.
-    std::ranges::sort(nodes, [](const Expr &a, const Expr &b) { return a->depth > b->depth; });
-    ExprMap<Expr> used_if{{e, need}};
-    for (const Expr &node : nodes) {
-      Expr condition = used_if.at(node);
-      if (int source = node.op() == Op::Load ? graph_.element_of(node).function : -1; source >= 0 && source != reader) {
-        needs_[source] = either(needs_[source], condition);
-      }
-      bool chooses = chooses_by_arguments(node);
-      for (size_t i = 0; i < node->operands.size(); i++) {
-        Expr reached = condition;
-        if (chooses && i > 0) {
-          Expr is_first = without(node[0], Op::Likely);
-          reached = condition && (i == 1 ? is_first : !is_first);
-        } else if (node.op() == Op::Load) {
-          // A coordinate must be a real value even for a read that is thrown away.
-          reached = need;
-        }
-        Expr &known = used_if[node[i]];
-        known = either(known, reached);
-      }
-    }
-  }
-
-  const CallGraph &graph_;
-  Analyzer analyzer_;
-  ExprSet arguments_;
-  std::vector<Expr> needs_;
-};
+  return is_true(a) || std::max(a->depth, b->depth) > deepest_condition ? boolean(true) : a || b;
+}
 
 } // namespace
 
@@ -123,8 +49,70 @@ Expr read_only_if_needed(const Expr &read, const Expr &need, const Program &prog
   return only_where(read, likely(need));
 }
 
+void for_each_conditional_read(const Expr &e, Callback<bool(const Expr &)> counts,
+                               Callback<void(const Expr &, const Expr &)> on_read) {
+  std::vector<Expr> nodes;
+  visit(e, [&](const Expr &node) {
+    if (node->reads_memory) {
+      nodes.push_back(node);
+    }
+    return node->reads_memory;
+  });
+  // Each node comes after all that use it.
+  std::ranges::stable_sort(nodes, [](const Expr &a, const Expr &b) { return a->depth > b->depth; });
+  ExprMap<Expr> used_if{{e, boolean(true)}};
+  for (const Expr &node : nodes) {
+    const Expr condition = used_if.at(node);
+    if (node.op() == Op::Load) {
+      on_read(node, condition);
+    }
+    // An arm is evaluated even when it is not taken, so one with effects needs its values.
+    const bool chooses = node.op() == Op::Select && !node->has_effects && !contains_op(node, Op::Call) &&
+                         !contains_op(node[0], Op::Undefined) && counts(node);
+    for (size_t i = 0; i < node->operands.size(); i++) {
+      // A coordinate must be a real value even for a read that is thrown away.
+      Expr reached = node.op() == Op::Load ? boolean(true) : condition;
+      if (chooses && i > 0) {
+        const Expr is_first = without_likely(node[0]);
+        reached = condition && (i == 1 ? is_first : !is_first);
+      }
+      Expr &known = used_if[node[i]];
+      known = either_need(known, reached);
+    }
+  }
+}
+
 std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {
-  return NeedFinder(program, graph).result();
+  const ExprSet arguments = argument_variables(program);
+  auto chooses_by_arguments = [&](const Expr &choice) {
+    return !choice[0]->reads_memory &&
+           std::ranges::all_of(find_all(choice[0], Op::Variable), [&](const Expr &v) { return arguments.contains(v); });
+  };
+  Analyzer analyzer;
+  std::vector<Expr> needs(program.functions.size(), boolean(false));
+  std::unordered_set<int> leaders;
+  std::ranges::for_each(program.functions, [&](const Function &function) { leaders.insert(function.leader); });
+  for (int index = static_cast<int>(needs.size()) - 1; index >= 0; index--) {
+    const Function &function = program.functions[index];
+    const bool is_online = function.leader >= 0 || leaders.contains(index);
+    needs[index] = function.is_output || is_online ? boolean(true) : analyzer.simplify(needs[index]);
+    for (int stage = 0; stage < std::ssize(function.stages) && !is_inlined(function); stage++) {
+      const Expr runs = analyzer.simplify(needs[index] && has_iterations(function.stages[stage]));
+      ExprMap<const CallGraph::Read *> reads;
+      for (const CallGraph::Read &read : graph.reads(index, stage)) {
+        reads[read.load] = &read;
+      }
+      for_each_definition_expr(function.stages[stage], [&](const Expr &e) {
+        for_each_conditional_read(e, chooses_by_arguments, [&](const Expr &load, const Expr &is_used) {
+          if (const auto found = reads.find(load); found != reads.end() && found->second->function != index) {
+            Expr &need = needs[found->second->function];
+            need = either_need(need, runs && found->second->condition && is_used);
+          }
+        });
+      });
+    }
+  }
+  return needs;
 }
 
 } // namespace sylvite::ir

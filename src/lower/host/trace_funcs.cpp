@@ -53,7 +53,7 @@ public:
   }
 
   void run() {
-    if (traced_.empty() && !module_.target.has_feature(Target::TracePipeline)) {
+    if (traced_.empty() && !program_.is_traced && !module_.target.has_feature(Target::TracePipeline)) {
       return;
     }
     pipeline_ = program_.symbols.variable("pipeline.trace_id");

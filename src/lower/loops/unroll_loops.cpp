@@ -7,6 +7,7 @@
 #include "ir/traverse.h"
 #include "lower/loops/constant_extent.h"
 #include "lower/size_budget.h"
+#include <cstdlib>
 
 namespace sylvite::ir {
 
@@ -104,6 +105,10 @@ private:
   }
 
   Stmt unroll_loop(const For &loop) {
+    if (loop.kind == LoopKind::Unrolled && permits_failed_unroll() &&
+        !has_constant_bound(analyzer_.simplify(substitute(loop.extent, values_)), analyzer_)) {
+      return unroll(For{loop.variable, loop.extent, LoopKind::Serial, loop.body});
+    }
     const bool is_outermost = !std::exchange(is_unrolling_, true);
     Expr extent = analyzer_.simplify(substitute(loop.extent, values_));
     int64_t count = constant_extent_bound(loop, extent, analyzer_);

@@ -2,28 +2,34 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/program/func_arrays.h"
 #include "lang/program/limits.h"
 #include "lower/host/check_coordinates.h"
+#include "lower/host/entry_values.h"
 #include "lower/host/extern_stages.h"
+#include "lower/host/memoize.h"
 #include "lower/host/needed_stages.h"
 #include "lower/host/prefetches.h"
 #include "lower/nest/build_stores.h"
 #include "lower/nest/followers.h"
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/level_errors.h"
+#include "lower/nest/live_regions.h"
 #include "lower/nest/mask_operands.h"
 #include "lower/nest/narrow_loops.h"
 #include "lower/nest/schedule_checks.h"
+#include "lower/nest/settle_choices.h"
 #include "lower/nest/shared_loops.h"
 #include "lower/nest/site.h"
 #include "lower/nest/slide_window.h"
 #include "lower/nest/stage_body.h"
 #include "lower/nest/stage_loops.h"
 #include "lower/nest/stage_order.h"
+#include "lower/nest/warm_up.h"
 #include "lower/size_budget.h"
 
 namespace sylvite::ir {
@@ -47,7 +53,8 @@ class NestBuilder {
 public:
   explicit NestBuilder(Module &module)
       : module_(module), program_(module.program), graph_(program_), needs_(find_needs(program_, graph_)),
-        storage_(program_.functions.size()), fixed_(program_, graph_, storage_, needs_, analyzer_) {
+        storage_(program_.functions.size()), fixed_(program_, graph_, storage_, needs_, analyzer_),
+        live_(program_, graph_, needs_, fixed_, analyzer_), deciding_(deciding_variables(program_)) {
     for (int index = 0; index < std::ssize(program_.functions); index++) {
       const FunctionSchedule &schedule = program_.functions[index].schedule;
       for (const Level *level : {&schedule.compute, &schedule.store, &schedule.hoist}) {
@@ -69,7 +76,7 @@ public:
             }
           }
         },
-        nullptr, [] { return Stmt(); });
+        nullptr, [&] { return touch_entry_values(program_); });
   }
 
 private:
@@ -153,8 +160,15 @@ private:
       }
     }
     std::vector<Stmt> steps = site.regions.checks;
+    const size_t first_step = steps.size();
     compute(order_of_computing(program_, graph_, site.regions, is_computed_here), site, steps);
     steps.push_back(inner());
+    for (const auto &[variable, value] : std::views::reverse(site.decisions)) {
+      const Stmt decided =
+          Let{variable, value, block({steps.begin() + static_cast<ptrdiff_t>(first_step), steps.end()})};
+      steps.resize(first_step);
+      steps.push_back(decided);
+    }
     for (auto &[function, storage] : outer_storage) {
       storage_[function] = std::move(storage);
     }
@@ -200,7 +214,20 @@ private:
   }
 
   /// Appends the stages of the Functions that are computed at `site`.
-  void compute(std::vector<int> functions, const Site &site, std::vector<Stmt> &steps) {
+  void compute(std::vector<int> functions, Site &site, std::vector<Stmt> &steps) {
+    std::map<int, Expr> recalled;
+    std::map<int, Stmt> remembered;
+    for (int function : functions) {
+      if (program_.functions[function].schedule.is_memoized) {
+        check_outer_level(program_, function, storage_[function].stored_at, site, &FunctionSchedule::store);
+        const CacheCalls memo = memoize(module_, function, storage_[function], site);
+        recalled[function] =
+            site.decisions.emplace_back(program_.symbols.variable("is_recalled", Bool()), memo.recall).first;
+        remembered[function] = memo.remember;
+      }
+    }
+    const std::map<int, LiveRegion> live = live_.at(site, functions, recalled);
+
     std::map<int, Window> windows;
     for (int function : functions) {
       Storage &storage = storage_[function];
@@ -209,6 +236,9 @@ private:
       Window &window = windows[function] =
           slide_window(program_, graph_, function, site, *storage.stored_at, analyzer_);
       steps.insert(steps.end(), window.checks.begin(), window.checks.end());
+      if (live.contains(function)) {
+        live_.narrow(function, live.at(function), window);
+      }
       std::vector<Expr> &folds = folds_.try_emplace(storage.arrays[0]->id, window.folds).first->second;
       folds = common_folds(folds, window.folds);
     }
@@ -233,6 +263,13 @@ private:
         steps.push_back(build_whole_stage(group[0], window, site));
       } else if (group[0].stage + 1 == std::ssize(window.boxes)) {
         steps.push_back(build_scan_steps(group[0].function, window, site));
+      }
+      for (const auto &[function, stage] : group) {
+        if (stage + 1 == std::ssize(program_.functions[function].stages)) {
+          const Expr is_computed = needs_[function] && windows.at(function).runs;
+          steps.push_back(guarded(is_computed, remembered[function]));
+          steps.push_back(guarded(is_computed, write_debug_file(program_, function, storage_[function], site)));
+        }
       }
     }
   }
@@ -279,7 +316,9 @@ private:
       Nest nest = make_nest(id, stage, window, site);
       if (program_.functions[id.function].is_extern) {
         check_extern_level(program_, id.function, site);
-        return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
+        if (count_loops_around_extern(stage) <= 1) {
+          return produce(nest, call_extern_stage(program_, graph_, id.function, window.boxes[0], storage_));
+        }
       }
       std::optional<Followers> followers;
       nest.followers = Followers::are_led_by(program_, id) ? &followers.emplace(program_, nest) : nullptr;
@@ -292,17 +331,23 @@ private:
   }
 
   Stmt choose(const Specialization &special, Callback<Stmt()> build_special, Callback<Stmt()> build_others) {
-    If branch{special.condition, {}};
-    if (special.failure) {
-      branch.then_case =
-          Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}};
-    } else {
-      Analyzer::Scope holds = analyzer_.assume(special.condition);
-      branch.then_case = build_special();
+    // A branch that cannot run is not built, so its schedule need not be valid here.
+    if (analyzer_.can_prove(!special.condition)) {
+      return build_others();
     }
-    Analyzer::Scope fails = analyzer_.assume(!special.condition);
-    branch.else_case = build_others();
-    return branch;
+    const bool is_certain = analyzer_.can_prove(special.condition);
+    auto build_if = [&](const Expr &condition, Callback<Stmt()> build) {
+      Analyzer::Scope holds = analyzer_.assume(condition);
+      choice_depth_++;
+      Stmt result = build();
+      choice_depth_--;
+      return result;
+    };
+    const Stmt taken =
+        special.failure
+            ? Assert{boolean(false), sylvite_error_code_specialize_fail, {string_constant(*special.failure)}}
+            : build_if(special.condition, build_special);
+    return is_certain ? taken : If{special.condition, taken, build_if(!special.condition, build_others)};
   }
 
   /// Each combination of the group's specializations has loops of its own. `stages` are the versions chosen so far.
@@ -432,6 +477,13 @@ private:
   /// Builds the loops from `position` inwards.
   Stmt build_loop(Nest &nest, size_t position, const Site &outer) {
     const auto &loops = nest.loops.loops();
+    if (const Function &function = program_.functions[nest.function];
+        function.is_extern && position == count_loops_around_extern(nest.stage)) {
+      const ExprMap<Interval> ranges = nest.loops.ranges(position, false);
+      Box tile;
+      std::ranges::transform(function.variables, std::back_inserter(tile), [&](const Expr &v) { return ranges.at(v); });
+      return call_extern_stage(program_, graph_, nest.function, tile, storage_);
+    }
     Stmt body = position == loops.size() ? build_point(nest, outer) : build_loop_itself(nest, position, outer);
     const StageSchedule &schedule = nest.stage.schedule;
     if (!schedule.online_loop.empty() && position == nest.followers->outermost_rvar()) {
@@ -456,8 +508,6 @@ private:
     const auto &loops = nest.loops.loops();
     const auto &[loop, variable, extent] = loops[position];
     check_lane_loop(loops[position], nest.stage.schedule, analyzer_);
-    ScopeStack known;
-    known.scopes.push_back(analyzer_.bind(variable, {0, extent - 1}));
     Expr guard = boolean(true);
     // Guards are not assumed: that would drop the clamps from the regions inside, and footprints do not see guards.
     for (const Expr &condition : nest.guards[position + 1]) {
@@ -469,6 +519,13 @@ private:
     site.extent = extent;
     site.nest = &nest;
     site.runs = nest.runs && guard;
+    const std::optional<WarmUp> warm_up =
+        has_funcs_at(nest, position) ? plan_warm_up(program_, graph_, storage_, nest, position, site, analyzer_)
+                                     : std::nullopt;
+    const Analyzer::Scope known = analyzer_.bind(variable, {0, extent - 1});
+    if (warm_up) {
+      return build_early_loop(nest, position, *warm_up, guard, site);
+    }
     // The Site at which a kernel starts tells its stages which of their points are really needed.
     Site entry{&outer, site.level, LoopKind::Serial, outer.depth + 1};
     entry.level.loop.clear();
@@ -510,6 +567,22 @@ private:
     return body;
   }
 
+  Stmt build_early_loop(Nest &nest, size_t position, const WarmUp &warm_up, const Expr &guard, Site &site) {
+    const Expr &counter = warm_up.counter, extent = site.extent + warm_up.lead;
+    const Analyzer::Scope known = analyzer_.bind(counter, {0, extent - 1});
+    site.warm_up = &warm_up;
+    auto consume = [&] {
+      const Stmt body =
+          with_prefetches(program_, graph_, nest, position, build_loop(nest, position + 1, site), storage_, analyzer_);
+      return guarded(counter >= warm_up.lead, body);
+    };
+    const Stmt body = build_site(site, [&](RegionFinder &) { site.regions = warm_up.regions; }, nullptr, consume);
+    // Bounds do not see the consumer's guard, so its variable stands still at first.
+    const Stmt iteration = Let{site.variable, max(counter - warm_up.lead, 0), guarded(guard, body)};
+    return guarded(analyzer_.simplify(site.extent > 0),
+                   For{counter, extent, LoopKind::Serial, iteration, nest.loops.loops()[position].loop.partition});
+  }
+
   /// The stores, with what the loops around them have fixed and narrowed.
   Stmt build_point(const Nest &nest, const Site &site) {
     Stage stage = nest.stage;
@@ -517,6 +590,9 @@ private:
     add_operand_masks(program_, graph_, nest.function, *storage_[nest.function].computed_at, stage, analyzer_);
     mark_masks(nest, stage);
     use_fixed_values(site, {nest.function, nest.stage_index}, stage);
+    if (choice_depth_ > 0) {
+      settle_choices_in(stage, deciding_, analyzer_);
+    }
     const StoreBuilder stores{program_, graph_, needs_, storage_, owners_, analyzer_};
     return stores.build({nest.function, nest.stage_index, stage, nest.placement, nest.loops, nest.first_requested,
                          nest.runs, nest.guards},
@@ -531,6 +607,10 @@ private:
   std::vector<Expr> needs_;
   std::vector<Storage> storage_;
   FixedValues fixed_;
+  LiveRegions live_;
+  /// The variables that specializations test, and how many specializations enclose what is being built.
+  ExprSet deciding_;
+  int choice_depth_ = 0;
   /// What each place that computes into a storage agrees to fold it by, by the id of its first Array.
   std::unordered_map<uint64_t, std::vector<Expr>> folds_;
   /// The first Array of each storage whose store level has been reached, by id.

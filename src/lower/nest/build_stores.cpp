@@ -1,5 +1,6 @@
 #include "lower/nest/build_stores.h"
 
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
 #include "lower/host/needed_stages.h"
 #include "lower/nest/level_errors.h"
@@ -9,6 +10,26 @@
 namespace sylvite::ir {
 
 namespace {
+
+/// Whether any of `exprs` reads a tuple element of the Function other than `element`.
+bool reads_other_element(const Function &function, std::span<const Expr> exprs, ptrdiff_t element) {
+  return std::ranges::any_of(exprs, [&](const Expr &e) {
+    return std::ranges::any_of(find_all(e, Op::Load), [&](const Expr &read) {
+      const auto found = std::ranges::find(function.arrays, read.array());
+      return found != function.arrays.end() && found - function.arrays.begin() != element;
+    });
+  });
+}
+
+/// Whether the update cannot be an atomic step for each of its values alone.
+bool spans_several_values(const Function &function, const Stage &stage) {
+  bool spans = stage.values.size() > function.arrays.size() ||
+               (function.arrays.size() > 1 && reads_other_element(function, stage.args, -1));
+  for (ptrdiff_t element = 0; element < std::ssize(stage.values); element++) {
+    spans = spans || reads_other_element(function, std::span(stage.values).subspan(element, 1), element);
+  }
+  return spans;
+}
 
 /// Whether the guard limits only loops that do not move the point that is stored to.
 bool only_ends_reduction(const Nest &nest, const Expr &guard) {
@@ -118,7 +139,17 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
     values[0] = select(guard, rewrite(values[0], Op::Load, if_inside), constant(values[0].type(), 0));
     guard = boolean(true);
   }
-  Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic, program.symbols);
+  const bool is_one_step = nest.stage.schedule.atomic && spans_several_values(function, nest.stage);
+  Stmt body = make_stores(own.arrays, point, values, nest.stage.schedule.atomic && !is_one_step, program.symbols);
+  if (is_one_step && std::ranges::count(nest.stage.schedule.loops, LoopKind::Parallel, &Loop::kind) > 0) {
+    // A scatter touches several points, and so does a step that reads where it is to store. Those share one lock.
+    const bool has_one_point =
+        values.size() == own.arrays.size() && !reads_other_element(function, nest.stage.args, -1);
+    const Expr key = has_one_point ? address(own.arrays[0], point) : constant(Handle(), 0);
+    auto call = [&](Intrinsic which) { return intrinsic(which, Int(32), {key}, program.symbols.next_id()); };
+    // As one statement, which a vectorized loop then runs a lane at a time.
+    body = If{equal(call(Intrinsic::Lock), 0), block({body, Evaluate{call(Intrinsic::Unlock)}})};
+  }
   for (size_t i = conditions.size(); i-- > 0;) {
     body = If{conditions[i], body};
   }

@@ -12,6 +12,16 @@ void for_each_definition_expr(const Stage &stage, Callback<void(const Expr &)> o
 /// Replaces each expression of the definition, in its specializations too.
 void map_definition(Stage &stage, Callback<Expr(const Expr &)> on_expr);
 
+/// Calls `on_version` on the stage and each of its specializations, with the condition under which that one runs. Those
+/// that only fail, or come after one that does, are left out.
+void for_each_version(const Stage &stage, Callback<void(const Stage &, const Expr &)> on_version);
+
+/// Replaces every expression of the Program: its definitions, its schedules and the constraints on its arguments.
+void map_program(Program &program, Callback<Expr(const Expr &)> on_expr);
+
+/// The variables of the scalars, and of the shapes of the buffers.
+ExprSet argument_variables(const Program &program);
+
 /// As the schedule would say it: `f` or `f.update(0)`.
 std::string stage_name(const Function &function, int stage);
 
@@ -32,6 +42,8 @@ public:
   struct Read {
     Expr load;
     int function;
+    /// On the arguments: when a version of the stage that has this Load runs.
+    Expr condition;
   };
 
   explicit CallGraph(const Program &program);

@@ -137,7 +137,8 @@ Expr FixedValues::load_at(const Site &site, StageId stage, const Expr &original,
               std::move(point));
 }
 
-Expr FixedValues::value_at(const Site &site, StageId stage, const Expr &e, const ExprMap<Interval> &ranges) {
+Expr FixedValues::value_at(const Site &site, StageId stage, const Expr &e, const ExprMap<Interval> &ranges,
+                           bool may_load_at_root) {
   if (e->has_effects || contains_op(e, Op::Call) || contains_op(e, Op::Undefined)) {
     return {};
   }
@@ -146,8 +147,9 @@ Expr FixedValues::value_at(const Site &site, StageId stage, const Expr &e, const
     return interval.is_point() ? interval.min : Expr();
   }
   // The root's regions are checked before anything is read, and the host must not fetch what lives on the GPU.
-  const bool is_in_reach = site.kernel_entry != nullptr ||
-                           (site.depth > 0 && !may_run_on_gpu(program_, stage.function) && !runs_ahead_on_host(site));
+  const bool is_in_reach =
+      site.kernel_entry != nullptr ||
+      ((site.depth > 0 || may_load_at_root) && !may_run_on_gpu(program_, stage.function) && !runs_ahead_on_host(site));
   if (!is_in_reach || !is_true(needs_[stage.function])) {
     return {};
   }

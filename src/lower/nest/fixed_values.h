@@ -19,7 +19,9 @@ public:
 
   /// What the integer `e` of a stage is throughout `site`, where the stage's variables move over `ranges`. Undefined if
   /// it is not one value there, or cannot be loaded there.
-  Expr value_at(const Site &site, StageId stage, const Expr &e, const ExprMap<Interval> &ranges);
+  /// One that no region depends on `may_load_at_root`.
+  Expr value_at(const Site &site, StageId stage, const Expr &e, const ExprMap<Interval> &ranges,
+                bool may_load_at_root = false);
 
   /// `index` with a variable for each bounded part that is loaded and is one value throughout `site`. New variables
   /// join the Site's, and stay known for as long as `scopes` lives.

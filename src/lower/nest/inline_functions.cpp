@@ -26,6 +26,9 @@ std::string directive_needing_storage(const Function &function) {
   if (schedule.ring_slots != 0 || schedule.async) {
     return schedule.async ? "async()" : "ring_buffer()";
   }
+  if (schedule.is_memoized || !schedule.debug_file.empty()) {
+    return schedule.is_memoized ? "memoize()" : "debug_to_file()";
+  }
   if (schedule.is_host_copy) {
     return "copy_to_host()";
   }

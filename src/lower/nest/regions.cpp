@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/nest/conditional_hull.h"
 
 namespace sylvite::ir {
 
@@ -41,10 +42,22 @@ void RegionFinder::require(int function, const Box &region) {
 
 void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> ranges) {
   add_reduction_ranges(program_.functions[function].stages[stage], ranges);
+  if (program_.functions[function].is_extern) {
+    // These are the ranges of one of its own tiles.
+    Box tile;
+    std::ranges::transform(program_.functions[function].variables, std::back_inserter(tile),
+                           [&](const Expr &variable) { return ranges.at(variable); });
+    require(function, tile);
+    return;
+  }
+  std::map<int, ConditionalHull> hulls;
   for (const CallGraph::Read &read : graph_.reads(function, stage)) {
     if (read.function != function && !place_.is_available(read.function)) {
-      require(read.function, box_of(read.load, function, stage, ranges));
+      hulls[read.function].add(read.condition, box_of(read.load, function, stage, ranges), analyzer_);
     }
+  }
+  for (const auto &[producer, hull] : hulls) {
+    require(producer, hull.box(analyzer_));
   }
   regions_.ranges[{function, stage}] = std::move(ranges);
 }
@@ -146,7 +159,7 @@ void RegionFinder::apply_explicit_bounds(int index, Box &region) {
 /// that a constant extent stays in sight. A kernel's bounds stay inline, since the GPU passes move its code about.
 void RegionFinder::name_large_bounds(const Function &function, Box &region, std::vector<Analyzer::Scope> &scopes) {
   constexpr uint32_t deepest_unnamed = 14;
-  for (size_t d = 0; d < region.size() && !place_.in_kernel; d++) {
+  for (size_t d = 0; d < region.size() && !place_.in_kernel && place_.names_bounds; d++) {
     if (std::max(region[d].min->depth, region[d].max->depth) <= deepest_unnamed) {
       continue;
     }

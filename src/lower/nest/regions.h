@@ -46,6 +46,7 @@ public:
     Callback<void(int, std::vector<ExprMap<Interval>> &)> narrow_ranges;
     bool is_root = false;
     bool in_kernel = false;
+    bool names_bounds = true;
   };
 
   RegionFinder(Program &program, const CallGraph &graph, Analyzer &analyzer, const Place &place, Regions &regions)

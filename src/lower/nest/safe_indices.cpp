@@ -6,6 +6,7 @@
 #include "arith/linear.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/host/entry_values.h"
 #include "lower/nest/regions.h"
 
 namespace sylvite::ir {
@@ -46,13 +47,73 @@ ExprMap<Interval> ranges_everywhere(const Function &function, const Stage &stage
   return stage_ranges(function, stage, Box(function.variables.size()));
 }
 
-SafeIndices::SafeIndices(const Program &program) : program_(program), graph_(program) {
+SafeIndices::SafeIndices(Program &program) : program_(program), graph_(program) {
   for (const ScalarArgument &scalar : program.scalars) {
     marker_.add_parameter(scalar.variable, {scalar.min, scalar.max});
   }
 }
 
 Expr SafeIndices::make_safe(const Expr &index, const ExprMap<Interval> &everywhere) {
+  const Expr safe = keep_to_bounds(index, everywhere);
+  if ((!index->reads_memory && !contains_op(index, Op::Cast)) || has_bounds(safe, everywhere)) {
+    return safe;
+  }
+  // Only an index that would be refused gets the rest, since it reads early, and does not wrap.
+  auto narrow_casts = [&](const Expr &e) {
+    return rewrite(
+        e, [](const Expr &node) { return node.op() != Op::Load; },
+        [&](const Expr &node) {
+          const bool narrows = node.op() == Op::Cast && node.type() == Int(32) && node[0].type().is_int_or_uint();
+          return narrows ? as_coordinate(node[0], everywhere) : node;
+        });
+  };
+  if (const Expr narrowed = keep_to_bounds(narrow_casts(index), everywhere); has_bounds(narrowed, everywhere)) {
+    return narrowed;
+  }
+  const size_t known_scalars = program_.scalars.size();
+  const Expr fixed = with_entry_values(program_, index);
+  for (const ScalarArgument &scalar : std::span(program_.scalars).subspan(known_scalars)) {
+    marker_.add_parameter(scalar.variable, {});
+  }
+  return fixed == index ? safe : make_safe(fixed, everywhere);
+}
+
+bool SafeIndices::has_bounds(const Expr &e, const ExprMap<Interval> &everywhere) {
+  ExprMap<Interval> ranges = everywhere;
+  for (auto &[variable, range] : ranges) {
+    auto end = [&](const char *which) {
+      const std::string name = concat(variable->entity->id, which);
+      return make_node(Op::Variable, Int(32), {}, 0, std::make_shared<Entity>(name, id_of_text(name)));
+    };
+    range = range.is_bounded() ? range : Interval{end(".min"), end(".max")};
+  }
+  return analyzer_.bounds(e, ranges).is_bounded();
+}
+
+Expr SafeIndices::as_coordinate(const Expr &value, const ExprMap<Interval> &everywhere) {
+  const Type type = value.type();
+  if (Int(32).can_represent(type) || value.op() == Op::Constant) {
+    return cast(Int(32), value);
+  }
+  if (value.op() == Op::Cast && value[0].type().is_int_or_uint()) {
+    return as_coordinate(value[0], everywhere);
+  }
+  if (value.op() == Op::Add || value.op() == Op::Sub || value.op() == Op::Mul) {
+    const Expr a = as_coordinate(value[0], everywhere), b = as_coordinate(value[1], everywhere);
+    // This is absd, whose two halves move together.
+    if (value.op() == Op::Sub && a.op() == Op::Max && b.op() == Op::Min && a->operands == b->operands) {
+      return as_coordinate(math(MathFunction::Abs, {a[0] - a[1]}), everywhere);
+    }
+    return binary(value.op(), a, b);
+  }
+  if (!has_bounds(value, everywhere)) {
+    return cast(Int(32), value);
+  }
+  const Expr below = min(value, constant(type, INT32_MAX));
+  return cast(Int(32), type.is_int() ? max(below, constant(type, INT32_MIN)) : below);
+}
+
+Expr SafeIndices::keep_to_bounds(const Expr &index, const ExprMap<Interval> &everywhere) {
   Expr safe = withdraw_assumptions(clamp_loads(index, Overflow::Wraps), everywhere);
   if (!index->reads_memory || analyzer_.bounds(safe, {}).is_bounded()) {
     return safe;

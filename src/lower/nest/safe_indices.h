@@ -16,13 +16,21 @@ ExprMap<Interval> ranges_everywhere(const Function &function, const Stage &stage
 
 class SafeIndices {
 public:
-  explicit SafeIndices(const Program &program);
+  /// It may give the Program new scalars: see entry_values.h.
+  explicit SafeIndices(Program &program);
 
   /// `everywhere` is that of the stage that has the index. Indices inside it must be safe already.
   Expr make_safe(const Expr &index, const ExprMap<Interval> &everywhere);
 
 private:
   enum class Overflow : uint8_t { Wraps, Never };
+
+  Expr keep_to_bounds(const Expr &index, const ExprMap<Interval> &everywhere);
+  /// Whether it has bounds over any bounded ranges of the stage's variables.
+  bool has_bounds(const Expr &e, const ExprMap<Interval> &everywhere);
+  /// An int32 with the value of the wider or unsigned `value` wherever that fits, and with bounds if `value` has any.
+  /// Elsewhere it overflows or saturates, and so fails the checks at the call.
+  Expr as_coordinate(const Expr &value, const ExprMap<Interval> &everywhere);
 
   /// Clamps each read of a Func to the range of its values, since a point past a tile's end may read one that was
   /// never computed.
@@ -36,7 +44,7 @@ private:
   /// Clamps `value` to `assumed` on each side where it has no bound of its own.
   Expr keep_bounded(const Expr &value, const Interval &assumed, const ExprMap<Interval> &ranges);
 
-  const Program &program_;
+  Program &program_;
   CallGraph graph_;
   Analyzer analyzer_;
   DataMarker marker_;

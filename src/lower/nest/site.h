@@ -10,6 +10,7 @@
 namespace sylvite::ir {
 
 struct Nest;
+struct WarmUp;
 
 /// The root, or the body of one loop.
 struct Site {
@@ -36,6 +37,10 @@ struct Site {
   std::vector<std::pair<Expr, Expr>> limits = {};
   /// That stage, unless the loop is shared.
   const Nest *nest = nullptr;
+  /// Variables for the values, known only at run time, that say which Funcs are skipped here.
+  std::vector<std::pair<Expr, Expr>> decisions = {};
+  /// Set if the loop starts early for a chain of sliding Funcs.
+  const WarmUp *warm_up = nullptr;
 
   bool is_at(const Level &wanted) const {
     auto matches = [&](const Level &own) {

@@ -8,6 +8,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/host/extern_stages.h"
+#include "lower/nest/warm_up.h"
 #include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
@@ -16,13 +17,6 @@ namespace {
 
 /// A larger window is folded only on request.
 constexpr int64_t largest_automatic_fold = 1024;
-
-bool is_pure_in(const Function &function, const Stage &stage, size_t d) {
-  return stage.args[d] == function.variables[d] &&
-         std::ranges::all_of(stage.specializations, [&](const Specialization &special) {
-           return special.failure || is_pure_in(function, special.stage, d);
-         });
-}
 
 bool has_loop(const Stage &stage, Callback<bool(const Loop &)> is_wanted) {
   return std::ranges::any_of(stage.schedule.loops, is_wanted) ||
@@ -107,21 +101,61 @@ public:
     if (&site_ == &stored_at_ || !may_slide(has_explicit_fold) || !find_loops()) {
       return std::move(window_);
     }
-    const std::vector<Reuse> reuses = find_reuses();
-    auto outermost = std::find_if(loops_.rbegin(), loops_.rend(), [](const Between &in) { return !in.moved.empty(); });
-    if (!has_explicit_fold && outermost != loops_.rend()) {
-      fold_automatically(outermost->moved.back(), reuses);
+    std::vector<Reuse> reuses = find_reuses();
+    if (is_plain()) {
+      std::erase_if(reuses, [&](const Reuse &reuse) { return shares_nothing(reuse); });
+    }
+    if (!has_explicit_fold) {
+      fold_moving_dimensions(reuses);
     }
     for (const Reuse &reuse : reuses) {
       if (survives(reuse)) {
-        leave_out(reuse);
+        leave_out(reuse, &reuse == &reuses.back());
       }
     }
     window_.runs = analyzer_.simplify(window_.runs);
     return std::move(window_);
   }
 
+  Window take_step(const WarmUp::Step &step) {
+    region_ = window_.boxes[0];
+    if (!fold_as_asked() && step.sliding_dimension) {
+      fold_automatically(*step.sliding_dimension, {});
+    }
+    window_.boxes = step.boxes;
+    window_.runs = step.runs;
+    std::ranges::for_each(step.cut_dimensions, [&](size_t d) { window_.needs_guard[d] = true; });
+    return std::move(window_);
+  }
+
 private:
+  /// A kernel's indices must stay simple, and a task may be an iteration ahead in just one dimension.
+  bool is_plain() const { return !in_kernel() && !function_.schedule.async; }
+
+  /// The last iteration aside, which a tail may have shifted back.
+  bool shares_nothing(const Reuse &reuse) {
+    const Site &loop = *loops_[reuse.loop].site;
+    const bool has_middle = !analyzer_.can_prove(loop.extent <= 2);
+    Analyzer::Scope holds =
+        analyzer_.assume(has_middle ? reuse.is_valid && loop.variable + 1 < expanded(loop.extent) : reuse.is_valid);
+    return std::ranges::any_of(loops_[reuse.loop].moved, [&](size_t d) {
+      return analyzer_.can_prove(reuse.region[d].max < region_[d].min) ||
+             analyzer_.can_prove(region_[d].max < reuse.region[d].min);
+    });
+  }
+
+  /// Folds what the outermost loop moves, and then what those inside it do, wherever that costs no reuse.
+  void fold_moving_dimensions(const std::vector<Reuse> &reuses) {
+    for (const Between &loop : std::views::reverse(loops_)) {
+      if (!loop.moved.empty() && !window_.folds[loop.moved.back()].defined()) {
+        fold_automatically(loop.moved.back(), reuses);
+        if (!is_plain()) {
+          return;
+        }
+      }
+    }
+  }
+
   /// Outermost first.
   std::vector<Reuse> find_reuses() {
     std::vector<Reuse> reuses;
@@ -179,10 +213,7 @@ private:
   bool is_scanned(size_t d) const { return scan_ && scan_->dimension == d; }
 
   /// Whether any part of the dimension can be computed by itself.
-  bool is_pure(size_t d) const {
-    return is_scanned(d) ||
-           std::ranges::all_of(function_.stages, [&](const Stage &stage) { return is_pure_in(function_, stage, d); });
-  }
+  bool is_pure(size_t d) const { return is_scanned(d) || is_pure_dimension(function_, d); }
 
   bool in_kernel() const { return site_.kernel_entry != nullptr; }
 
@@ -245,9 +276,7 @@ private:
     if (function_.is_output) {
       refuse("it is an output, which is stored in the caller's buffer. Make its in() the output instead.");
     }
-    if (is_seen_by_extern()) {
-      refuse("folding the input or the result of an extern stage is unsupported. Fold a wrapper made with in().");
-    }
+
     if (!is_pure(d)) {
       refuse("an update stores to other points along that dimension, and is not a scan that advances with a loop ",
              "between its store and compute levels. Fold a dimension in which every update is pure.");
@@ -328,6 +357,7 @@ private:
     ExprSet loaded;
     for (const Between &loop : std::span(loops_).first(stepped + 1)) {
       std::ranges::for_each(loop.site->limits, [&](const auto &limit) { loaded.insert(limit.first); });
+      std::ranges::for_each(loop.site->decisions, [&](const auto &decision) { loaded.insert(decision.first); });
     }
     auto also = [&](const Expr &holds_now) {
       Expr now = expanded(holds_now), held = uses_any(now, loaded) ? boolean(false) : substitute(now, then);
@@ -403,7 +433,7 @@ private:
            function_.schedule.dimensions[d].folds_forward;
   }
 
-  void leave_out(const Reuse &reuse) {
+  void leave_out(const Reuse &reuse, bool is_innermost) {
     const Between &loop = loops_[reuse.loop];
     if (loop.moved.empty()) {
       window_.runs = window_.runs && !reuse.is_valid;
@@ -418,7 +448,7 @@ private:
     Expr end = analyzer_.simplify(clamp(up ? then.max + 1 : then.min - 1, now.min, now.max));
     for (Box &box : window_.boxes) {
       Expr &edge = up ? box[d].min : box[d].max;
-      edge = select(usable, reuse.loop == 0 ? likely(end) : end, edge);
+      edge = select(usable, reuse.loop == 0 || (is_innermost && is_plain()) ? likely(end) : end, edge);
     }
     if (reuse.loop == 0 && function_.schedule.async) {
       const Expr &fold = window_.folds[d];
@@ -450,6 +480,9 @@ private:
 
 Window slide_window(const Program &program, const CallGraph &graph, int function, const Site &site,
                     const Site &stored_at, Analyzer &analyzer) {
+  if (site.warm_up != nullptr) {
+    return Slider(program, graph, function, site, stored_at, analyzer).take_step(site.warm_up->steps.at(function));
+  }
   std::optional<Window> scan = advance_scan(program, graph, function, site, stored_at, analyzer);
   return scan ? std::move(*scan) : Slider(program, graph, function, site, stored_at, analyzer).run();
 }
@@ -457,6 +490,16 @@ Window slide_window(const Program &program, const CallGraph &graph, int function
 std::optional<Window> advance_scan(const Program &program, const CallGraph &graph, int function, const Site &site,
                                    const Site &stored_at, Analyzer &analyzer) {
   return Slider(program, graph, function, site, stored_at, analyzer).advance_scan();
+}
+
+bool is_pure_dimension(const Function &function, size_t d) {
+  bool is_pure = true;
+  for (const Stage &stage : function.stages) {
+    for_each_version(stage, [&](const Stage &version, const Expr &) {
+      is_pure = is_pure && version.args[d] == function.variables[d];
+    });
+  }
+  return is_pure;
 }
 
 Stage with_guarded_tails(const Function &function, Stage stage, const Window &window) {

@@ -36,6 +36,9 @@ Window slide_window(const Program &program, const CallGraph &graph, int function
 std::optional<Window> advance_scan(const Program &program, const CallGraph &graph, int function, const Site &site,
                                    const Site &stored_at, Analyzer &analyzer);
 
+/// Whether every version of every stage stores along this dimension at its own Var.
+bool is_pure_dimension(const Function &function, size_t d);
+
 /// `stage` with a guard on each tail that the window asks one for.
 Stage with_guarded_tails(const Function &function, Stage stage, const Window &window);
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/build.h"
+#include "ir/intrinsics.h"
 #include "ir/traverse.h"
+#include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
 
@@ -39,6 +41,32 @@ std::vector<Expr> first_point_read(const Realize &realize) {
   return point;
 }
 
+/// A C function takes the elements that it is given to be evenly spaced, which they are not across a fold.
+Stmt with_checks_on_descriptors(const Stmt &s, const std::unordered_map<uint64_t, Fold> &folds) {
+  const auto *evaluate = s.as<Evaluate>();
+  if (evaluate == nullptr) {
+    return map_children(s, [&](const Stmt &child) { return with_checks_on_descriptors(child, folds); });
+  }
+  std::vector<Stmt> steps;
+  for (const Expr &operand : evaluate->value->operands) {
+    const bool is_array = intrinsic_of(operand) == Intrinsic::Descriptor && operand[0].op() == Op::Address;
+    const auto fold = is_array ? folds.find(operand[0]->entity->id) : folds.end();
+    for (size_t d = 0; fold != folds.end() && d < fold->second.factors.size(); d++) {
+      if (const Expr &factor = fold->second.factors[d]; factor.defined()) {
+        const Expr &first = operand[2 + 3 * d], &extent = operand[3 + 3 * d];
+        steps.emplace_back(Assert{
+            (first - fold->second.origin[d]) % factor + extent <= factor,
+            sylvite_error_code_bad_extern_fold,
+            {string_constant(concat("An extern stage needs ", operand[0]->entity->name, " from ")), first,
+             string_constant(" to "), first + extent - 1,
+             string_constant(concat(" in dimension ", d, ", which crosses a multiple of its fold factor, ")), factor}});
+      }
+    }
+  }
+  steps.push_back(s);
+  return block(std::move(steps));
+}
+
 } // namespace
 
 void fold_storage(Module &module) {
@@ -70,7 +98,8 @@ void fold_storage(Module &module) {
     }
     return with_indices(access, std::move(indices));
   };
-  module.body = rewrite(rewrite(module.body, Op::Load, fold_access), Op::Address, fold_access);
+  module.body =
+      rewrite(rewrite(with_checks_on_descriptors(module.body, folds), Op::Load, fold_access), Op::Address, fold_access);
 }
 
 } // namespace sylvite::ir

@@ -4,7 +4,10 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/nest/call_graph.h"
+#include "lower/nest/conditional_hull.h"
 #include "lower/nest/regions.h"
+#include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
 
@@ -65,14 +68,8 @@ namespace {
 
 class FootprintFinder {
 public:
-  explicit FootprintFinder(const Module &module) {
-    for (const ScalarArgument &scalar : module.program.scalars) {
-      arguments_.insert(scalar.variable);
-    }
+  explicit FootprintFinder(const Module &module) : arguments_(argument_variables(module.program)) {
     for (const BufferArgument &buffer : module.program.buffers) {
-      for (const auto &dimension : buffer.passed) {
-        arguments_.insert({dimension.min, dimension.extent, dimension.stride});
-      }
       open_[buffer.array->id].is_argument = true;
       for (size_t d = 0; d < buffer.passed.size() && buffer.array->role == Array::Role::Output; d++) {
         output_extents_.insert(buffer.passed[d].extent);
@@ -92,7 +89,8 @@ private:
     /// How many of `enclosing_` are outside that level.
     size_t depth = 0;
     bool is_argument = false, is_stored_in_kernel = false, is_used_in_kernel = false;
-    std::vector<Box> boxes = {};
+    /// Each access, and for an argument the condition without which it is not made.
+    std::vector<std::pair<Expr, Box>> boxes = {};
   };
 
   void walk(const Stmt &s) {
@@ -105,8 +103,9 @@ private:
       return;
     }
     if (const auto *branch = s.as<If>(); branch != nullptr && depends_only_on_arguments(branch->condition)) {
-      walk_under(branch->condition, branch->then_case);
-      walk_under(!branch->condition, branch->else_case);
+      // If no branch fits, as in a bounds query whose strides are not known yet, all of them count.
+      walk_under(branch->condition, branch->then_case, fails_when(s));
+      walk_under(!branch->condition, branch->else_case, boolean(false));
       return;
     }
     if (const auto *narrowed = s.as<For>(); narrowed != nullptr && whole_range(narrowed->body).is_bounded()) {
@@ -169,9 +168,20 @@ private:
     return {};
   }
 
-  void walk_under(const Expr &condition, const Stmt &s) {
+  /// When a chain of specializations ends in its `specialize_fail`.
+  static Expr fails_when(const Stmt &s) {
+    if (const auto *branch = s.as<If>(); branch != nullptr && branch->else_case.defined()) {
+      const Expr rest_fails = fails_when(branch->else_case);
+      return is_false(rest_fails) ? rest_fails : !branch->condition && rest_fails;
+    }
+    return boolean(s.as<Assert>() != nullptr && s.as<Assert>()->code == sylvite_error_code_specialize_fail);
+  }
+
+  /// What `s` touches counts `also` where the condition does not hold.
+  void walk_under(const Expr &condition, const Stmt &s, const Expr &also) {
     Analyzer::Scope holds = analyzer_.assume(condition);
-    Expr outer = std::exchange(condition_, condition_ && without_likely(condition));
+    Expr outer =
+        std::exchange(condition_, condition_ && (is_false(also) ? without_likely(condition) : condition || also));
     walk(s);
     condition_ = outer;
   }
@@ -189,7 +199,7 @@ private:
         open.is_used_in_kernel = open.is_used_in_kernel || block_loops_ > 0;
         // What a kernel reads of its own Funcs, it has computed: guards and predicates see to that.
         if (!open.is_stored_in_kernel || op == Op::Address || (store != nullptr && access == store->target)) {
-          open.boxes.push_back(box_of(access, open));
+          open.boxes.emplace_back(open.is_argument ? may_happen(access) : boolean(true), box_of(access, open));
         }
       }
     }
@@ -219,7 +229,6 @@ private:
   }
 
   Box box_of(const Expr &access, const Open &open) {
-    const Expr happens = open.is_argument ? may_happen(access) : boolean(true);
     Box box;
     for (const Expr &index : indices_of(access)) {
       Interval interval = relax(Interval::point(index), std::span(enclosing_).subspan(open.depth), analyzer_);
@@ -229,11 +238,7 @@ private:
       if (open.is_argument) {
         interval = within_clamps(interval, index);
       }
-      // A caller need not supply what only another specialization would touch.
-      if (!is_true(happens)) {
-        constexpr int far = 1 << 29;
-        interval = {select(happens, interval.min, far), select(happens, interval.max, -far)};
-      }
+
       box.push_back(std::move(interval));
     }
     return box;
@@ -266,10 +271,15 @@ private:
     if (open.boxes.empty()) {
       return;
     }
-    Box all = open.boxes[0];
-    for (const Box &box : open.boxes) {
-      for (size_t d = 0; d < all.size(); d++) {
-        all[d] = analyzer_.hull(all[d], box[d]);
+    // A caller need not supply what only another specialization would touch.
+    ConditionalHull hull;
+    for (const auto &[happens, box] : open.boxes) {
+      hull.add(happens, box, analyzer_);
+    }
+    Box all = hull.box(analyzer_);
+    if (const Expr is_touched = analyzer_.simplify(hull.condition()); !is_true(is_touched)) {
+      for (Interval &interval : all) {
+        interval = {select(is_touched, interval.min, 0), select(is_touched, interval.max, -1)};
       }
     }
     footprints[array->id] = {std::move(all), open.is_used_in_kernel};

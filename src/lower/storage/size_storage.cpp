@@ -191,6 +191,16 @@ private:
     return bound;
   }
 
+  /// Memory that needs a constant size takes that of `bound_extent`, if nothing else gives it one.
+  Expr given_extent(const Function &function, size_t d, const Expr &touched) {
+    const DimensionSchedule &asked = function.schedule.dimensions[d];
+    const bool needs_constant =
+        function.schedule.memory == MemoryType::Register || function.schedule.memory == MemoryType::Stack;
+    const bool takes_bound = needs_constant && function.schedule.store == function.schedule.compute &&
+                             asked.extent.defined() && analyzer_.range(touched).max.value_or(INT32_MAX) >= 1 << 30;
+    return !asked.storage_extent.defined() && takes_bound ? asked.extent : asked.storage_extent;
+  }
+
   Sized size(const ArrayRef &array, const Function &function, std::vector<Stmt> &checks) {
     const Footprint &footprint = footprints_.at(array->id);
     const Position &position = positions_.at(array->id);
@@ -201,7 +211,7 @@ private:
     for (size_t d = 0; d < footprint.box.size(); d++) {
       sized.origin.push_back(footprint.box[d].min);
       Expr extent = analyzer_.simplify(footprint.box[d].max - footprint.box[d].min + 1);
-      if (const Expr &given = function.schedule.dimensions[d].storage_extent; given.defined()) {
+      if (const Expr given = given_extent(function, d, extent); given.defined()) {
         std::string message = concat("The storage bound of ", function.name, " in ", function.variables[d],
                                      " is less than what is touched");
         checks.emplace_back(

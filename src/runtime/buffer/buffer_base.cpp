@@ -152,12 +152,31 @@ void BufferBase::track_memory() {
   }
 }
 
+namespace {
+
+std::atomic<BufferBase::AllocateFunction> default_allocator{nullptr};
+std::atomic<BufferBase::DeallocateFunction> default_deallocator{nullptr};
+
+} // namespace
+
+void BufferBase::set_default_allocate_fn(AllocateFunction function) {
+  default_allocator = function;
+}
+
+void BufferBase::set_default_deallocate_fn(DeallocateFunction function) {
+  default_deallocator = function;
+}
+
 void BufferBase::allocate(AllocateFunction allocate_function, DeallocateFunction deallocate_function) {
   if (!allocate_function != !deallocate_function) {
     fail(sylvite_error_code_generic_error,
          "allocate() needs both an allocation function and its deallocation function, or neither.");
   }
   check_shape(type(), dimensions(), raw_.dim);
+  if (!allocate_function) {
+    allocate_function = default_allocator;
+    deallocate_function = default_deallocator;
+  }
   const size_t bytes = size_in_bytes() + host_alignment;
   void *block = allocate_function ? allocate_function(bytes) : std::malloc(bytes);
   if (!block) {

@@ -1,11 +1,10 @@
 // The C functions on a buffer's memory. Each hands a view to its Allocation, and a bare descriptor to bare_buffer.h.
 #include "runtime/buffer/allocation.h"
 #include "runtime/buffer/bare_buffer.h"
+#include "runtime/buffer/host_elements.h"
+#include "runtime/buffer/transfer.h"
 #include "runtime/device/device_pool.h"
-
-struct sylvite_device_interface_t {
-  const char *name;
-};
+#include <cstring>
 
 using namespace sylvite::runtime;
 
@@ -33,6 +32,23 @@ void free_device(Call &call, sylvite_buffer_t &buffer, Allocation *allocation) {
     allocation->describe(buffer);
   } else {
     bare::free_device(buffer);
+  }
+}
+
+void check_copy(const sylvite_buffer_t *source, const sylvite_buffer_t &destination, bool to_device) {
+  if (!source || source->is_bounds_query() || (!destination.host && !to_device)) {
+    fail(sylvite_error_code_host_is_null,
+         "A copy needs a source with memory, and a copy to the host needs host memory to go to.");
+  }
+  bool is_covered = source->type == destination.type && source->dimensions == destination.dimensions;
+  for (int d = 0; is_covered && d < destination.dimensions; d++) {
+    const sylvite_dimension_t &from = source->dim[d], &to = destination.dim[d];
+    is_covered =
+        to.extent == 0 || (from.min <= to.min && int64_t{to.min} + to.extent <= int64_t{from.min} + from.extent);
+  }
+  if (!is_covered) {
+    fail(sylvite_error_code_device_buffer_copy_failed,
+         "The source of a copy must have the destination's type and all of its coordinates.");
   }
 }
 
@@ -67,9 +83,73 @@ int sylvite_rt_device_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, c
   return guarded([&] { *address = use_on_device(Call::from(call), *buffer, name, access); });
 }
 
-const sylvite_device_interface_t *sylvite_cuda_device_interface() {
-  static const sylvite_device_interface_t cuda{"cuda"};
-  return &cuda;
+int sylvite_rt_read_element(sylvite_rt_call *call, sylvite_buffer_t *buffer, const char *name, const int32_t *position,
+                            uint64_t *value) {
+  return guarded([&] {
+    *value = 0;
+    if (buffer->is_bounds_query()) {
+      return;
+    }
+    int64_t offset = 0;
+    for (int d = 0; d < buffer->dimensions; d++) {
+      const sylvite_dimension_t &dimension = buffer->dim[d];
+      const int64_t index = int64_t{position[d]} - dimension.min;
+      if (index < 0 || index >= dimension.extent) {
+        fail(sylvite_error_code_access_out_of_bounds,
+             "Input buffer %s is accessed at %d in dimension %d, where it runs from %d to %d.", name, position[d], d,
+             dimension.min, dimension.min + dimension.extent - 1);
+      }
+      offset += index * dimension.stride * buffer->type.bytes();
+    }
+    Call &state = Call::from(call);
+    if (buffer->host) {
+      use_on_host(state, *buffer, name, sylvite_rt_read);
+      std::memcpy(value, buffer->host + offset, buffer->type.bytes());
+      return;
+    }
+    state.refuse_under_capture("read an index from", name);
+    const size_t bytes = buffer->type.bytes();
+    const uint64_t device = use_on_device(state, *buffer, name, sylvite_rt_read);
+    state.device();
+    transfer(Direction::ToHost, {0, bytes, bytes, {}}, reinterpret_cast<uint8_t *>(value), device + offset,
+             state.stream(), name);
+  });
+}
+
+int sylvite_buffer_copy(const sylvite_context_t *context, sylvite_buffer_t *source, sylvite_buffer_t *destination,
+                        bool to_device) {
+  return run_on_buffer(context, destination, nullptr, [&](Call &call, Allocation *) {
+    check_copy(source, *destination, to_device);
+    // A buffer with only device memory has a stand-in on the host.
+    const auto on_host = [&](sylvite_buffer_t &buffer, int access) {
+      sylvite::Runtime::Buffer<> elements = host_elements(buffer);
+      if (buffer.host) {
+        use_on_host(call, buffer, unnamed, access);
+      } else {
+        elements.allocate();
+      }
+      return elements;
+    };
+    const auto move_stand_in = [&](Direction direction, sylvite_buffer_t &buffer,
+                                   const sylvite::Runtime::Buffer<> &elements) {
+      const uint64_t device = use_on_device(call, buffer, unnamed,
+                                            direction == Direction::ToHost ? sylvite_rt_read : sylvite_rt_read_write);
+      call.device().synchronize();
+      transfer(direction, Footprint::of(buffer), static_cast<uint8_t *>(elements.data()), device, call.stream(),
+               unnamed);
+    };
+    const sylvite::Runtime::Buffer<> from = on_host(*source, sylvite_rt_read);
+    if (!source->host) {
+      move_stand_in(Direction::ToHost, *source, from);
+    }
+    sylvite::Runtime::Buffer<> to = on_host(*destination, sylvite_rt_read_write);
+    to.copy_from(from);
+    if (!destination->host) {
+      move_stand_in(Direction::ToDevice, *destination, to);
+    } else if (to_device) {
+      use_on_device(call, *destination, unnamed, sylvite_rt_read_write);
+    }
+  });
 }
 
 bool sylvite_buffer_get_flag(const sylvite_buffer_t *buffer, sylvite_buffer_flags flag) {

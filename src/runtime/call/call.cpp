@@ -1,20 +1,56 @@
 #include "runtime/call/call.h"
+#include "runtime/call/handlers.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace sylvite::runtime {
 
+Call::Call(const sylvite_context_t *context)
+    : context_(context), root_(this), stream_(context ? static_cast<CUstream>(context->stream) : nullptr),
+      asks_for_stream_(!stream_ && get_stream_handler(context)) {}
+
 Call::Call(const Call &parent, bool is_on_other_thread)
     : context_(parent.context_), root_(parent.root_),
-      inherited_device_(parent.device_ ? parent.device_ : parent.inherited_device_),
-      is_on_other_thread_(is_on_other_thread || parent.is_on_other_thread_) {}
+      inherited_device_(parent.device_ ? parent.device_ : parent.inherited_device_), stream_(parent.stream_),
+      asks_for_stream_(parent.asks_for_stream_), is_on_other_thread_(is_on_other_thread || parent.is_on_other_thread_) {
+}
 
-DeviceContext &Call::enter_device() {
+Call::Lease::~Lease() {
+  if (const auto release = holder ? release_context_handler(holder->context_) : nullptr) {
+    release(user_context_of(holder->context_));
+  }
+}
+
+DeviceContext &Call::choose_device() {
   if (inherited_device_) {
     scope_.enter(*inherited_device_);
-    device_ = inherited_device_;
-  } else {
-    device_ = &scope_.enter_default();
+    return *inherited_device_;
+  }
+  const sylvite_acquire_context_t acquire = acquire_context_handler(context_);
+  if (!acquire) {
+    return scope_.enter_default();
+  }
+  driver();
+  void *handle = nullptr;
+  if (const int code = acquire(user_context_of(context_), &handle, true); code != 0) {
+    fail(device_error, "The handler that acquires a CUDA context returned %d.", code);
+  }
+  lease_.holder = this;
+  if (!handle) {
+    fail(device_error, "The handler that acquires a CUDA context gave a null one.");
+  }
+  return scope_.enter(static_cast<CUcontext>(handle));
+}
+
+DeviceContext &Call::enter_device() {
+  device_ = &choose_device();
+  if (const auto get_stream = std::exchange(asks_for_stream_, false) ? get_stream_handler(context_) : nullptr) {
+    void *stream = nullptr;
+    if (const int code = get_stream(user_context_of(context_), device_->handle, &stream); code != 0) {
+      fail(device_error, "The handler that gives a CUDA stream returned %d.", code);
+    }
+    stream_ = static_cast<CUstream>(stream);
   }
   return *device_;
 }
@@ -158,6 +194,11 @@ int sylvite_rt_fail(sylvite_rt_call * /*call*/, int code, const char *format, ..
   guarded([&] { set_last_error(format_list(format, arguments).c_str()); });
   va_end(arguments);
   return code;
+}
+
+void *sylvite_rt_user_context(sylvite_rt_call *call) {
+  const sylvite_context_t *context = Call::from(call).context();
+  return context && context->pipeline_context ? context->pipeline_context : user_context_of(context);
 }
 
 void sylvite_rt_print(sylvite_rt_call *call, const char *format, ...) {

@@ -30,7 +30,7 @@ public:
     Duty *next = nullptr;
   };
 
-  explicit Call(const sylvite_context_t *context) : context_(context), root_(this) {}
+  explicit Call(const sylvite_context_t *context);
   /// The state for one thread's share of a parallel loop in `parent`, which may be another thread's.
   Call(const Call &parent, bool is_on_other_thread);
   ~Call() { release_all(); }
@@ -41,10 +41,12 @@ public:
   sylvite_rt_call *handle() { return reinterpret_cast<sylvite_rt_call *>(this); }
 
   const sylvite_context_t *context() const { return context_; }
-  CUstream stream() const {
-    auto *given = context_ ? static_cast<CUstream>(context_->stream) : nullptr;
+  CUstream stream() {
+    if (asks_for_stream_) [[unlikely]] {
+      device();
+    }
     // No other thread can name the caller's per-thread stream, but the legacy stream is ordered with it.
-    return given == CU_STREAM_PER_THREAD && is_on_other_thread_ ? nullptr : given;
+    return stream_ == CU_STREAM_PER_THREAD && is_on_other_thread_ ? nullptr : stream_;
   }
 
   static constexpr uint64_t legacy_stream = 0, any_stream = UINT64_MAX;
@@ -53,7 +55,7 @@ public:
   bool is_capturing() { return stream_id() == any_stream; }
   /// False if work that other threads gave to the GPU would escape a capture.
   bool can_use_other_threads() {
-    return stream() != CU_STREAM_PER_THREAD || !(device_ || inherited_device_) || !is_capturing();
+    return stream_ != CU_STREAM_PER_THREAD || !(device_ || inherited_device_) || !is_capturing();
   }
 
   /// The CUDA context that the call runs in, current from now until the call ends.
@@ -98,7 +100,15 @@ public:
 private:
   static constexpr size_t inline_cleanups = 11;
 
+  /// Gives back a CUDA context that came from the user's handler, once the call has left it.
+  struct Lease {
+    ~Lease();
+
+    const Call *holder = nullptr;
+  };
+
   DeviceContext &enter_device();
+  DeviceContext &choose_device();
   uint64_t identify_stream();
   Cleanup &cleanup_at(size_t i) { return i < inline_cleanups ? cleanups_[i] : more_cleanups_[i - inline_cleanups]; }
   void run_cleanup(size_t i);
@@ -108,8 +118,12 @@ private:
   Call *root_;
   DeviceContext *device_ = nullptr;
   DeviceContext *inherited_device_ = nullptr;
+  Lease lease_;
   ContextScope scope_;
+  CUstream stream_;
   std::optional<uint64_t> stream_id_;
+  /// Whether a handler has yet to give the stream, which it can once the CUDA context is known.
+  bool asks_for_stream_;
   bool is_on_other_thread_ = false;
   bool in_place_ = false;
   bool failed_ = false;

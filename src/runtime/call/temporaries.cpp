@@ -8,7 +8,8 @@
 namespace sylvite::runtime {
 namespace {
 
-constexpr uintptr_t host_alignment = 64;
+/// All that generated code relies on, and what malloc gives.
+constexpr uintptr_t host_alignment = 16;
 
 size_t checked_size(const char *name, int64_t bytes) {
   if (bytes < 0) {

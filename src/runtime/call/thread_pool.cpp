@@ -1,6 +1,7 @@
 // Parallel loops. The calling thread always works on its own loop, and idle workers join the newest one, so nested
 // loops cannot deadlock and a loop finishes even with no workers at all.
 #include "runtime/call/call.h"
+#include "runtime/call/handlers.h"
 
 #include <algorithm>
 #include <charconv>
@@ -34,6 +35,19 @@ public:
     }
   }
 
+  /// Leaves it to the user's handlers which threads run which iterations.
+  int hand_over(const sylvite_context_t *context) {
+    const auto through_handler = [](void *user_context, int index, uint8_t *self) {
+      return task_handler(reinterpret_cast<Loop *>(self)->parent_.context())(user_context, run_one, index, self);
+    };
+    const int code = sylvite_do_par_for(context, through_handler, static_cast<int>(next_),
+                                        static_cast<int>(end_ - next_), reinterpret_cast<uint8_t *>(this));
+    if (code != 0 && code_ == 0) {
+      fail(code, "The handler of a parallel loop or of its tasks returned %d.", code);
+    }
+    return result();
+  }
+
   bool has_work() const { return next_ < end_; }
 
   /// Once every thread has left.
@@ -47,6 +61,17 @@ public:
   int helpers = 0; ///< Workers now in work(). Guarded by the pool's lock.
 
 private:
+  static int run_one(void * /*user_context*/, int index, uint8_t *self) {
+    Loop &loop = *reinterpret_cast<Loop *>(self);
+    Call call(loop.parent_, true);
+    const int code = loop.task_(call.handle(), index, loop.closure_);
+    if (code != 0) {
+      call.set_failed();
+      loop.record_failure(code);
+    }
+    return code;
+  }
+
   void record_failure(int code) {
     next_ = end_;
     int none = 0;
@@ -172,6 +197,17 @@ int thread_count() {
   return std::max(1, chosen_threads.load());
 }
 
+int run_on_pool(Call &call, sylvite_rt_task task, int min, int extent, void *closure) {
+  const int threads = thread_count();
+  Loop loop(call, task, min, extent, closure, threads);
+  if (threads > 1 && extent > 1 && call.can_use_other_threads()) {
+    ThreadPool::get().run(loop, extent, threads);
+  } else {
+    loop.work(false);
+  }
+  return loop.result();
+}
+
 } // namespace
 } // namespace sylvite::runtime
 
@@ -180,14 +216,26 @@ using namespace sylvite::runtime;
 int sylvite_rt_parallel_for(sylvite_rt_call *call, sylvite_rt_task task, int32_t min, int32_t extent, void *closure) {
   int result = 0;
   const int failure = guarded([&] {
-    const int threads = thread_count();
-    Loop loop(Call::from(call), task, min, extent, closure, threads);
-    if (threads > 1 && extent > 1 && Call::from(call).can_use_other_threads()) {
-      ThreadPool::get().run(loop, extent, threads);
-    } else {
-      loop.work(false);
-    }
-    result = loop.result();
+    Call &parent = Call::from(call);
+    const sylvite_context_t *context = parent.context();
+    const bool has_handlers =
+        par_for_handler(context) != sylvite_default_do_par_for || task_handler(context) != sylvite_default_do_task;
+    result = has_handlers && extent > 0 && parent.can_use_other_threads()
+                 ? Loop(parent, task, min, extent, closure, 1).hand_over(context)
+                 : run_on_pool(parent, task, min, extent, closure);
+  });
+  return failure != 0 ? failure : result;
+}
+
+int sylvite_default_do_par_for(void *user_context, sylvite_task_t task, int min, int extent, uint8_t *closure) {
+  auto run = [&](int index) { return task(user_context, index, closure); };
+  const auto as_task = [](sylvite_rt_call *, int32_t index, void *work) {
+    return (*static_cast<decltype(run) *>(work))(index);
+  };
+  int result = 0;
+  const int failure = guarded([&] {
+    Call call(nullptr);
+    result = run_on_pool(call, as_task, min, extent, &run);
   });
   return failure != 0 ? failure : result;
 }

@@ -169,6 +169,13 @@ void ContextScope::enter(const DeviceContext &context) {
   }
 }
 
+DeviceContext &ContextScope::enter(CUcontext handle) {
+  if (current_handle() != handle) {
+    push(handle);
+  }
+  return describe_current(handle);
+}
+
 DeviceContext &ContextScope::enter_default() {
   if (CUcontext handle = current_handle()) {
     return describe_current(handle);

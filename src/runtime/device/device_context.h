@@ -64,6 +64,7 @@ public:
   ContextScope &operator=(const ContextScope &) = delete;
 
   void enter(const DeviceContext &context);
+  DeviceContext &enter(CUcontext handle);
   /// Enters the thread's current context, or if it has none, the first GPU's primary context.
   DeviceContext &enter_default();
 
