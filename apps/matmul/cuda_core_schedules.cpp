@@ -121,7 +121,7 @@ std::vector<Knobs> ring_tunings() {
 
 } // namespace
 
-std::vector<Schedule> cuda_core_schedules() {
+std::vector<NamedSchedule> cuda_core_schedules() {
   return {
       {"naive", "A thread an element, reading global memory.", all_precisions(), naive_knobs, naive},
       {"shared", "Register tiles, fed through GPUShared.", {Precision::F32}, staged_knobs, through_shared},

@@ -5,6 +5,6 @@
 
 namespace sylvite::apps::matmul {
 
-std::vector<Schedule> cuda_core_schedules();
+std::vector<NamedSchedule> cuda_core_schedules();
 
 } // namespace sylvite::apps::matmul

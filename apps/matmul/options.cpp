@@ -16,7 +16,7 @@ struct Choices {
   std::vector<Precision> precisions;
   std::vector<std::string> transpositions;
   std::vector<int> batches;
-  std::vector<const Schedule *> schedules;
+  std::vector<const NamedSchedule *> schedules;
   std::map<std::string, std::vector<int>> knobs;
   bool tunes = false;
 };
@@ -34,7 +34,7 @@ std::vector<std::string> names_of(const std::vector<Precision> &precisions) {
 
 std::vector<std::string> schedule_names() {
   std::vector<std::string> names;
-  for (const Schedule &schedule : schedules()) {
+  for (const NamedSchedule &schedule : schedules()) {
     names.push_back(schedule.name);
   }
   return names;
@@ -81,7 +81,7 @@ void add_schedule_flags(Flags &flags, Choices &choices) {
     choices.schedules.push_back(&schedules()[index_of(name, schedule_names())]);
   });
   std::map<std::string, std::vector<std::string>> schedules_of_knob;
-  for (const Schedule &schedule : schedules()) {
+  for (const NamedSchedule &schedule : schedules()) {
     for (const auto &knob : schedule.default_knobs(Problem{})) {
       schedules_of_knob[knob.first].push_back(schedule.name);
     }
@@ -118,7 +118,7 @@ void check_fits(const Problem &problem) {
 }
 
 // The schedule with every combination of the values given for its knobs.
-std::vector<Candidate> candidates_of(const Schedule &schedule, const Problem &problem, const Choices &choices) {
+std::vector<Candidate> candidates_of(const NamedSchedule &schedule, const Problem &problem, const Choices &choices) {
   const Knobs defaults = schedule.default_knobs(problem);
   std::vector<Candidate> candidates = {{&schedule, defaults, true, schedule.name + "/" + to_string(problem)}};
   for (size_t i = 0; choices.tunes && i < schedule.tunings.size(); i++) {
@@ -154,7 +154,7 @@ std::vector<Candidate> candidates_of(const Schedule &schedule, const Problem &pr
 Sweep sweep_of(const Problem &problem, const Choices &choices) {
   check_fits(problem);
   Sweep sweep{problem, {}};
-  for (const Schedule *schedule : choices.schedules) {
+  for (const NamedSchedule *schedule : choices.schedules) {
     if (std::count(schedule->precisions.begin(), schedule->precisions.end(), problem.precision) > 0) {
       const std::vector<Candidate> candidates = candidates_of(*schedule, problem, choices);
       sweep.candidates.insert(sweep.candidates.end(), candidates.begin(), candidates.end());
@@ -167,9 +167,9 @@ Sweep sweep_of(const Problem &problem, const Choices &choices) {
 }
 
 // A flag that would change nothing is a mistake.
-void check_all_used(const Choices &choices, const std::vector<const Schedule *> &named,
+void check_all_used(const Choices &choices, const std::vector<const NamedSchedule *> &named,
                     const std::vector<Sweep> &sweeps) {
-  std::set<const Schedule *> used_schedules;
+  std::set<const NamedSchedule *> used_schedules;
   Knobs used_knobs;
   for (const Sweep &sweep : sweeps) {
     for (const Candidate &candidate : sweep.candidates) {
@@ -177,7 +177,7 @@ void check_all_used(const Choices &choices, const std::vector<const Schedule *> 
       used_knobs.insert(candidate.knobs.begin(), candidate.knobs.end());
     }
   }
-  for (const Schedule *schedule : named) {
+  for (const NamedSchedule *schedule : named) {
     if (!used_schedules.contains(schedule)) {
       throw UsageError(schedule->name + " takes only --type " + join(names_of(schedule->precisions), ",") + ".");
     }
@@ -191,7 +191,7 @@ void check_all_used(const Choices &choices, const std::vector<const Schedule *> 
 
 Sweep ahead_of_time_sweep(const Problem &problem, const Choices &choices) {
   check_fits(problem);
-  const Schedule &schedule = built_in_schedule();
+  const NamedSchedule &schedule = built_in_schedule();
   const bool has_other_flags = !choices.knobs.empty() || choices.schedules != std::vector{&schedule};
   if (has_other_flags || problem.precision != built_in_problem.precision || problem.transpose_a ||
       problem.transpose_b || problem.batch != 1 || problem.n % 4 != 0) {
@@ -213,7 +213,7 @@ void fill_in_defaults(Choices &choices) {
   default_to(choices.transpositions, "nn");
   default_to(choices.batches, 1);
   if (choices.schedules.empty()) {
-    for (const Schedule &schedule : schedules()) {
+    for (const NamedSchedule &schedule : schedules()) {
       choices.schedules.push_back(&schedule);
     }
   }
@@ -226,7 +226,7 @@ Compiles schedules of the row-major product C = A * B, checks each on random dat
 alternating rounds. `ratio` is speed over cuBLAS's. A list runs every combination.
 
 )" + flags.help() + "\nSchedules, with their types and their defaults at 1024:\n";
-  for (const Schedule &schedule : schedules()) {
+  for (const NamedSchedule &schedule : schedules()) {
     text +=
         "  " + schedule.name + ": " + schedule.summary + "\n      --type " + join(names_of(schedule.precisions), ",");
     for (const auto &[knob, value] : schedule.default_knobs({.precision = schedule.precisions.at(0)})) {
@@ -288,13 +288,13 @@ Options parse_options(int argc, char **argv) {
     throw UsageError(options.benchmark_flags.front() + " is for timing, which --check leaves out.");
   }
 
-  const std::vector<const Schedule *> named = choices.schedules;
+  const std::vector<const NamedSchedule *> named = choices.schedules;
   if (options.ahead_of_time && named.empty()) {
     choices.schedules = {&built_in_schedule()};
   }
   choices.tunes = options.tunes;
   if (options.tunes && choices.schedules.empty()) {
-    for (const Schedule &schedule : schedules()) {
+    for (const NamedSchedule &schedule : schedules()) {
       if (!schedule.tunings.empty()) {
         choices.schedules.push_back(&schedule);
       }

@@ -10,7 +10,7 @@ namespace sylvite::apps::matmul {
 
 // One schedule with one choice of knobs.
 struct Candidate {
-  const Schedule *schedule = nullptr;
+  const NamedSchedule *schedule = nullptr;
   Knobs knobs;
   bool is_default = true; // No knob came from the command line.
   std::string name;       // Such as "ring/f32/4096/block_k:32", with the knobs that did.

@@ -56,7 +56,7 @@ constexpr const char *bare_kernel_ptx = R"(
 constexpr int tiny_size = 32;
 
 Matmul define(const std::string &name, const Problem &problem, const Target &target) {
-  for (const Schedule &schedule : schedules()) {
+  for (const NamedSchedule &schedule : schedules()) {
     if (schedule.name == name) {
       return schedule.define(problem, schedule.default_knobs(problem), target);
     }

@@ -15,7 +15,7 @@ Knobs no_knobs(const Problem &) {
 
 Matmul most_advanced(const Problem &problem, const Knobs &, const Target &target) {
   for (size_t i = schedules().size() - 1; i-- > 0;) {
-    const Schedule &schedule = schedules()[i];
+    const NamedSchedule &schedule = schedules()[i];
     try {
       if (std::ranges::count(schedule.precisions, problem.precision) > 0 &&
           !(schedule.is_outdone && schedule.is_outdone(problem))) {
@@ -30,10 +30,10 @@ Matmul most_advanced(const Problem &problem, const Knobs &, const Target &target
 
 } // namespace
 
-const std::vector<Schedule> &schedules() {
-  static const std::vector<Schedule> all = [] {
-    std::vector<Schedule> list = cuda_core_schedules();
-    for (const Schedule &schedule : tensor_core_schedules()) {
+const std::vector<NamedSchedule> &schedules() {
+  static const std::vector<NamedSchedule> all = [] {
+    std::vector<NamedSchedule> list = cuda_core_schedules();
+    for (const NamedSchedule &schedule : tensor_core_schedules()) {
       list.push_back(schedule);
     }
     list.push_back(

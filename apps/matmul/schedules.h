@@ -29,7 +29,7 @@ struct Unsuitable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Schedule {
+struct NamedSchedule {
   std::string name;
   std::string summary;
   std::vector<Precision> precisions;
@@ -43,6 +43,6 @@ struct Schedule {
   bool (*is_outdone)(const Problem &problem) = nullptr;
 };
 
-const std::vector<Schedule> &schedules();
+const std::vector<NamedSchedule> &schedules();
 
 } // namespace sylvite::apps::matmul

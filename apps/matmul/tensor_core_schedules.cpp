@@ -170,7 +170,7 @@ std::vector<Knobs> tile_tunings() {
 
 } // namespace
 
-std::vector<Schedule> tensor_core_schedules() {
+std::vector<NamedSchedule> tensor_core_schedules() {
   const std::vector<Precision> types{Precision::TF32, Precision::BF16, Precision::F16, Precision::I8};
   return {
       {"tensor", "tile_matmul, fed by a ring of the threads' own copies.", types, copy_knobs, define<Step::Copies>,

@@ -5,6 +5,6 @@
 
 namespace sylvite::apps::matmul {
 
-std::vector<Schedule> tensor_core_schedules();
+std::vector<NamedSchedule> tensor_core_schedules();
 
 } // namespace sylvite::apps::matmul

@@ -44,7 +44,7 @@ TEST(MatmulOptions, SweepsEveryCombinationOfKnobs) {
 
 TEST(MatmulOptions, HelpListsEverySchedule) {
   const std::string help = parse("--help").help;
-  for (const Schedule &schedule : schedules()) {
+  for (const NamedSchedule &schedule : schedules()) {
     EXPECT_THAT(help, HasSubstr(schedule.name + ": " + schedule.summary));
   }
 }

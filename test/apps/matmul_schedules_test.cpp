@@ -13,7 +13,7 @@ using namespace apps::matmul;
 
 Matmul define(const std::string &name) {
   const Problem problem{.m = 256, .n = 256, .k = 256};
-  const Schedule &schedule = *std::ranges::find(schedules(), name, &Schedule::name);
+  const NamedSchedule &schedule = *std::ranges::find(schedules(), name, &NamedSchedule::name);
   return schedule.define(problem, schedule.default_knobs(problem), gpu_target());
 }
 

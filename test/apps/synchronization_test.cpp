@@ -33,7 +33,7 @@ Buffer<> zeros(Type type, const std::vector<int> &sizes) {
 /// Nothing if it does not suit the target.
 std::optional<AppKernels> matmul_kernels(const std::string &name, const Target &target) {
   using namespace apps::matmul;
-  const Schedule &schedule = *std::ranges::find(schedules(), name, &Schedule::name);
+  const NamedSchedule &schedule = *std::ranges::find(schedules(), name, &NamedSchedule::name);
   const Precision precision = schedule.precisions[0] == Precision::F32 ? Precision::F32 : Precision::BF16;
   const Problem problem{.m = 72, .n = 72, .k = 328, .precision = precision};
   Knobs knobs = schedule.default_knobs(problem);

@@ -10,7 +10,7 @@ public:
   Output<Buffer<float, 2>> c{"c"};
 
   void generate() {
-    const Schedule &ring = built_in_schedule();
+    const NamedSchedule &ring = built_in_schedule();
     const Matmul matmul = ring.define(built_in_problem, ring.default_knobs(built_in_problem), get_target());
     a = matmul.a;
     b = matmul.b;

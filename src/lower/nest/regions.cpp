@@ -53,7 +53,13 @@ void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> rang
   std::map<int, ConditionalHull> hulls;
   for (const CallGraph::Read &read : graph_.reads(function, stage)) {
     if (read.function != function && !place_.is_available(read.function)) {
-      hulls[read.function].add(read.condition, box_of(read.load, function, stage, ranges), analyzer_);
+      const Box box = box_of(read.load, function, stage, ranges);
+      // What stands for a follower leaves some of its leader's dimensions to the other reads.
+      if (std::ranges::all_of(box, &Interval::is_bounded)) {
+        hulls[read.function].add(read.condition, box, analyzer_);
+      } else {
+        require(read.function, box);
+      }
     }
   }
   for (const auto &[producer, hull] : hulls) {
