@@ -53,7 +53,7 @@ public:
   }
 
   Stmt redirect(const Stmt &s) const {
-    return rewrite(s, Op::Load, [&](const Expr &access) {
+    return rewrite(with_owner_changed(s), Op::Load, [&](const Expr &access) {
       return access.array() != buffer_
                  ? access
                  : in_stand_in({indices_of(access).begin(), indices_of(access).end()}, predicate_of(access));
@@ -62,7 +62,8 @@ public:
 
   Stmt around(const Stmt &kernel) const {
     const Stmt repack = If{!suits_, repacking_kernel()};
-    Allocate allocate{array_, layout_, is_written_ ? block({kernel, repack}) : block({repack, kernel})};
+    Allocate allocate{array_, layout_,
+                      is_written_ ? block({Produce{array_->name, {array_}, kernel}, repack}) : block({repack, kernel})};
     allocate.borrowed = select(suits_, start_, constant(UInt(64), 0));
     Stmt result = std::move(allocate);
     for (size_t i = lets_.size(); i-- > 0;) {
@@ -72,6 +73,16 @@ public:
   }
 
 private:
+  Stmt with_owner_changed(const Stmt &s) const {
+    Stmt result = map_children(s, [&](const Stmt &child) { return with_owner_changed(child); });
+    if (const auto *produce = result.as<Produce>(); produce != nullptr && is_written_) {
+      Produce changed = *produce;
+      std::ranges::replace(changed.arrays, buffer_, array_);
+      return changed;
+    }
+    return result;
+  }
+
   Expr named(const char *what, const Expr &value) {
     return lets_.emplace_back(symbols_.variable(concat(array_->name, '.', what), value.type()), value).first;
   }

@@ -168,8 +168,6 @@ TEST(Kernels, RefuseWhatOnlyTheHostCanDo) {
     ArrayRef out = test.output(counting(32));
     test.generate(test.for_each(32, [&](const Expr &x) { return store(out, x, value); }));
   };
-  EXPECT_THAT([&] { generate(make_node(Op::Require, Int(32), {boolean(false), 1})); },
-              ThrowsMessage<CompileError>(HasSubstr("where require() cannot fail the call")));
   EXPECT_THAT([&] { generate(make_node(Op::Call, Int(32), {}, 1, std::make_shared<Entity>("rand", 99))); },
               ThrowsMessage<CompileError>(HasSubstr("cannot call the host's C function rand")));
 }

@@ -28,7 +28,7 @@ protected:
 
   /// sums += a * tile, with a in registers if it is given.
   Stmt product(const ArrayRef &sums, const ArrayRef &tile, const ArrayRef &a = nullptr) const {
-    Instruction fence{"wgmma.fence.sync.aligned;", {{load(sums, {0}), Role::Updated}}};
+    Instruction fence{"wgmma.fence.sync.aligned;", {{load(sums, {0}), Role::Updated}}, Instruction::Kind::MatrixFence};
     Instruction multiply{"wgmma", {{load(sums, {0}), Role::Updated}, {slot(tile), Role::Read}}, {}, AsyncQueue::Matrix};
     if (a != nullptr) {
       fence.operands.push_back({load(a, {0}), Role::Updated});
