@@ -136,6 +136,10 @@ class LateClassCaster : public nb::detail::type_caster_base<T> {
 public:
   bool from_python(nb::handle object, uint32_t flags, nb::detail::cleanup_list *cleanup) noexcept {
     if (!object.is_none() && Base::from_python(object, flags, cleanup)) {
+      if constexpr (std::is_same_v<T, Expr>) {
+        // Converting an undefined one may be able to say why it is undefined.
+        other_ = Base::operator T *()->defined() ? nb::handle() : object;
+      }
       return true;
     }
     other_ = object;
@@ -196,7 +200,7 @@ SYLVITE_CASTER(LateCaster, sylvite::Tuple, "sylvite.typing.TupleLike", "tuple[sy
 SYLVITE_CASTER(LateCaster, sylvite::VarOrRVar, "sylvite.typing.LoopLike", "sylvite._core.Var | sylvite._core.RVar")
 SYLVITE_CASTER(LateCaster, sylvite::Region, "sylvite.typing.RegionLike", "list[sylvite._core.Range]")
 SYLVITE_CASTER(LateCaster, std::vector<sylvite::Expr>, "collections.abc.Sequence[sylvite.typing.ExprLike]", "list[sylvite._core.Expr]")
-SYLVITE_CASTER(LateCaster, std::vector<sylvite::VarOrRVar>, "collections.abc.Sequence[sylvite.typing.LoopLike]", "")
+SYLVITE_CASTER(LateCaster, std::vector<sylvite::VarOrRVar>, "collections.abc.Sequence[sylvite.typing.LoopLike]", "list[sylvite._core.Var | sylvite._core.RVar]")
 SYLVITE_CASTER(LateCaster, std::vector<sylvite::Argument>, "collections.abc.Sequence[sylvite.typing.ArgumentLike]", "list[sylvite._core.Argument]")
 SYLVITE_CASTER(LateCaster, std::vector<sylvite::Target>, "collections.abc.Sequence[sylvite.typing.TargetLike]", "")
 SYLVITE_CASTER(LateCaster, sylvite::python::OptionalExpr, "sylvite.typing.ExprLike", "")

@@ -38,6 +38,7 @@ def test_conditions_combine_with_bitwise_operators():
         (lambda: sv.u8(x) + 1, sv.UInt(8)),
         (lambda: 1 + sv.bf16(x), sv.BFloat(16)),
         (lambda: sv.f16(x) * 0.5, sv.Float(32)),
+        (lambda: x + 2**31, sv.Int(64)),
         (lambda: sv.u32(x) * 2654435761, sv.UInt(32)),
         (lambda: sv.u64(x) & (2**64 - 1), sv.UInt(64)),
         (lambda: sv.min(1, 2, sv.u8(x), 3), sv.UInt(8)),
@@ -58,12 +59,13 @@ def test_wide_literals_keep_their_bits():
     ("make", "message"),
     [
         (lambda: sv.u8(x) + 256, "The constant 256 in operator\\+ takes the type of the other operand, and a uint8"),
-        (lambda: x + 2**31, "2147483648 does not fit in an int32.*i64"),
         (lambda: sv.u64(2**64), "does not fit in 64 bits"),
         (lambda: x * 1e39, "does not fit in a float32"),
         (lambda: 0 < x < 3, "no truth value.*select"),
         (lambda: max(x, 1), "Sylvite's min and max"),
-        (lambda: sv.Func("f")[x] + 1, "f .*defin"),
+        (lambda: sv.Func("f")[x] % 2, "f .*defin"),
+        (lambda: (sv.Func("f")[x] + 1) * 2, "f .*defin"),
+        (lambda: sv.sin(sv.Func("f")[x] + 1), "f .*defin"),
     ],
 )
 def test_bad_expressions_say_why(make, message):

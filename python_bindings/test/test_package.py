@@ -14,7 +14,8 @@ import sylvite as sv
 
 # C++ names that Python spells otherwise, or has no use for.
 RENAMED = {"in": "in_", "async": "async_", "lambda": "lambda_func", "None": "None_"}
-ONLY_IN_CPP = {"hexagon", "jit_handlers", "get_jit_externs", "FeatureEnd"}
+ONLY_IN_CPP = {"hexagon", "jit_handlers", "get_jit_externs", "no_profiling", "lock"}
+ONLY_IN_CPP |= {"func_name", "var_name", "get_stage_index"}  # Other names for func, var and stage_index.
 
 
 def header(name):

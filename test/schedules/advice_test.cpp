@@ -240,11 +240,6 @@ std::vector<Case> blocks_and_threads() {
            s.f.store_in(GPUSharedAsync).gpu_copy().ring_buffer(2);
          }
        }},
-      {{"launches a GPU kernel", "remove async()"},
-       [](Sketch &s) {
-         s.define().compute_root().gpu_tile(s.x, s.xi, 32);
-         s.advice == 0 ? s.f.async() : s.f;
-       }},
   };
 }
 

@@ -153,9 +153,9 @@ TEST_F(ExternStage, ReportsFailuresAndMisuse) {
   expect_error("computing one inside the vectorized loop out.xi is unsupported");
   g.compute_root();
   f.compute_root().fold_storage(y, 4);
-  expect_error("folding the input or the result of an extern stage is unsupported");
+  expect_error<RuntimeError>("The fold factor of f in y is 4, but 9 are needed at once");
   g.vectorize(x, 4);
-  expect_error("g is an extern stage, and scheduling the loops of one is unsupported");
+  expect_error("g is an extern stage, for which vectorized and GPU loops");
   auto mangled = [&] { h.define_extern("add_rows", {}, Int(32), 2, NameMangling::CPlusPlus); };
   EXPECT_THAT(mangled, testing::ThrowsMessage<CompileError>(testing::HasSubstr("CPlusPlus is unsupported")));
 }

@@ -128,7 +128,7 @@ TEST_F(AdvancingScan, AThreadKeepsItsStateInRegisters) {
   const test::SimulatorCounts counts;
   expect_output(length, 32, running_sum, gpu());
   if (test::on_simulator()) {
-    EXPECT_EQ(counts.of(SYLVITE_SIM_GLOBAL_LOAD_REQUESTS), length);
+    EXPECT_EQ(counts.of(SYLVITE_SIM_GLOBAL_LOAD_REQUESTS), length / 2); // In pairs.
     EXPECT_EQ(counts.of(SYLVITE_SIM_LOCAL_REQUESTS), 0);
   }
 }

@@ -105,7 +105,7 @@ TEST_F(Tracing, PrintsTheLoopNest) {
       for xo:
         produce f:
           for y in [0, 0]:
-            for x:
+            for x in [0, 3]:
               f(...) = ...
         vectorized xi in [0, 3]:
           out(...) = ...

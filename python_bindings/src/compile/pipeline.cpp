@@ -80,14 +80,14 @@ void bind_outputs(nb::handle type) {
         self.compile_to_multitarget_static_library(prefix, arguments, targets, function_name);
       },
       "prefix"_a, "arguments"_a, "targets"_a, "function_name"_a = "", WithoutGil());
-  add_method(
-      type, "compile_to_lowered_stmt", "Writes the loops that the schedule gives, after every pass.",
-      [](AnyPipeline self, const Path &file, Arguments arguments, StmtOutputFormat format, const Target &machine) {
-        self.compile_to_lowered_stmt(file, arguments, format, or_ahead_of_time_target(machine));
-      },
-      "filename"_a, "arguments"_a, "format"_a = Text, target, WithoutGil());
-
-  type.attr("compile_to_conceptual_stmt") = type.attr("compile_to_lowered_stmt");
+  for (const char *name : {"compile_to_lowered_stmt", "compile_to_conceptual_stmt"}) {
+    add_method(
+        type, name, "Writes the loops that the schedule gives, after every pass.",
+        [](AnyPipeline self, const Path &file, Arguments arguments, StmtOutputFormat format, const Target &machine) {
+          self.compile_to_lowered_stmt(file, arguments, format, or_ahead_of_time_target(machine));
+        },
+        "filename"_a, "arguments"_a, "format"_a = Text, target, WithoutGil());
+  }
   add_method(
       type, "compile_to_module", "Compiles a C function now, to be written later.",
       [](const AnyPipeline &self, Arguments arguments, const std::string &function_name, const Target &machine) {
@@ -188,6 +188,7 @@ void bind_pipeline(nb::module_ &module) {
         self.add_requirement(condition, to_printable(spread(message)));
       },
       "condition"_a, "message"_a);
+  add_method(pipeline, "trace_pipeline", "Prints the start and the end of each call.", &Pipeline::trace_pipeline);
   add_method(
       pipeline, "set_jit_externs", "Gives the addresses of the C functions that it calls, which you must keep alive.",
       [](Pipeline &self, const std::map<std::string, uintptr_t> &addresses) {

@@ -1,4 +1,5 @@
 #include "casters.h"
+#include "language/accumulation.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +10,9 @@ namespace sylvite::python {
 namespace {
 
 std::optional<Expr> held_expr(nb::handle object) {
+  if (const Accumulation *sum = instance<Accumulation>(object); sum != nullptr && !sum->defined()) {
+    return Expr(sum->target); // Throws, and says why it has no value.
+  }
   std::optional<Expr> result;
   const auto take = [&result](const auto *value) { return value && (result = Expr(*value)); };
   take(instance<Expr>(object)) || take(instance<Var>(object)) || take(instance<FuncRef>(object)) ||

@@ -108,6 +108,8 @@ void bind_compute_with(nb::handle type) {
 }
 
 void bind_other_host_directives(nb::handle type) {
+  add_method(type, "split_vars", "The loops, innermost first.",
+             [](const Scheduled &self) { return self.stage.split_vars(); });
   add_method(
       type, "prefetch", "In each iteration of `at`, fetches what it would read if `from_` were `offset` further on.",
       [](Scheduled self, const Source &source, Loop at, Loop from, Size offset, PrefetchBoundStrategy strategy) {
@@ -213,7 +215,6 @@ void bind_update_directives(nb::class_<Stage> &stage) {
   stage.def("__repr__", [](const Stage &self) { return "<Stage " + self.name() + ">"; });
   add_method(stage, "name", "As a schedule would say it: f or f.update(0).", &Stage::name);
   add_method(stage, "dump_argument_list", "The names of the loops, innermost first.", &Stage::dump_argument_list);
-
   add_method(stage, "unscheduled", "Says that the default loops of this update are intended.", &Stage::unscheduled);
   const char *factors = "Splits an associative update in two. The Func that is returned reduces over the other RVars, "
                         "and has each of these as a pure Var. This stage then combines its values.";

@@ -1,22 +1,13 @@
 // Funcs: their definitions, and the directives that say where they are computed and stored.
 #include "bindings.h"
 #include "lang/algorithm/access.h"
+#include "language/accumulation.h"
 #include "language/operators.h"
 #include "language/wrappers.h"
 #include "sylvite/operators.h"
 
 namespace sylvite::python {
 namespace {
-
-/// The value of `f[x] += y`. Python goes on to assign it to `f[x]`, which makes the update. After `total = f[x]`,
-/// `total += y` assigns it to no Func, and it is just the sum. As an Expr it is undefined if f is, or is a tuple.
-struct Accumulation : Expr {
-  using Update = Stage (FuncRef::*)(const Tuple &);
-
-  FuncRef target;
-  Update update;
-  Tuple terms;
-};
 
 std::vector<Type> types_of(const FuncRef &call) {
   std::vector<Type> types;
@@ -36,9 +27,6 @@ void define(FuncRef call, nb::handle value) {
   if (accumulation && accumulation->target.equivalent_to(call)) {
     (call.*accumulation->update)(accumulation->terms);
   } else {
-    if (accumulation && !accumulation->defined()) {
-      [[maybe_unused]] const Expr operand = accumulation->target; // Says why it has no value.
-    }
     call = to_tuple(value, types_of(call));
   }
 }
@@ -151,7 +139,6 @@ void bind_definitions(nb::class_<Func> &func) {
              &Func::name);
   add_method(func, "given_name", "The name that it was made with, which messages, placement files and profiles use.",
              &Func::given_name);
-
   add_method(func, "defined", "Whether it has a definition.", &Func::defined);
   add_method(func, "same_as", "Whether the two are one Func.", &Func::same_as);
   add_method(func, "dimensions", "How many coordinates it takes.", &Func::dimensions);

@@ -209,7 +209,7 @@ private:
         return {};
       }
       if (is_true(condition)) {
-        return with_body(here_.is_in_kernel ? in_kernel(usual.body) : on_host(usual.body, innermost_only));
+        return with_body(in_kernel_ ? in_kernel(usual.body) : on_host(usual.body, innermost_only));
       }
       if (!is_forced && (!usual.saves_work || (innermost_only && !varies))) {
         return {};
@@ -217,7 +217,7 @@ private:
 
       Stmt steady = steady_body(usual);
       Stmt general = loop.body;
-      if (!innermost_only && !here_.is_in_kernel) {
+      if (!innermost_only && !in_kernel_) {
         steady = on_host(steady, true);
         general = on_host(general, true);
       }
@@ -271,9 +271,9 @@ private:
         here_.varying.insert(axis.variable);
       }
     }
-    here_.is_in_kernel = true;
+    in_kernel_ = true;
     launch.body = over_threads(launch, 0);
-    here_.is_in_kernel = false;
+    in_kernel_ = false;
     for (const Launch::Axis &axis : launch.blocks) {
       if (axis.variable.defined()) {
         here_.varying.erase(axis.variable);
@@ -347,6 +347,7 @@ private:
 
   Symbols &symbols_;
   Surroundings here_;
+  bool in_kernel_ = false;
 };
 
 } // namespace

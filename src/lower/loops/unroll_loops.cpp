@@ -7,7 +7,6 @@
 #include "ir/traverse.h"
 #include "lower/loops/constant_extent.h"
 #include "lower/size_budget.h"
-#include <cstdlib>
 
 namespace sylvite::ir {
 

@@ -350,12 +350,9 @@ private:
       if (uses_any(needed, surroundings_.never)) {
         return false;
       }
-      // A clamp that no loop from here inwards changes is hoisted anyway, and must not spoil the other marks.
-      if (is_clamp && !varies_inside && loop_.defined() && !surroundings_.is_in_kernel) {
-        return false;
-      }
     }
 
+    // A clamp that no loop from here inwards changes is hoisted anyway.
     result_.saves_work = result_.saves_work || demand.was_relaxed_over(Kind::VectorLanes) ||
                          ((varies_inside || varies_here || !is_clamp) && !contains_serial_loop(statement_));
     for (const Expr &e : demand.at_most_zero) {

@@ -45,7 +45,6 @@ struct Surroundings {
   ExprSet varying;
   /// The variables of the Partition::Never loops among them.
   ExprSet never;
-  bool is_in_kernel = false;
 };
 
 struct UsualCase {

@@ -119,7 +119,7 @@ TEST_F(Definitions, AScatterComputesAllItsValuesFirst) {
   f.update(0).vectorize(y, 2);
   EXPECT_THAT(values_of(f, {5, 2}), ElementsAre(5, 2, 3, 4, 1, 10, 4, 6, 8, 2));
   EXPECT_REFUSED(f.update(0).parallel(r.x), "may race");
-  EXPECT_REFUSED(f.update(0).atomic(), "cannot be one atomic step");
+  EXPECT_REFUSED(f.update(1).gpu_blocks(y).atomic(), "cannot be one atomic step on a GPU");
   EXPECT_REFUSED(f(scatter(0, 1), 0) = gather(1, 2, 3), "lists of 2 and of 3");
   EXPECT_REFUSED(g(x) = gather(1, 2), "only an update can");
 
@@ -217,7 +217,8 @@ TEST_F(Definitions, RandomNumbersAreUniformAndIgnoreTheSchedule) {
   EXPECT_EQ(elements<float>(first[1]), values);
   const std::vector<int> integers = elements<int>(first[3]);
   const std::set<int> distinct(integers.begin(), integers.end());
-  EXPECT_GE(*distinct.begin(), 0);
+  EXPECT_LT(*distinct.begin(), -2000000000);
+  EXPECT_GT(*distinct.rbegin(), 2000000000);
   EXPECT_GT(distinct.size(), integers.size() - 5);
 
   f.vectorize(x, 8).parallel(y);

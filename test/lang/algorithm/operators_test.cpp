@@ -248,7 +248,8 @@ TEST_F(Operators, IntegerLerpRoundsInDoubleWidth) {
       {
           {[](E a, E w) { return lerp(a, 200, w); }, [](N a, N w) { return blend(a, 200, w); }},
           {[](E a, E b) { return lerp(a, b, 0.3f); }, [](N a, N b) { return blend(a, b, 76); }},
-          {[](E a, E w) { return lerp(a, 9, u16(w) * 256 + 255); }, [](N a, N w) { return blend(a, 9, w); }},
+          {[](E a, E w) { return lerp(a, 9, u16(w) * 256 + 255); },
+           [](N a, N w) { return (a * (65280 - w * 256) + 9 * (w * 256 + 255) + 32767) / 65535; }},
           {[](E a, E w) { return lerp(i8(a), -100, w); }, [](N a, N w) { return blend(a ^ 128, 28, w) - 128; }},
           {[](E a, E w) { return lerp(u16(a), 60000, w); },
            [](N a, N w) { return (a * (65535 - w * 257) + 60000 * w * 257 + 32767) / 65535; }},

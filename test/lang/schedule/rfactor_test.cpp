@@ -95,8 +95,13 @@ TEST_F(Rfactor, KeepsTheFirstOfEqualMinima) {
   f(x) = {0, 0, 99};
   f(x) = select(value < f(x)[2], Tuple(r.x, r.y, value), Tuple(f(x)));
   EXPECT_REFUSED(f.update().reorder(r.y, r.x), "could change the result");
-  EXPECT_REFUSED(f.update().atomic(true), "tuple element 0 depends on element 2");
   expect_unchanged_by([&](Stage update) { update.split(r.y, ro, ri, 2).rfactor(ro, u).compute_root(); });
+}
+
+TEST_F(Rfactor, IsWhatAGpuNeedsForAStepThatSpansATuple) {
+  f(x) = {0, 0, 99};
+  f(x) = select(value < f(x)[2], Tuple(r.x, r.y, value), Tuple(f(x)));
+  EXPECT_REFUSED(f.update().atomic(true).gpu_blocks(r.y), "tuple element 0 depends on element 2");
 }
 
 TEST_F(Rfactor, KeepsTiesThoughItKeepsAnInnerRVar) {
