@@ -35,7 +35,8 @@ private:
   std::shared_ptr<const ir::ScheduleContents> contents_;
 };
 
-// Halide's spellings. The name of each of its autoschedulers means Sylvite's own, and their settings change nothing.
+// Halide's spellings. The name of each of its autoschedulers means Sylvite's own. Of `extra`, only the names of
+// Sylvite's own choices count.
 
 struct AutoschedulerParams {
   AutoschedulerParams() = default;

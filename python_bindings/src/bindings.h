@@ -22,6 +22,7 @@ void bind_directives(nb::module_ &module);
 void bind_options(nb::module_ &module);
 void bind_report(nb::module_ &module);
 void bind_pipeline(nb::module_ &module);
+void bind_autoschedule(nb::module_ &module);
 void bind_callable(nb::module_ &module);
 void bind_derivatives(nb::module_ &module);
 void bind_tracing(nb::module_ &module);

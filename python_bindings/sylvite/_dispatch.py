@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from sylvite import _core as core
-from sylvite._core import Callable, Func, ImageParam, Target
+from sylvite._core import Func, ImageParam, Target
 from sylvite._formulas import names_in
 from sylvite._frameworks import ON_HOST, View, framework_of
-from sylvite._plans import Plan, Variant, choose_variant, compile_variant, result_shapes
+from sylvite._plans import Compiled, Plan, Tuning, Variant, choose_variant, compile_variant, result_shapes
 from sylvite._tracing import Kind, Signature, Trace, static_kind, trace_gradient
 
 # Plans hold no compiled code of their own, and one is made again in microseconds.
@@ -44,16 +44,18 @@ class Dispatcher:
     # Of the first arguments.
     defaults: tuple[Any, ...] = ()
 
-    def __init__(self, name: str, static: Collection[int], target: Target, lock: "threading.RLock") -> None:
+    def __init__(self, name: str, static: Collection[int], target: Target, tune: float, lock: "threading.RLock") -> None:
         self.name = name
         self.static = frozenset(static)
         self.target = target
+        # Seconds for each compile.
+        self.tune = tune
         self.token = next(_tokens)
         self.hand_written_gradient: Function[..., Any] | None = None
         dispatchers[self.token] = self
         self._lock = lock
         self._traces: dict[Signature, Trace] = {}
-        self._compiled: dict[Variant, Callable] = {}
+        self._compiled: dict[Variant, Compiled] = {}
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._gradients: dict[tuple[Signature, tuple[bool, ...]], Gradient] = {}
         # The positions of the numbers that a plan depends on: static ones, and those in sizes.
@@ -165,20 +167,23 @@ class Dispatcher:
         values = {name: views[i].shape if i in views else arguments[i] for i, name in enumerate(names)}
         shapes = result_shapes(trace, values, self.name)
 
-        def compile(variant: Variant) -> Callable:
+        framework = next((view.framework for view in views.values()), None) or framework_of(np.empty(0))
+        assert framework is not None
+        tuning = Tuning(self.tune, arguments, framework)
+
+        def compile(variant: Variant) -> Compiled:
             if variant not in self._compiled:
                 with self._lock:
                     if variant not in self._compiled:
                         fresh, outputs = self._funcs_to_compile(variant)
-                        self._compiled[variant] = compile_variant(fresh, outputs, variant, self.target, values, shapes)
+                        self._compiled[variant] = compile_variant(fresh, outputs, variant, self.target, values, shapes, tuning)
             return self._compiled[variant]
 
-        framework = next((view.framework for view in views.values()), None) or framework_of(np.empty(0))
-        assert framework is not None
         variant = choose_variant(trace, signature, views, values, shapes)
-        return Plan(
-            trace, variant, views, framework, values, shapes, compile, lambda dense: self.plan(dense, is_in_place)
-        )
+        plan = Plan(trace, variant, views, framework, values, shapes, compile, lambda dense: self.plan(dense, is_in_place))
+        # A plan outlives its call, and must not keep the arrays alive.
+        tuning = Tuning(0, (), framework)
+        return plan
 
     def gradient(self, signature: Signature, needs: tuple[bool, ...]) -> "Gradient":
         """`needs` says which arguments' gradients are wanted."""
@@ -194,7 +199,7 @@ class Gradient(Dispatcher):
     """Takes a function's arguments and then the gradient of each result, or None. Returns those of the arguments."""
 
     def __init__(self, forward: Dispatcher, signature: Signature, needs: tuple[bool, ...]) -> None:
-        super().__init__(f"{forward.name}_gradient", forward.static, forward.target, forward._lock)
+        super().__init__(f"{forward.name}_gradient", forward.static, forward.target, forward.tune, forward._lock)
         self._forward = forward.trace(signature)
         self._needs = needs
         self._names = forward.names(len(needs))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from sylvite._core import (
+    AutoschedulerParams,
     BFloat,
     Bool,
     Buffer,
@@ -174,6 +175,8 @@ class Generator:
         self.pipeline = Pipeline(self._generate(inputs))
         for condition, *message in self._requirements:
             self.pipeline.add_requirement(condition, *message)
+        if self.using_autoscheduler():
+            self.pipeline.apply_autoscheduler(self.target(), self._autoscheduler)
 
     @classmethod
     def call(cls, *inputs: Any, generator_params: _Values = None, **named_inputs: Any) -> Any:
@@ -196,6 +199,8 @@ class Generator:
         parameters = {name: value for name, value in declared.items() if isinstance(value, _Parameter)}
         self._ports = {name: value for name, value in declared.items() if isinstance(value, _Port)}
         rest = dict(values or {})
+        extra = {key.partition(".")[2]: str(rest.pop(key)) for key in list(rest) if key.startswith("autoscheduler.")}
+        self._autoscheduler = AutoschedulerParams(rest.pop("autoscheduler", ""), extra)
         for name, parameter in parameters.items():
             setattr(self, name, parameter.value_from(name, rest.pop(name, parameter.default)))
         with self._context:
@@ -247,8 +252,8 @@ class Generator:
         return self.target().natural_vector_size(type)
 
     def using_autoscheduler(self) -> bool:
-        """A generator in Python brings its own schedule."""
-        return False
+        """Whether `autoscheduler=` was given, so that what `generate` leaves unscheduled will be scheduled for it."""
+        return bool(self._autoscheduler.name)
 
     @classmethod
     def compile_to_static_library(cls, prefix: PathLike, target: TargetLike = None, generator_params: _Values = None) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable as Function
 from collections.abc import Iterable, Sequence
 from typing import Any, Self, overload
 
-from sylvite._core import Callable, Func, Target
+from sylvite._core import Callable, Func, Schedule, Target
 from sylvite._dispatch import Dispatcher
 from sylvite._plans import Variant
 from sylvite._tracing import Signature, Trace, trace_function
@@ -20,7 +20,7 @@ _MISSING = inspect.Parameter.empty
 class _Forward(Dispatcher):
     """Its arguments are the function's named ones, in order, and then any that `*args` takes."""
 
-    def __init__(self, function: Function[..., Any], static: Iterable[str], target: Target) -> None:
+    def __init__(self, function: Function[..., Any], static: Iterable[str], target: Target, tune: float) -> None:
         name = getattr(function, "__name__", type(function).__name__)
         parameters = inspect.signature(function).parameters.values()
         if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
@@ -36,7 +36,7 @@ class _Forward(Dispatcher):
             raise TypeError(
                 f"static names {unknown[0]}, but {name} takes {', '.join(self.named) or 'nothing by name'}."
             )
-        super().__init__(name, [i for i, key in enumerate(self.named) if key in static], target, threading.RLock())
+        super().__init__(name, [i for i, key in enumerate(self.named) if key in static], target, tune, threading.RLock())
 
     def bind(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         """As `inspect.Signature.bind`, in a tenth of the time and in a way that torch.compile can follow."""
@@ -81,11 +81,13 @@ class JitFunction:
     """What `jit` returns. Call it on arrays and numbers. Any number of threads may do so at once."""
 
     def __init__(
-        self, function: Function[..., Any], static: Iterable[str] = (), target: Target | str | None = None
+        self, function: Function[..., Any], static: Iterable[str] = (), target: Target | str | None = None, tune: float = 0
     ) -> None:
         functools.update_wrapper(self, function)
-        self._options = (static,) if isinstance(static, str) else tuple(static), str(target or "host")
-        self._forward = _Forward(function, self._options[0], Target(self._options[1]))
+        self._options = (static,) if isinstance(static, str) else tuple(static), str(target or "host"), tune
+        if isinstance(tune, bool) or not tune >= 0:
+            raise ValueError(f"tune is the seconds that each compile may search for, such as 30, and not {tune}.")
+        self._forward = _Forward(function, self._options[0], Target(self._options[1]), tune)
         self._backward: Function[..., Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -100,7 +102,11 @@ class JitFunction:
 
     def compiled(self, /, *args: Any, **kwargs: Any) -> Callable:
         """What a call on these arguments runs, compiled if need be: for its PTX and its report."""
-        return self._forward.plan(self._forward.bind(args, kwargs)).callable()
+        return self._forward.plan(self._forward.bind(args, kwargs)).compiled().callable
+
+    def schedule(self, /, *args: Any, **kwargs: Any) -> Schedule:
+        """What the autoscheduler or the tuner added to the function's own schedule for a call on these arguments."""
+        return self._forward.plan(self._forward.bind(args, kwargs)).compiled().schedule
 
     def operator(self, /, *args: Any, **kwargs: Any) -> Any:
         """The PyTorch operator for arguments of these types and ranks. It takes those that are not static."""
@@ -145,9 +151,9 @@ def _find(module: str, name: str) -> Any:
 
 
 def _rebuild(
-    function: Function[..., Any], static: Sequence[str], target: str, backward: Function[..., Any] | None
+    function: Function[..., Any], static: Sequence[str], target: str, tune: float, backward: Function[..., Any] | None
 ) -> JitFunction:
-    rebuilt = JitFunction(function, static, target)
+    rebuilt = JitFunction(function, static, target, tune)
     if backward is not None:
         rebuilt.register_backward(backward)
     return rebuilt
@@ -155,11 +161,11 @@ def _rebuild(
 
 @overload
 def jit(
-    function: Function[..., Any], /, *, static: Iterable[str] = (), target: Target | str | None = None
+    function: Function[..., Any], /, *, static: Iterable[str] = (), target: Target | str | None = None, tune: float = 0
 ) -> JitFunction: ...
 @overload
 def jit(
-    *, static: Iterable[str] = (), target: Target | str | None = None
+    *, static: Iterable[str] = (), target: Target | str | None = None, tune: float = 0
 ) -> Function[[Function[..., Any]], JitFunction]: ...
 def jit(function: Function[..., Any] | None = None, /, **options: Any) -> Any:
     """Makes a function that defines Funcs into one that takes and returns arrays.
@@ -167,5 +173,6 @@ def jit(function: Function[..., Any] | None = None, /, **options: Any) -> Any:
     The function gets an ImageParam for each array and a Param for each int or float. Anything else, and the arguments
     that `static` names, it gets as they are. It returns Funcs whose bounds give the shapes of the results. It runs
     where the arrays are; `target` adds features, and "host-cuda" takes arrays on the CPU to the GPU and back.
+    Funcs with no schedule are autoscheduled, or with `tune`, tuned for that many seconds on the first call's arrays.
     """
     return functools.partial(jit, **options) if function is None else JitFunction(function, **options)

@@ -75,6 +75,38 @@ def _declare_layout(image: core.OutputImageParam, unit: int | None, shape: Seque
     image.set_estimates([(0, max(extent, 1)) for extent in reversed(shape)])
 
 
+class Tuning(NamedTuple):
+    """The call that a schedule is tuned on."""
+
+    seconds: float
+    arguments: Sequence[Any]
+    framework: Framework
+
+
+def _tune(pipeline: Pipeline, trace: Trace, tuning: Tuning, variant: Variant, target: Target, values: Mapping[str, Any], shapes: Sequence[Any]) -> core.Schedule:
+    outputs = []
+    for result, shape in zip(trace.results, shapes, strict=True):
+        if result.assigned is not None and variant.signature.is_in_place:
+            outputs.append(Buffer(tuning.arguments[result.assigned]))
+        else:
+            outputs.append(Buffer(tuning.framework.allocator(shape, type_named(result.type, result.name), variant.device)()))
+            outputs[-1].set_min([evaluate(first, values) for first in result.mins])
+    try:
+        for parameter, value in zip(trace.inputs, tuning.arguments, strict=True):
+            if parameter is not None:
+                parameter.set(value)
+        return pipeline.tune(outputs, tuning.seconds, target)
+    finally:
+        for parameter in trace.inputs:
+            if isinstance(parameter, ImageParam):
+                parameter.reset()
+
+
+class Compiled(NamedTuple):
+    callable: Callable
+    schedule: core.Schedule
+
+
 def compile_variant(
     trace: Trace,
     outputs: list[Func],
@@ -82,7 +114,8 @@ def compile_variant(
     target: Target,
     values: Mapping[str, Any],
     shapes: Sequence[Sequence[int]],
-) -> Callable:
+    tuning: Tuning,
+) -> Compiled:
     """`outputs` stand for those of the trace, and get a schedule. The sizes of this call serve as estimates."""
     inputs = [value for value in trace.inputs if value is not None]
     layouts = iter(variant.layouts)
@@ -109,7 +142,11 @@ def compile_variant(
     )
     core._drop_gradient_marks(outputs)
     pipeline = Pipeline(outputs)
-    return pipeline.compile_to_callable(inputs, target)
+    if tuning.seconds > 0 and all(map(math.prod, shapes)):
+        schedule = _tune(pipeline, trace, tuning, variant, target, values, shapes)
+    else:
+        schedule = pipeline.autoschedule(target)
+    return Compiled(pipeline.compile_to_callable(inputs, target), schedule)
 
 
 class Plan:
@@ -123,7 +160,7 @@ class Plan:
         framework: Framework,
         values: Mapping[str, Any],
         shapes: Sequence[tuple[int, ...]],
-        compile: Function[[Variant], Callable],
+        compile: Function[[Variant], Compiled],
         plan_for: Function[[Sequence[Any]], "Plan"],
     ) -> None:
         self.variant = variant
@@ -145,7 +182,7 @@ class Plan:
         self._reads_copies = False
         self._compiled: Callable | None = None
         try:
-            self._compiled = compile(variant)
+            self._compiled = compile(variant).callable
         except core.CompileError:
             # A schedule may be for dense arrays alone. If it is at fault anyway, their compile says so.
             if all(unit == 0 for unit in variant.layouts):
@@ -155,8 +192,9 @@ class Plan:
         is_simple = is_usual and has_one_result and len(self._passed) == len(trace.inputs) and framework.fills_its_own
         self.run = self._run_simply if is_simple else self._run_generally
 
-    def callable(self) -> Callable:
-        return self._compiled or self._compile(self.variant._replace(layouts=(0,) * len(self.variant.layouts)))
+    def compiled(self) -> Compiled:
+        dense = self.variant._replace(layouts=(0,) * len(self.variant.layouts))
+        return self._compile(dense if self._compiled is None else self.variant)
 
     def _run_simply(self, arguments: Sequence[Any]) -> Any:
         """The same as `_run_generally` for one result and no static arguments, in less time."""
@@ -204,7 +242,7 @@ class Plan:
         elif error.code in _SIZE_ERRORS and not self.variant.is_large and not self._changed:
             # It is a Func between the arrays that is over 2 GB.
             self.variant = self.variant._replace(is_large=True)
-            self._compiled = self._compile(self.variant)
+            self._compiled = self._compile(self.variant).callable
             self._fill(arguments, results)
         else:
             raise error

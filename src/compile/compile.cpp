@@ -14,6 +14,7 @@
 #include "compile/placement_files.h"
 #include "compile/report/measure_kernels.h"
 #include "compile/targets.h"
+#include "compile/text_files.h"
 #include "ir/c_string.h"
 #include "ir/support.h"
 #include "runtime/files/write_files.h"

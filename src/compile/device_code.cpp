@@ -7,6 +7,7 @@
 #include <llvm/Support/FileSystem.h>
 
 #include "compile/placement_files.h"
+#include "compile/text_files.h"
 #include "ir/support.h"
 
 namespace sylvite {

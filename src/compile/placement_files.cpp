@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <llvm/Support/ConvertUTF.h>
-#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/ADT/StringRef.h>
 
-#include "compile/aot/output_files.h"
+#include "compile/text_files.h"
 #include "ir/support.h"
 #include "runtime/linkage.h"
 
@@ -16,59 +15,7 @@ namespace {
 
 using llvm::StringRef;
 
-struct Line {
-  /// `path:number`.
-  std::string place;
-  int number;
-  std::string text;
-};
-
-constexpr StringRef no_break_space = "\xc2\xa0", byte_order_mark = "\xef\xbb\xbf";
-
-StringRef trimmed(StringRef text) {
-  do {
-    text = text.trim();
-  } while (text.consume_front(no_break_space) || text.consume_back(no_break_space) ||
-           text.consume_front(byte_order_mark));
-  return text;
-}
-
-/// The text before the first mark that has no backslash to quote it, as a glob's own marks can.
-StringRef up_to(char mark, StringRef text) {
-  size_t end = 0;
-  while (end < text.size() && text[end] != mark) {
-    end += text[end] == '\\' ? 2 : 1;
-  }
-  return text.take_front(end);
-}
-
-/// The lines that have more than spaces and a comment, in UTF-8 and trimmed.
-std::vector<Line> lines_with_content(std::string text, const std::string &path) {
-  if (const llvm::ArrayRef<char> bytes(text.data(), text.size()); llvm::hasUTF16ByteOrderMark(bytes)) {
-    std::string converted;
-    if (bytes.size() % 2 != 0 || !llvm::convertUTF16ToUTF8String(bytes, converted)) {
-      user_error(path, " starts as UTF-16, but is not. Save it as UTF-8.");
-    }
-    text = std::move(converted);
-  }
-  if (text.find('\0') != std::string::npos) {
-    user_error(path, " is not text. Save it as UTF-8.");
-  }
-  std::vector<Line> lines;
-  int number = 0;
-  for (StringRef rest = text; !rest.empty();) {
-    const StringRef line = rest.take_front(rest.find_first_of("\r\n"));
-    rest = rest.drop_front(line.size());
-    rest = rest.substr(rest.starts_with("\r\n") ? 2 : 1);
-    number++;
-    if (const StringRef kept = trimmed(up_to('#', line)); !kept.empty()) {
-      lines.push_back({concat(path, ":", number), number, kept.str()});
-    }
-  }
-  return lines;
-}
-
-[[noreturn]] void refuse(const Line &line, const std::string &why) {
+[[noreturn]] void refuse(const TextLine &line, const std::string &why) {
   user_error(line.place, ": line ", line.number, ", \"", line.text, "\", ", why);
 }
 
@@ -77,7 +24,7 @@ void read_rules(const std::string &path, const std::string &what, std::vector<So
 }
 
 /// The first word of a line, and the rest.
-std::pair<StringRef, StringRef> first_word(const Line &line) {
+std::pair<StringRef, StringRef> first_word(const TextLine &line) {
   const StringRef text = line.text, word = text.take_front(text.find_first_of(" \t"));
   return {word, trimmed(text.drop_front(word.size()))};
 }
@@ -96,7 +43,7 @@ std::optional<PlacementRule> parse_rule(const std::string &text) {
 
 std::vector<SourcedRule> parse_rules(const std::string &text, const std::string &path) {
   std::vector<SourcedRule> rules;
-  for (const Line &line : lines_with_content(text, path)) {
+  for (const TextLine &line : lines_with_content(text, path)) {
     const std::optional<PlacementRule> rule = parse_rule(line.text);
     if (!rule) {
       refuse(line, R"(is not a placement rule. Write "pattern = constant" or "pattern = global".)");
@@ -104,15 +51,6 @@ std::vector<SourcedRule> parse_rules(const std::string &text, const std::string 
     rules.push_back({*rule, line.place});
   }
   return rules;
-}
-
-std::string read_whole_file(const std::string &path, const std::string &what) {
-  check_path(path);
-  const auto file = llvm::MemoryBuffer::getFileAsStream(path);
-  if (!file) {
-    user_error(what, " ", path, " cannot be read: ", file.getError().message(), ".");
-  }
-  return (*file)->getBuffer().str();
 }
 
 std::vector<SourcedRule> gather_rules(const Placement &placement) {
@@ -136,7 +74,7 @@ std::string as_profile_key(std::string name) {
 }
 
 std::map<std::string, uint64_t> parse_profile(const std::string &text, const std::string &path) {
-  const std::vector<Line> lines = lines_with_content(text, path);
+  const std::vector<TextLine> lines = lines_with_content(text, path);
   int version = 0;
   if (lines.empty() || first_word(lines[0]).first != runtime::profile_signature ||
       first_word(lines[0]).second.getAsInteger(10, version) || version < 1) {

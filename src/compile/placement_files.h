@@ -20,7 +20,4 @@ std::string as_profile_key(std::string name);
 /// The reads of each table.
 std::map<std::string, uint64_t> parse_profile(const std::string &text, const std::string &path);
 
-/// `what` is for the CompileError if it cannot be read: "The profile".
-std::string read_whole_file(const std::string &path, const std::string &what);
-
 } // namespace sylvite::ir

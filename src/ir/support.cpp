@@ -62,6 +62,7 @@ struct Job {
   explicit Job(Callback<void()> work) : work(work) {}
 
   Callback<void()> work;
+  int trials = open_trials;
   std::exception_ptr failure;
   std::atomic<bool> is_interrupted = false;
   std::mutex mutex;
@@ -76,6 +77,7 @@ std::atomic<bool (*)()> interrupt_poll = nullptr;
 void *run_job(void *argument) {
   auto &job = *static_cast<Job *>(argument);
   current_job = &job;
+  open_trials = job.trials;
   try {
     job.work();
   } catch (...) {

@@ -184,6 +184,23 @@ Any realize(Pipeline pipeline, nb::handle outputs, const Target &target, nb::han
   return nb::borrow<Any>(buffers.size() == 1 ? nb::cast(buffers[0]) : nb::tuple(nb::cast(buffers)));
 }
 
+Schedule tune(const Pipeline &pipeline, nb::handle outputs, double seconds, const Target &target) {
+  std::vector<Buffer<>> buffers = to_outputs(outputs);
+  Launch launch{nb::none()};
+  for (const std::vector<Buffer<>> &each : {device_buffers_of(pipeline, true), buffers}) {
+    std::ranges::for_each(each, [&](const Buffer<> &buffer) { launch.add_buffer(buffer, buffer.name(), false); });
+  }
+  Schedule schedule;
+  launch.run([&](JITUserContext * /*context*/) {
+    // The candidates run on the default stream, so the arrays must be complete.
+    if (launch.device() != on_host) {
+      sylvite_device_sync(nullptr, nullptr);
+    }
+    schedule = pipeline.tune(Realization(buffers), seconds, target);
+  });
+  return schedule;
+}
+
 void infer_input_bounds(Pipeline pipeline, nb::handle outputs, const Target &target) {
   const std::optional<std::vector<int>> sizes = as_sizes(outputs);
   const Realization buffers(sizes ? std::vector<Buffer<>>() : to_outputs(outputs));

@@ -24,6 +24,7 @@ void call(const BoundCallable &self, const nb::args &positional, const nb::kwarg
 
 /// `outputs` is a list of sizes, or what is to be filled: an array, a Buffer or a list of them.
 Any realize(Pipeline pipeline, nb::handle outputs, const Target &target, nb::handle stream);
+Schedule tune(const Pipeline &pipeline, nb::handle outputs, double seconds, const Target &target);
 void infer_input_bounds(Pipeline pipeline, nb::handle outputs, const Target &target);
 
 } // namespace sylvite::python

@@ -83,6 +83,7 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_report(module);
   bind_pipeline(module);
+  bind_autoschedule(module);
   bind_callable(module);
   bind_derivatives(module);
   bind_tracing(module);

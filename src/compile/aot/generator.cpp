@@ -75,9 +75,11 @@ void check_names(const GeneratorContents &generator) {
 /// False if the generator has nothing of that name.
 bool try_to_set(GeneratorContents &generator, const std::string &key, const std::string &text) {
   if (key == "autoscheduler") {
-    generator.autoscheduler = text;
+    generator.autoscheduler.name = text;
+    return true;
   }
-  if (key == "autoscheduler" || key.starts_with("autoscheduler.")) {
+  if (constexpr std::string_view prefix = "autoscheduler."; key.starts_with(prefix)) {
+    generator.autoscheduler.extra[key.substr(prefix.size())] = text;
     return true;
   }
   for (detail::GeneratorParamBase *parameter : generator.parameters) {
@@ -141,7 +143,7 @@ ir::Variant generate_and_schedule(GeneratorBase &instance) {
   generator.run_step(instance, GeneratorContents::Step::Schedule);
   ir::Variant variant{instance.get_target(), pipeline, inputs()};
   if (instance.using_autoscheduler()) {
-    variant.schedule_source = pipeline.apply_autoscheduler(variant.target, {generator.autoscheduler}).schedule_source;
+    variant.schedule_source = pipeline.apply_autoscheduler(variant.target, generator.autoscheduler).schedule_source;
   }
   return variant;
 }
@@ -178,7 +180,7 @@ GeneratorBase::~GeneratorBase() {
 }
 
 bool GeneratorBase::using_autoscheduler() const {
-  return !contents_->autoscheduler.empty();
+  return !contents_->autoscheduler.name.empty();
 }
 
 std::shared_ptr<void> &GeneratorBase::room_for_port(const std::string &name) {

@@ -21,8 +21,8 @@ struct GeneratorContents {
   bool is_applied = false;
   std::vector<std::pair<sylvite::Expr, std::vector<sylvite::Expr>>> requirements;
   Pipeline pipeline;
-  /// What `autoscheduler=` names; empty without it.
-  std::string autoscheduler;
+  /// Its name is empty without `autoscheduler=`.
+  AutoschedulerParams autoscheduler;
 };
 
 /// The generator that new GeneratorParams, Inputs and Outputs of this thread join. It may be null.

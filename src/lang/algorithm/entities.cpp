@@ -57,6 +57,16 @@ std::shared_ptr<const std::string> claim_name(const std::string &name) {
           }};
 }
 
+std::string without_generated_numbers(const std::string &name) {
+  std::string result;
+  for (const char c : name) {
+    if (c < '0' || c > '9' || !result.ends_with('$')) {
+      result += c;
+    }
+  }
+  return result;
+}
+
 Expr pure_variable(const std::string &name) {
   return make_node(Op::Variable, Int(32), {}, 0, std::make_shared<PureVariable>(name, id_of_text("Var " + name)));
 }

@@ -16,6 +16,9 @@ uint64_t reserve_ids(uint64_t count = 1);
 /// `name`, or if something else holds that, `name` with a `$` and a number. It is held for as long as the result lives.
 std::shared_ptr<const std::string> claim_name(const std::string &name);
 
+/// `f$12` becomes `f$`. Those numbers depend on what else the process has defined.
+std::string without_generated_numbers(const std::string &name);
+
 /// The entity of `e`, if that is a T.
 template <class T>
 const T *entity_as(const Expr &e) {

@@ -12,12 +12,15 @@ namespace {
 class FuncCopier {
 public:
   /// Producers come first.
-  FuncCopier(const std::vector<FuncContents *> &originals, const std::string &suffix) {
+  FuncCopier(const std::vector<FuncContents *> &originals, const std::string &suffix, FuncsById stand_ins = {})
+      : copies_(std::move(stand_ins)) {
     for (const FuncContents *original : originals) {
       copies_[original->id] = make_func(original->name + suffix);
     }
     std::ranges::for_each(originals, [&](FuncContents *original) { fill(*original, *copies_.at(original->id)); });
   }
+
+  const FuncsById &copies() const { return copies_; }
 
   /// The Func itself if it has no copy.
   FuncContents &of(const FuncContents &original) const {
@@ -72,8 +75,7 @@ private:
     }
   }
 
-  /// By the original's id.
-  std::unordered_map<uint64_t, std::shared_ptr<FuncContents>> copies_;
+  FuncsById copies_;
 };
 
 } // namespace
@@ -91,6 +93,10 @@ Pipeline copy_of(const Pipeline &pipeline) {
   contents_of(copy).externs = original.externs;
   contents_of(copy).options = original.options;
   return copy;
+}
+
+FuncsById copy_funcs(const std::vector<FuncContents *> &funcs, FuncsById stand_ins) {
+  return FuncCopier(funcs, "", std::move(stand_ins)).copies();
 }
 
 bool has_schedule(const FuncContents &func) {

@@ -60,7 +60,7 @@ Func Pipeline::get_func(size_t index) const {
 Func Pipeline::get_func(const std::string &name, int rank) const {
   int count = 0;
   for (const ir::FuncContents *func : producers_first(contents().outputs)) {
-    if (func->name == name && count++ == rank) {
+    if ((func->name == name || ir::without_generated_numbers(func->name) == name) && count++ == rank) {
       return handle_to(*func);
     }
   }

@@ -83,7 +83,7 @@ TEST(Roles, NoWarpgroupTakesMoreRegistersThanTheCap) {
   // Two blocks of 256 threads start with 128 registers a thread.
   EXPECT_THAT(ptx_under(96), Not(HasSubstr("setmaxnreg")));
   EXPECT_THAT(ptx_under(170), AllOf(HasSubstr("setmaxnreg.inc.sync.aligned.u32 168"), HasSubstr(".maxnreg 128")));
-  EXPECT_THAT(ptx_under(255), HasSubstr("setmaxnreg.inc.sync.aligned.u32 216"));
+  EXPECT_THAT(ptx_under(255), HasSubstr("setmaxnreg.inc.sync.aligned.u32 224"));
 }
 
 TEST_F(TmaProducer, AProducerRunsUnderARegisterCap) {

@@ -1,0 +1,92 @@
+#include "autoschedule/analysis/accesses.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "gpu/threads/block_shape.h"
+#include "lang/schedule/associativity.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+double bytes_along(const StageNode &stage, const Expr &variable) {
+  double bytes = 0;
+  for (const Read &read : stage.reads) {
+    const double slope = std::abs(dense_slope(*read.source, read.at, variable));
+    bytes += slope > 0 && slope <= 4 ? read.source->points() * read.source->bytes : 0;
+  }
+  // A warp's accesses gain little from a short run.
+  return bytes * std::min(stage.spans.at(variable).extent() / 16, 1.0);
+}
+
+} // namespace
+
+double dense_slope(const FuncNode &source, const Point &at, const Expr &variable) {
+  return at.empty() ? 0 : at[source.order[0]].slope(variable);
+}
+
+int lanes_along(const StageNode &stage, const Expr &variable) {
+  double lanes = 1;
+  for (const Read &read : stage.reads) {
+    const double slope = std::abs(dense_slope(*read.source, read.at, variable));
+    // A table of a group's scales has a small slope too, and is no reason for more.
+    if (slope >= 1.0 / 8) {
+      lanes = std::max(lanes, widest_access_bytes / (slope * read.source->narrowest_bytes));
+    }
+  }
+  return power_of_two_for(std::min(lanes, stage.spans.at(variable).extent()), 1, 32);
+}
+
+std::vector<Expr> rvars_by_density(const StageNode &stage) {
+  std::vector<Expr> rvars = stage.rvars();
+  const auto densest = std::ranges::max_element(rvars, {}, [&](const Expr &r) { return bytes_along(stage, r); });
+  if (densest != rvars.end()) {
+    std::rotate(rvars.begin(), densest, densest + 1);
+  }
+  return rvars;
+}
+
+bool reduces_along_rows(const StageNode &stage) {
+  const std::vector<Expr> rvars = rvars_by_density(stage);
+  return !rvars.empty() && std::ranges::all_of(stage.vars(), [&](const Expr &variable) {
+    return bytes_along(stage, variable) <= bytes_along(stage, rvars[0]);
+  });
+}
+
+Expr longest_rvar(const StageNode &stage) {
+  const std::vector<Expr> rvars = stage.rvars();
+  return *std::ranges::max_element(std::views::reverse(rvars), {},
+                                   [&](const Expr &r) { return stage.spans.at(r).extent(); });
+}
+
+bool is_fold(const StageNode &stage) {
+  const FuncNode &owner = *stage.owner;
+  if (stage.definition->reduction.empty() || owner.has_effects ||
+      stage.definition->values.size() != owner.func->types.size()) {
+    return false;
+  }
+  const std::optional<Fold> fold = find_fold(*owner.func, *stage.definition);
+  return fold && (fold->is_commutative || fold->contest);
+}
+
+bool is_reduction(const FuncNode &node) {
+  return node.stages.size() == 2 && node.is_pointwise() && is_fold(node.stages[1]);
+}
+
+bool has_small_domain(const StageNode &stage) {
+  constexpr double most_iterations = 64, most_operations = 600;
+  return std::ranges::all_of(stage.rvars(), [&](const Expr &r) { return stage.spans.at(r).is_fixed; }) &&
+         (stage.domain() == 1 ||
+          (stage.domain() <= most_iterations && stage.domain() * stage.operations <= most_operations));
+}
+
+int power_of_two_for(double count, int least, int most) {
+  int power = least;
+  while (power < count && power < most) {
+    power *= 2;
+  }
+  return power;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,36 @@
+// What a stage's reads and updates say about how its loops are best arranged.
+#pragma once
+
+#include "autoschedule/analysis/graph.h"
+
+namespace sylvite::ir {
+
+/// How far a read moves along its source's rows for each step of a variable.
+double dense_slope(const FuncNode &source, const Point &at, const Expr &variable);
+
+/// How many neighbouring values of a variable fill the widest access to the arrays that lie along it; 1 if none does.
+int lanes_along(const StageNode &stage, const Expr &variable);
+
+/// The RVars, and first the one that most of the data lies along.
+std::vector<Expr> rvars_by_density(const StageNode &stage);
+/// Whether more data lies along an RVar than along any Var.
+bool reduces_along_rows(const StageNode &stage);
+/// The RVar with the most iterations; of equals, the outermost.
+Expr longest_rvar(const StageNode &stage);
+
+/// Whether its iterations can be regrouped and reordered.
+bool is_fold(const StageNode &stage);
+/// Whether a Func has one update, which folds its RVars into each point.
+bool is_reduction(const FuncNode &node);
+/// Whether its RVars are few enough, in every call, to be unrolled.
+bool has_small_domain(const StageNode &stage);
+
+/// A short dimension, such as a pixel's channels.
+inline bool is_short(const Span &span) {
+  return span.extent() <= 4 && !span.is_guess;
+}
+
+/// The least power of two that is at least `count`, within these limits.
+int power_of_two_for(double count, int least, int most);
+
+} // namespace sylvite::ir

@@ -1,0 +1,118 @@
+#include "autoschedule/analysis/products.h"
+
+#include <algorithm>
+
+#include "autoschedule/analysis/accesses.h"
+#include "ir/traverse.h"
+#include "lang/online/terms.h"
+#include "lang/schedule/factors.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// A factor that moves more slowly than this is a scale for a whole tile.
+constexpr double least_slope = 1.0 / 16;
+constexpr int most_openings = 256;
+
+bool is_zero(const Expr &e) {
+  return is_constant(e, 0) || as_float(e) == 0.0 || (e.op() == Op::Cast && is_zero(e[0]));
+}
+
+class FactorReader {
+public:
+  FactorReader(Graph &graph, FuncNode &node, const std::unordered_set<const FuncNode *> &opened)
+      : graph_(graph), node_(node), opened_(opened) {}
+
+  Factor read(int index, const Expr &value) {
+    Factor factor{index, value, open(value), {}, {}, false, {}};
+    StageNode &stage = node_.stages[1];
+    visit(factor.opened, [&](const Expr &part) {
+      if (part.op() == Op::Reference) {
+        factor.reads.push_back({&stage, &graph_.source_of(*node_.func, part), graph_.point_of(part, stage.spans)});
+      }
+      return part.op() != Op::Reference;
+    });
+    for (const Read &read : factor.reads) {
+      for (const Coordinate &index : read.at) {
+        for (const auto &[variable, slope] : index.steps) {
+          if (std::abs(slope) >= least_slope) {
+            factor.variables.insert(variable);
+          }
+        }
+      }
+    }
+    const Expr &all = factor.opened;
+    const bool is_padded = all.op() == Op::Select && !all[0]->reads_memory && is_zero(all[2]);
+    factor.is_copy = value.op() == Op::Reference && (is_padded ? all[1] : all).op() == Op::Reference &&
+                     factor.reads.size() == 1 && !factor.reads[0].at.empty() &&
+                     (is_padded || std::ranges::none_of(factor.reads[0].at, &Coordinate::is_clamped));
+    if (factor.is_copy) {
+      const Coordinate &along = factor.reads[0].at[factor.reads[0].source->order[0]];
+      factor.dense = along.steps.size() == 1 && along.steps[0].slope == 1 ? along.steps[0].variable : Expr();
+    }
+    return factor;
+  }
+
+private:
+  Expr open(const Expr &e) {
+    return rewrite(e, Op::Reference, [&](const Expr &read) {
+      const FuncNode &source = graph_.source_of(*node_.func, read);
+      const bool opens = source.state == FuncNode::State::Inlined || opened_.contains(&source);
+      const Expr value = opens && ++openings_ < most_openings ? definition_of(read) : Expr();
+      return value.defined() ? open(value) : read;
+    });
+  }
+
+  Graph &graph_;
+  FuncNode &node_;
+  const std::unordered_set<const FuncNode *> &opened_;
+  int openings_ = 0;
+};
+
+bool any_uses(const std::vector<Factor> &factors, const Expr &variable) {
+  return std::ranges::any_of(factors, [&](const Factor &factor) { return factor.variables.contains(variable); });
+}
+
+} // namespace
+
+double Product::row_count() const {
+  double count = 1;
+  std::ranges::for_each(rows, [&](const Expr &row) { count *= extent(row); });
+  return count;
+}
+
+std::optional<Product> match_product(Graph &graph, FuncNode &node, const Expr &x,
+                                     const std::unordered_set<const FuncNode *> &opened) {
+  if (node.stages.size() != 2 || !node.is_pointwise() || node.stages[1].rvars().empty() || node.has_effects) {
+    return std::nullopt;
+  }
+  const StageNode &update = node.stages[1];
+  Product product{&node, x, longest_rvar(update), {}, {}, {}};
+  FactorReader reader(graph, node, opened);
+  int index = 0;
+  for (const Expr &value : factors_of(*node.func, *update.definition)) {
+    Factor factor = reader.read(index++, value);
+    if (std::ranges::none_of(update.rvars(), [&](const Expr &r) { return factor.variables.contains(r); })) {
+      product.is_scaled = true;
+      continue;
+    }
+    constexpr double shortest_run = 16;
+    if (factor.dense.defined() && !is_pure_variable(factor.dense) && product.extent(factor.dense) >= shortest_run) {
+      product.k = factor.dense;
+    }
+    (factor.variables.contains(x) ? product.of_columns : product.of_rows).push_back(std::move(factor));
+  }
+  std::ranges::copy_if(node.vars(), std::back_inserter(product.rows), [&](const Expr &variable) {
+    return any_uses(product.of_rows, variable) && !any_uses(product.of_columns, variable);
+  });
+  const size_t terms = node.func->types.size();
+  if (product.rows.empty() || product.of_columns.empty() || product.of_rows.size() > terms ||
+      product.of_columns.size() > terms || !any_uses(product.of_rows, product.k) ||
+      !any_uses(product.of_columns, product.k)) {
+    return std::nullopt;
+  }
+  return product;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,45 @@
+// What the recipes for sums of products have in common: finding them under the head, cutting a deep k into pieces, and
+// giving each operand a Func that can be staged.
+#pragma once
+
+#include "autoschedule/analysis/products.h"
+#include "autoschedule/recipes/draft.h"
+
+namespace sylvite::ir {
+
+struct ProductKernel {
+  /// Takes up to `most` products of one shape that the head reads at its own point, and what lies between. Empty if
+  /// there is none.
+  static std::optional<ProductKernel> gather(Draft &draft, size_t most);
+
+  /// Has each of `pieces` blocks sum a part of k, a multiple of `step` long, into memory. A second kernel adds the
+  /// parts up, always in one order, and computes the real head.
+  void split_depth(Draft &draft, int pieces, int step);
+
+  /// The head's loops that stand for the products' other Vars.
+  Terms loops_besides(const std::vector<Expr> &vars) const;
+
+  std::vector<Product> products;
+  /// The kernel's stage, its loop for each of the products' Vars, and the Funcs that hold the sums.
+  Handle head;
+  ExprMap<Term> head_loops;
+  std::vector<Handle> sums;
+  /// The loop over pieces, if there is one.
+  Terms pieces;
+};
+
+/// The Func that an update reads in the factor's place.
+Handle hold_factor(const Handle &sums, const Factor &factor);
+
+/// Whether a box of it can be copied as it lies in memory. `across` is the Var that its tile runs along, besides k.
+bool can_copy_tiles(const Factor &factor, const Expr &k, const Expr &across, bool may_transpose);
+
+/// A Func that these holders of the factor read, which is a copy of a box of an array. If the factor's own array will
+/// not do, a kernel first writes one. `tile` lists the variables that the box runs along, k first.
+Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const std::vector<Handle> &holders,
+               const std::vector<Expr> &tile, bool is_copied_as_it_is);
+
+/// Copies a tile into shared memory by the best means that the GPU has.
+void stage_tile(const Handle &tile, const Generation &gpu, int slots);
+
+} // namespace sylvite::ir

@@ -1,0 +1,249 @@
+// Reductions by a tree of threads: a whole row to a block or a warp, or a piece of one where there are too few.
+#include <algorithm>
+
+#include "autoschedule/analysis/accesses.h"
+#include "autoschedule/recipes/gpu_loops.h"
+#include "autoschedule/recipes/recipes.h"
+#include "lang/schedule/gpu_sizes.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+/// A shorter reduction is left to one thread.
+constexpr double shortest_row = 32;
+/// Reading a longer row again would not find it in the cache.
+constexpr double cached_row_bytes = 48 * 1024;
+/// One block is through this many iterations before a second kernel could start.
+constexpr double quick_row = 32768;
+
+/// Gives each point of the `outer` Vars `threads` threads, which share the `inner` ones. Returns the loop over rows.
+Term take_rows(const Handle &stage, const Terms &inner, const Terms &outer, const TreeShape &shape) {
+  Writer &writer = stage.writer();
+  if (inner.size() + outer.size() > 1) {
+    stage.reorder(inner + outer);
+  }
+  if (!inner.empty()) {
+    const Term turn = spread_over_threads(stage, inner, shape.lanes, shape.threads);
+    if (shape.turns > 1) {
+      stage.split(turn, turn, writer.var("together"), shape.turns).unroll({writer.var("together")});
+    }
+  }
+  const Term block = writer.var("block"), row = writer.var("row");
+  stage.fuse_all(outer, block);
+  constexpr int least_threads = 128;
+  const bool shares_block = shape.threads <= warp_size && !outer.empty();
+  if (shares_block) {
+    stage.split(block, block, row, least_threads / shape.threads).gpu_threads(row);
+  }
+  spread_over_blocks(stage, outer.empty() ? Terms() : Terms{block});
+  return shares_block ? row : block;
+}
+
+class RowKernel {
+public:
+  RowKernel(Draft &draft, size_t inner_count)
+      : draft_(draft), writer_(draft.writer), head_(draft.head), group_(draft.graph, head_) {
+    const std::vector<Expr> vars = head_.vars();
+    outer_.assign(vars.begin() + static_cast<ptrdiff_t>(inner_count), vars.end());
+    std::ranges::for_each(outer_, [&](const Expr &variable) { rows_ *= head_.span_of(variable).extent(); });
+  }
+
+  bool gather() {
+    if (!draft_.is_cautious) {
+      group_.admit_outputs(outer_.size(), head_.order.size());
+    }
+    return group_.grow([&](const Member &member) { return takes(member); }) && !reductions_.empty();
+  }
+
+  void write() {
+    draft_.adopt(group_);
+    draft_.check = Draft::Check::Lowering;
+    const StageNode &longest = (*std::ranges::max_element(reductions_, {}, [](const FuncNode *each) {
+                                 return each->stages[1].domain();
+                               }))->stages[1];
+    const int lanes = lanes_along(longest, rvars_by_density(longest)[0]);
+    const double pieces = longest.domain() / lanes;
+    // Few rows need more threads each to fill the GPU.
+    const double wanted = std::max(pieces / 4, std::min(pieces, draft_.machine.enough_threads() / rows_));
+    const int usual = power_of_two_for(wanted, 4, pieces * 16 > cached_row_bytes ? most_threads : 512);
+    const int threads =
+        power_of_two_for(draft_.choose("threads", usual, {32, 64, 128, 256, 512, 1024}), 1, most_threads);
+    const int turns = draft_.choose("turns", power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4), {1, 2, 4, 8});
+
+    const Handle head = draft_.root();
+    Term row;
+    for (const FuncNode *output : draft_.heads) {
+      Terms outer = writer_.loops(output->vars());
+      const Terms inner(outer.begin(), outer.end() - std::ssize(outer_));
+      outer.erase(outer.begin(), outer.begin() + std::ssize(inner));
+      const int own_lanes =
+          std::max(16 / head_.narrowest_bytes, inner.empty() ? 1 : lanes_along(head_.stages[0], head_.vars()[0]));
+      row = take_rows(draft_.stored(*output), inner, outer, {std::min(own_lanes, 16), threads, turns});
+      if (output != &head_) {
+        draft_.stored(*output).call("compute_with", {head, row});
+      }
+    }
+    const bool runs_online = draft_.choose("online", pieces * 16 > cached_row_bytes ? 1 : 0, {0, 1}) != 0;
+    std::vector<FuncNode *> followers;
+    for (FuncNode *node : reductions_) {
+      if (std::ranges::count(followers, node) > 0) {
+        continue;
+      }
+      const StageNode &stage = node->stages[1];
+      Terms own_followers;
+      for (FuncNode *other : runs_online && !draft_.is_cautious ? read_alongside(*node) : std::vector<FuncNode *>()) {
+        followers.push_back(other);
+        own_followers.push_back(draft_.defining(*other));
+      }
+      const std::vector<Expr> rvars = rvars_by_density(stage);
+      const Handle func = draft_.defining(*node).compute_at(head, row).store_in("Register");
+      reduce_over_threads(func.update(), writer_.loops(rvars), {lanes_along(stage, rvars[0]), threads, turns},
+                          own_followers);
+    }
+    draft_.describe(
+        concat(threads, " threads take a row, which later passes find in the cache."),
+        {{"Reduced across those threads", reductions_}, {"Online, which saves a pass over a long row", followers}});
+  }
+
+private:
+  bool is_one_for_each_row(const Member &member) const {
+    const std::vector<Expr> vars = member.head_vars();
+    return vars.size() == member.reach.size() && member.node->points() * 2 > rows_ &&
+           std::ranges::all_of(vars, [&](const Expr &variable) { return std::ranges::count(outer_, variable) > 0; });
+  }
+
+  bool takes(const Member &member) {
+    FuncNode &node = *member.node;
+    if (!node.has_updates()) {
+      // It is inlined. Each thread then computes what belongs to the row once.
+      const double operations = node.stages[0].operations;
+      return is_one_for_each_row(member) || node.is_output ||
+             (node.uses.size() <= 4 &&
+              node.reads() * operations <= node.points() * (operations + draft_.machine.traffic(node.bytes)));
+    }
+    if (!is_reduction(node) || !is_one_for_each_row(member)) {
+      return false;
+    }
+    const StageNode &stage = node.stages[1];
+    const bool fills_gpu = rows_ >= draft_.machine.gpu.usual_sm_count || stage.domain() <= quick_row;
+    // Each thread of a small kernel may as well wait for loads that are far apart.
+    const bool is_small = stage.iterations <= draft_.machine.enough_threads();
+    if (stage.domain() < shortest_row || !fills_gpu || !(reduces_along_rows(stage) || is_small)) {
+      return false;
+    }
+    reductions_.push_back(&node);
+    return true;
+  }
+
+  /// The reductions over the same row that this one reads.
+  std::vector<FuncNode *> read_alongside(const FuncNode &node) const {
+    std::vector<FuncNode *> found;
+    for (std::vector<const FuncNode *> waiting{&node}; !waiting.empty();) {
+      const StageNode &stage = waiting.back()->stages.back();
+      waiting.pop_back();
+      for (const Read &read : stage.reads) {
+        if (std::ranges::count(reductions_, read.source) > 0 && std::ranges::count(found, read.source) == 0) {
+          found.push_back(read.source);
+        } else if (group_.has(*read.source) && !read.source->has_updates()) {
+          waiting.push_back(read.source);
+        }
+      }
+    }
+    return found;
+  }
+
+  Draft &draft_;
+  Writer &writer_;
+  FuncNode &head_;
+  std::vector<Expr> outer_;
+  double rows_ = 1;
+  Group group_;
+  std::vector<FuncNode *> reductions_;
+};
+
+} // namespace
+
+bool reduce_rows(Draft &draft) {
+  // The longest rows that have a reduction take in the most.
+  for (size_t inner = draft.head.order.size() + 1; inner-- > 0;) {
+    if (RowKernel kernel(draft, inner); kernel.gather()) {
+      // One block must not be left with a whole large output.
+      double row = 1;
+      for (size_t i = 0; i < inner; i++) {
+        row *= draft.head.region[draft.head.order[i]].extent();
+      }
+      if (row <= quick_row || draft.head.points() / row >= draft.machine.gpu.usual_sm_count) {
+        kernel.write();
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool split_reduction(Draft &draft) {
+  const Machine &machine = draft.machine;
+  FuncNode *reduction = nullptr;
+  Group group(draft.graph, draft.head);
+  const bool has_grown = group.grow([&](const Member &member) {
+    FuncNode &node = *member.node;
+    const bool is_wanted = reduction == nullptr && is_reduction(node) && node.stages[1].domain() >= 4 * shortest_row &&
+                           member.head_vars().size() == node.order.size() && node.points() == draft.head.points() &&
+                           node.points() < 2 * machine.enough_threads();
+    reduction = is_wanted ? &node : reduction;
+    return is_wanted;
+  });
+  if (!has_grown || reduction == nullptr) {
+    return false;
+  }
+  draft.adopt(group);
+  draft.check = Draft::Check::Lowering;
+  Writer &writer = draft.writer;
+  const StageNode &stage = reduction->stages[1];
+  const std::vector<Expr> rvars = rvars_by_density(stage);
+  std::vector<Expr> vars = stage.vars();
+  std::ranges::stable_partition(vars, [&](const Expr &variable) { return lanes_along(stage, variable) > 1; });
+  const bool is_by_rows = reduces_along_rows(stage) || vars.empty();
+  const int lanes = std::min(lanes_along(stage, is_by_rows ? rvars[0] : vars[0]), is_by_rows ? 16 : 8);
+  constexpr int turns = 4;
+  const double threads_of_piece = reduction->points() * (is_by_rows ? usual_threads : 1.0 / lanes);
+  const double most_pieces = stage.domain() / (is_by_rows ? usual_threads * lanes * turns : 2 * turns);
+  const double threads = machine.enough_threads() * draft.choose("load", 4, {1, 2, 8, 16}) / (is_by_rows ? 2 : 4);
+  const int pieces = static_cast<int>(std::max(std::min(threads / threads_of_piece, most_pieces), 1.0));
+
+  const Handle head = draft.root(), total = draft.defining(*reduction);
+  const Term r_piece = writer.rvar("r_piece"), piece = writer.var("piece");
+  const Expr cut = longest_rvar(stage);
+  const int step = cut != rvars[0] ? 1 : is_by_rows ? usual_threads * lanes * turns : turns;
+  const Term length = draft.piece_length(stage.spans.at(cut), pieces, step, *reduction);
+  total.update().split(writer.loop(cut), r_piece, writer.loop(cut), length);
+  const Handle partial = total.update().make(name_of(*reduction) + "_of_piece", "rfactor", {r_piece, piece});
+  const Handle stored = partial.make(name_of(*reduction) + "_stored", "in");
+  stored.compute_root();
+  if (is_by_rows) {
+    const Term block = take_rows(stored, {}, Terms{piece} + writer.loops(vars), {lanes, usual_threads});
+    partial.compute_at(stored, block).store_in("Register");
+    reduce_over_threads(partial.update(), writer.loops(rvars), {lanes, usual_threads, turns});
+  } else {
+    std::vector<Axis> axes;
+    std::ranges::for_each(vars, [&](const Expr &variable) { axes.push_back({writer.loop(variable)}); });
+    axes[0].patch = lanes;
+    axes.push_back({piece});
+    if (vars[0] != reduction->func->variables[0]) {
+      stored.call("reorder_storage", writer.loops(vars));
+    }
+    const KernelLoops loops = flat_loops(stored, axes, usual_threads / 2);
+    const Term x = axes[0].loop, r = writer.loop(rvars[0]), together = writer.rvar("r_together");
+    partial.compute_at(stored, loops.thread).store_in("Register").unroll({x});
+    partial.update().reorder(Terms{x} + writer.loops(rvars)).split(r, r, together, turns).unroll({x, together});
+  }
+  const int tree = power_of_two_for(pieces / 8.0, 4, usual_threads);
+  total.compute_at(head, take_rows(head, {}, writer.loops(draft.head.vars()), {1, tree})).store_in("Register");
+  reduce_over_threads(total.update(), {r_piece}, {1, tree, turns});
+  draft.describe(concat(name_of(*reduction), " has too few points to fill the GPU, so one kernel reduces ", pieces,
+                        " pieces of each, and a second combines those in a fixed order."));
+  return true;
+}
+
+} // namespace sylvite::ir

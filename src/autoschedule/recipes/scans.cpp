@@ -1,0 +1,132 @@
+// A scan is computed within its consumer's loops: by a tree where it runs along rows or has few others beside it, and
+// otherwise by one thread for each column.
+#include <algorithm>
+
+#include "autoschedule/analysis/accesses.h"
+#include "autoschedule/recipes/gpu_loops.h"
+#include "autoschedule/recipes/recipes.h"
+#include "lang/schedule/gpu_sizes.h"
+#include "lang/schedule/races.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+struct Scan {
+  Member member;
+  /// The head's Var that it runs along, and its own.
+  Expr along, own;
+  bool runs_backwards;
+  /// How far back a step reads.
+  int reach;
+};
+
+std::optional<Scan> match_scan(Graph &graph, const Member &member) {
+  const FuncNode &node = *member.node;
+  const StageNode &stage = node.stages.back();
+  const std::vector<Expr> vars = member.head_vars();
+  if (stage.rvars().size() != 1 || stage.vars().size() + 1 != node.order.size() || vars.empty()) {
+    return std::nullopt;
+  }
+  const Definition &update = *stage.definition;
+  const size_t d = std::ranges::mismatch(update.args, node.func->variables).in1 - update.args.begin();
+  const Coordinate written = graph.point_of(call_func(nullptr, *node.func, update.args, 0), stage.spans)[d];
+  const double slope = written.slope(stage.rvars()[0]);
+  double reach = 0;
+  for (const Expr &read : self_reads(*node.func, update)) {
+    const Coordinate gap = (written + graph.point_of(read, stage.spans)[d] * -1) * slope;
+    reach = gap.is_affine && gap.slope(stage.rvars()[0]) == 0 && gap.offset.min >= 0 ? std::max(reach, gap.offset.max)
+                                                                                     : infinity;
+  }
+  constexpr double farthest = 7;
+  if (!written.is_affine || std::abs(slope) != 1 || reach < 1 || reach > farthest) {
+    return std::nullopt;
+  }
+  return Scan{member, vars[d], node.func->variables[d], slope < 0, static_cast<int>(reach)};
+}
+
+bool scan_by_tree(Draft &draft, const Scan &scan, const Terms &others) {
+  FuncNode &node = draft.head;
+  Writer &writer = draft.writer;
+  const Span &span = node.span_of(scan.along);
+  const int dimension =
+      static_cast<int>(std::ranges::find(node.func->variables, scan.along) - node.func->variables.begin());
+  const int points = std::clamp(draft.choose("points", span.extent() > 1024 ? 8 : 4, {4, 8, 16}), 1, 64);
+  const int usual = power_of_two_for(span.extent() / points, warp_size, 512);
+  const int threads = power_of_two_for(draft.choose("threads", usual, {128, 256, 512, 1024}), warp_size, most_threads);
+  const Handle head = draft.root();
+  // The tree's tiles must start where the head's do.
+  Term origin = static_cast<int64_t>(span.min);
+  if (node.is_output && !span.is_fixed) {
+    origin = writer.prelude().size(*node.func, "output_min", {dimension});
+  } else if (!span.is_fixed) {
+    if (scan.member.node != &node || !node.stages[0].reads.empty() ||
+        node.func->schedule.dimensions[dimension].extent.defined()) {
+      return false;
+    }
+    head.call("align_bounds", {writer.loop(scan.along), points * threads});
+    origin = 0;
+  }
+  const Term x = writer.loop(scan.along), point = writer.var("point"), thread = writer.var("thread");
+  head.split(x, x, point, points).split(x, x, thread, threads).reorder(Terms{point, thread, x} + others);
+  head.unroll({point}).gpu_threads(thread);
+  constexpr double few_tiles = 8;
+  const bool block_takes_row = node.points() / span.extent() >= draft.machine.gpu.usual_sm_count ||
+                               span.extent() <= few_tiles * points * threads;
+  const Term block = spread_over_blocks(head, block_takes_row ? others : Terms{x} + others);
+  draft.defining(*scan.member.node)
+      .call("gpu_scan",
+            {head.level(x), threads, points, block_takes_row ? head.level(block) : Term::call("root"), origin});
+  draft.describe(concat(name_of(*scan.member.node), " is scanned by a tree of ", threads, " threads, and ",
+                        block_takes_row ? "a block takes a row's tiles in turn." : "earlier kernels total the tiles."));
+  return true;
+}
+
+void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
+  Writer &writer = draft.writer;
+  const Handle head = draft.root(), func = draft.defining(*scan.member.node);
+  const Term y = writer.loop(scan.along), step = writer.part_of(y, "p");
+  // The loads of the unrolled steps are in flight together.
+  const int steps = power_of_two_for(draft.choose("steps", 8, {4, 16, 32}), power_of_two_for(scan.reach + 1, 2, 8), 64);
+  if (scan.runs_backwards) {
+    head.call("reverse", {y});
+  }
+  head.split(y, y, step, steps).unroll({step});
+  std::vector<Axis> axes;
+  std::ranges::for_each(others, [&](const Term &loop) { axes.push_back({loop}); });
+  const double columns = draft.head.points() / draft.head.span_of(scan.along).extent();
+  const int threads = power_of_two_for(columns / draft.machine.gpu.usual_sm_count / 2, warp_size, usual_threads);
+  func.call("store_at", {head, flat_loops(head, axes, threads, {step, y}).thread}).compute_at(head, step);
+  draft.describe(concat("a thread takes a column, and advances ", name_of(*scan.member.node), " as it goes."));
+}
+
+} // namespace
+
+bool scan_in_one_pass(Draft &draft) {
+  std::optional<Scan> scan;
+  Group group(draft.graph, draft.head);
+  const bool has_grown = group.grow([&](const Member &member) {
+    const bool is_wanted = !scan && member.node->order.size() == draft.head.order.size();
+    return is_wanted && (scan = match_scan(draft.graph, member)).has_value();
+  });
+  if (!has_grown || !scan) {
+    return false;
+  }
+  draft.adopt(group);
+  draft.check = Draft::Check::Lowering;
+  std::vector<Expr> others = draft.head.vars();
+  const bool is_along_rows = others[0] == scan->along;
+  std::erase(others, scan->along);
+  const double columns = draft.head.points() / draft.head.span_of(scan->along).extent();
+  constexpr double shortest = 32, enough_columns = 2048;
+  const bool suits_tree = !scan->runs_backwards && scan->reach == 1 && !draft.is_cautious &&
+                          draft.head.span_of(scan->along).extent() >= shortest &&
+                          (is_along_rows || columns < enough_columns);
+  if (suits_tree) {
+    return scan_by_tree(draft, *scan, draft.writer.loops(others));
+  }
+  scan_by_columns(draft, *scan, draft.writer.loops(others));
+  return true;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,116 @@
+#include "autoschedule/recipes/tile_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tables/matrix_instructions.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+// In cycles of a multiprocessor, fitted to an H100.
+constexpr double cached_bytes_per_cycle = 56, memory_bytes_per_cycle_of_each = 12.5, memory_latency = 1400;
+constexpr double start_cycles = 3000, second_kernel_cycles = 3500;
+constexpr double cycles_per_stored_point = 0.2, cycles_per_point_of_stored_tile = 0.045, cycles_between_tiles = 300;
+/// One warpgroup leaves the tensor cores idle between its steps.
+constexpr double lone_warpgroup_cycles = 60;
+
+/// For each warpgroup that stores its result by TMA.
+constexpr int panel_bytes = 16 * 1024;
+constexpr int most_slots = 12;
+
+double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const Generation &gpu) {
+  const double tall = tiling.is_swapped ? problem.columns : problem.rows;
+  const double wide = tiling.is_swapped ? problem.rows : problem.columns;
+  const double tiles = std::ceil(tall / tiling.rows) * std::ceil(wide / tiling.columns) * problem.batch * tiling.pieces;
+  const double steps = std::ceil(problem.depth * problem.operand_bytes / matmul_step_bytes / tiling.pieces);
+  const double rows = std::min<double>(tiling.rows, tall), columns = std::min<double>(tiling.columns, wide);
+
+  // Each instruction takes 32 bytes of k, and is bound by its sums or by reading shared memory.
+  const double instructions = tiling.rows / Fragment::rows * (matmul_step_bytes / 32.0) * problem.sums;
+  const double products = instructions * std::max(tiling.columns / 2.0, 16 + tiling.columns / 4.0) +
+                          (tiling.warpgroups == 1 ? lone_warpgroup_cycles : 0);
+  const double loads = (tiling.is_swapped ? rows * problem.column_operands + columns * problem.row_operands
+                                          : rows * problem.row_operands + columns * problem.column_operands) *
+                       matmul_step_bytes / cached_bytes_per_cycle;
+  const double step = std::max({products, loads, memory_latency / (tiling.slots - 1)});
+  const double ending =
+      cycles_between_tiles +
+      rows * columns * (tiling.stores_tiles ? cycles_per_point_of_stored_tile : cycles_per_stored_point);
+  const double waves = std::ceil(tiles / gpu.usual_sm_count);
+
+  const double points = problem.rows * problem.columns * problem.batch;
+  const double bytes = (problem.rows * problem.row_operands + problem.columns * problem.column_operands) *
+                           problem.depth * problem.batch * problem.operand_bytes +
+                       points * problem.result_bytes;
+  const double bandwidth = memory_bytes_per_cycle_of_each * gpu.usual_sm_count;
+  const double second_pass =
+      tiling.pieces == 1 ? 0 : second_kernel_cycles + points * tiling.pieces * problem.sums * sizeof(float) / bandwidth;
+  // The two overlap, but not wholly.
+  const double on_chip = waves * (steps * step + ending), off_chip = bytes / bandwidth;
+  return start_cycles + std::max(on_chip, off_chip) + 0.1 * std::min(on_chip, off_chip) + second_pass;
+}
+
+} // namespace
+
+MatmulTiling completed(MatmulTiling tiling, const MatmulProblem &problem, const Generation &gpu) {
+  const bool has_wgmma = gpu.has(Generation::WarpgroupMatmul);
+  const int bands = tiling.rows / Fragment::rows;
+  tiling.warpgroups = !has_wgmma ? (bands + 1) / 2 : bands == 4 ? 2 : bands;
+  const int registers =
+      bands / std::max(tiling.warpgroups, 1) * tiling.columns / 2 * problem.sums * (problem.adds_steps ? 2 : 1);
+  if (bands < 1 || tiling.pieces < 1 || bands % tiling.warpgroups != 0 ||
+      registers > (tiling.warpgroups > 2 ? 96 : 128)) {
+    return tiling;
+  }
+  tiling.stores_tiles = has_wgmma && problem.may_store_tiles && !tiling.is_swapped && tiling.pieces == 1 &&
+                        tiling.columns * problem.result_bytes % 32 == 0;
+  const int step_bytes =
+      matmul_step_bytes * (tiling.is_swapped
+                               ? tiling.rows * problem.column_operands + tiling.columns * problem.row_operands
+                               : tiling.rows * problem.row_operands + tiling.columns * problem.column_operands);
+  constexpr int mbarrier_bytes = 1024;
+  const int room =
+      gpu.shared_bytes_per_block() - mbarrier_bytes - (tiling.stores_tiles ? tiling.warpgroups * panel_bytes : 0);
+  // Without a producer, a second block on the multiprocessor hides more than a longer ring would.
+  const int slots = std::min(room / step_bytes, has_wgmma ? most_slots : 3);
+  if (slots >= 3) {
+    tiling.slots = slots;
+    tiling.cycles = cycles_of(tiling, problem, gpu);
+  }
+  return tiling;
+}
+
+std::vector<MatmulTiling> rank_tilings(const MatmulProblem &problem, const Generation &gpu) {
+  std::vector<MatmulTiling> all;
+  const bool has_wgmma = gpu.has(Generation::WarpgroupMatmul);
+  for (const bool is_swapped : {false, true}) {
+    if (is_swapped ? !problem.may_swap : problem.must_swap) {
+      continue;
+    }
+    const double tall = is_swapped ? problem.columns : problem.rows, wide = is_swapped ? problem.rows : problem.columns;
+    for (const int rows : {128, 64, 192, 256}) {
+      for (const int columns : {256, 192, 160, 128, 96, 64, 48, 32, 16, 8}) {
+        if (columns % (is_swapped ? problem.swapped_column_step : problem.column_step) != 0 ||
+            (!has_wgmma && (rows > 128 || columns > 128))) {
+          continue;
+        }
+        const double tiles = std::ceil(tall / rows) * std::ceil(wide / columns) * problem.batch;
+        const double steps = problem.depth * problem.operand_bytes / matmul_step_bytes;
+        // Only counts that fill whole waves can be best.
+        for (int waves = 0, last = 0; waves <= (problem.may_split ? 3 : 0); waves++) {
+          const int pieces = static_cast<int>(std::max(std::min(waves * gpu.usual_sm_count / tiles, steps / 2), 1.0));
+          const MatmulTiling tiling = completed({rows, columns, is_swapped, pieces}, problem, gpu);
+          if (std::exchange(last, pieces) != pieces && tiling.slots > 0) {
+            all.push_back(tiling);
+          }
+        }
+      }
+    }
+  }
+  std::ranges::stable_sort(all, {}, &MatmulTiling::cycles);
+  return all;
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,222 @@
+#include "autoschedule/recipes/tile_shape.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "autoschedule/analysis/accesses.h"
+#include "autoschedule/recipes/gpu_loops.h"
+#include "gpu/threads/block_shape.h"
+#include "lang/schedule/gpu_sizes.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+constexpr int most_patch_points = 64, usual_depth = 4;
+/// A fixed dimension of up to this many points may be a thread's whole.
+constexpr double longest_whole_side = 16;
+/// Unrolled code past this is slow to compile, and leaves the instruction cache.
+constexpr double most_patch_operations = 3000;
+/// What a deeper patch must save of a point's work.
+constexpr double least_gain = 1.15;
+
+int product_of(const ExprMap<int> &sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), 1,
+                         [](int count, const auto &each) { return count * each.second; });
+}
+
+class ShapeChooser {
+public:
+  explicit ShapeChooser(Draft &draft)
+      : draft_(draft), head_(draft.head), vars_(head_.vars()), near_(draft.graph, head_) {
+    near_.grow([&](const Member &member) {
+      constexpr double widest_window = 81;
+      return member.node == &head_ ||
+             (std::ranges::all_of(member.reach, [](const auto &side) { return side.offset.is_fixed; }) &&
+              points_in(member.reach, {}) <= widest_window && member.node->points() >= head_.points() / 64);
+    });
+    sources_ = near_.sources();
+    for (const Expr &variable : vars_) {
+      shape_.patch[variable] = shape_.threads[variable] = 1;
+    }
+    const bool is_interleaved = vars_.size() > 1 && is_short(head_.span_of(vars_[0]));
+    x_ = vars_[is_interleaved ? 1 : 0];
+    shape_.patch[vars_[0]] = is_interleaved ? static_cast<int>(extent(vars_[0])) : 1;
+  }
+
+  TileShape choose() {
+    shape_.patch[x_] = std::max(draft_.choose("lanes", lanes(), {1, 2, 4, 8, 16}), 1);
+    follow_transposed_source();
+    const int depth = std::clamp(draft_.choose("depth", usual_depth, {1, 2, 8}), 1, most_patch_points);
+    deepen(depth);
+    deepen(depth);
+    while (threads_with(shape_.patch) < draft_.machine.enough_threads() / 2 && halve_patch()) {
+    }
+    arrange_threads();
+    shape_.may_be_flat = !across_.defined() && !draft_.machine.target.has_feature(Target::LargeBuffers) &&
+                         std::ranges::none_of(sources_, [](const Member &source) {
+                           return std::ranges::any_of(source.reach, [](const Coordinate &side) {
+                             return side.is_clamped() && side.offset.is_bounded();
+                           });
+                         });
+    return shape_;
+  }
+
+private:
+  double extent(const Expr &variable) const { return head_.span_of(variable).extent(); }
+  double threads_with(const ExprMap<int> &patch) const { return head_.points() / product_of(patch); }
+  bool is_large(const FuncNode &source) const { return source.points() >= head_.points() / 8; }
+
+  int lanes() const {
+    int narrowest = head_.narrowest_bytes, widest = narrowest;
+    bool gathers = false;
+    for (const auto &[source, reach] : sources_) {
+      if (is_large(*source) && dense_slope(*source, reach, x_) != 0) {
+        narrowest = std::min(narrowest, source->narrowest_bytes);
+        widest = std::max(widest, source->narrowest_bytes);
+      } else if (is_large(*source) && !reach.empty()) {
+        gathers = gathers || reach[source->order[0]].uses(x_);
+      }
+    }
+    // Neighbouring threads of a gather should touch neighbouring elements.
+    const int count = gathers ? std::max(4 / narrowest, 1)
+                              : std::min(widest_access_bytes / narrowest, 2 * widest_access_bytes / widest);
+    int lanes = power_of_two_for(std::min<double>(count, extent(x_)), 1, widest_access_bytes);
+    for (ExprMap<int> patch = shape_.patch;
+         lanes > 1 && (patch[x_] = lanes, code_size(patch) > most_patch_operations);) {
+      lanes /= 2;
+    }
+    return lanes;
+  }
+
+  /// A thread then moves a square, by wide loads one way and wide stores the other.
+  void follow_transposed_source() {
+    for (const auto &[source, reach] : sources_) {
+      const bool moves_across_rows = std::ranges::any_of(reach, [&](const auto &side) { return side.slope(x_) != 0; });
+      for (const Expr &variable : vars_) {
+        if (is_large(*source) && moves_across_rows && dense_slope(*source, reach, x_) == 0 && !across_.defined() &&
+            std::abs(dense_slope(*source, reach, variable)) == 1 && shape_.patch[variable] == 1) {
+          across_ = variable;
+          const int most = std::min(widest_access_bytes / source->narrowest_bytes,
+                                    std::max(most_patch_points / shape_.patch_points(), 1));
+          shape_.patch[variable] = static_cast<int>(std::min<double>(most, extent(variable)));
+        }
+      }
+    }
+  }
+
+  double code_size(const ExprMap<int> &patch) const {
+    double size = head_.stages[0].operations * product_of(patch);
+    for (const Member &member : near_.members()) {
+      for (const StageNode &stage : member.node->stages) {
+        size += points_in(member.reach, patch) * stage.operations * (has_small_domain(stage) ? stage.domain() : 4);
+      }
+    }
+    return size;
+  }
+
+  /// What a point costs in loads, and in the work on Funcs that the points of a patch can share.
+  double shared_work(const ExprMap<int> &patch) const {
+    const double points = product_of(patch);
+    double work = points;
+    for (const auto &[source, reach] : sources_) {
+      work += load_operations * std::min(points_in(reach, patch), source->reads() / head_.points() * points);
+    }
+    for (const Member &member : near_.members()) {
+      const FuncNode &node = *member.node;
+      // A sum's own additions are never shared, and would hide what its loads gain.
+      work += node.has_updates() && node.is_pointwise()
+                  ? 0
+                  : points_in(near_.footprint(member), patch) * node.operations() / node.points();
+    }
+    return work / points;
+  }
+
+  void deepen(int depth) {
+    ExprMap<int> best = shape_.patch;
+    double least = shared_work(best) / least_gain;
+    Expr chosen;
+    for (const Expr &variable : vars_) {
+      const Span &span = head_.span_of(variable);
+      if (variable == x_ || shape_.patch[variable] > 1 || (span.is_guess && span.extent() <= usual_depth)) {
+        continue;
+      }
+      const bool is_whole = is_short(span) || (span.is_fixed && span.extent() <= longest_whole_side);
+      ExprMap<int> patch = shape_.patch;
+      patch[variable] = is_whole ? static_cast<int>(span.extent()) : depth;
+      // A whole side matters more than wide accesses do.
+      while (is_whole && patch[x_] > 1 && product_of(patch) > most_patch_points / 2) {
+        patch[x_] /= 2;
+      }
+      if (product_of(patch) <= most_patch_points && code_size(patch) <= most_patch_operations &&
+          shared_work(patch) < least) {
+        least = shared_work(patch);
+        best = patch;
+        chosen = variable;
+      }
+    }
+    shape_.patch = best;
+    deep_ = !deep_.defined() && chosen.defined() && best[chosen] < extent(chosen) ? chosen : deep_;
+  }
+
+  bool halve_patch() {
+    Expr longest;
+    for (const Expr &variable : vars_) {
+      const int size = shape_.patch[variable];
+      if (size > 1 && size < extent(variable) && (!longest.defined() || size >= shape_.patch[longest])) {
+        longest = variable;
+      }
+    }
+    return longest.defined() && (shape_.patch[longest] /= 2, true);
+  }
+
+  void arrange_threads() {
+    constexpr int large_patch = 16;
+    const int usual = shape_.patch_points() >= large_patch ? usual_threads / 2 : usual_threads;
+    int left = power_of_two_for(draft_.choose("threads", usual, {64, 128, 256, 512}), warp_size, most_threads);
+    const auto give = [&](const Expr &variable, int most) {
+      const double patches = extent(variable) / (shape_.patch[variable] * shape_.threads[variable]);
+      const int count = power_of_two_for(patches, 1, std::min(most, left));
+      shape_.threads[variable] *= count;
+      left /= count;
+    };
+    give(x_, std::max(draft_.choose("row_threads", across_.defined() ? 8 : warp_size, {8, 16, 32, 64}), 1));
+    for (const Expr &variable : {across_, deep_}) {
+      if (variable.defined()) {
+        give(variable, left);
+      }
+    }
+    std::ranges::for_each(vars_.begin(), vars_.end(),
+                          [&](const Expr &variable) { give(variable, variable == x_ ? 1 : left); });
+    shape_.threads[x_] *= left;
+    for (const Expr &variable : vars_) {
+      shape_.tile[variable] = shape_.patch[variable] * shape_.threads[variable];
+    }
+  }
+
+  Draft &draft_;
+  FuncNode &head_;
+  std::vector<Expr> vars_;
+  /// The head with all the producers that it might well take in, and what those read.
+  Group near_;
+  std::vector<Member> sources_;
+  /// The Var along a warp, the one that a transposed source lies along, and the one whose neighbours share most.
+  Expr x_, across_, deep_;
+  TileShape shape_;
+};
+
+} // namespace
+
+int TileShape::patch_points() const {
+  return product_of(patch);
+}
+
+int TileShape::thread_count() const {
+  return product_of(threads);
+}
+
+TileShape choose_tile_shape(Draft &draft) {
+  return ShapeChooser(draft).choose();
+}
+
+} // namespace sylvite::ir

@@ -1,0 +1,238 @@
+// Each thread makes a patch of the head. A producer is computed for that patch in registers, for the block's tile in
+// shared memory, or at root, whichever takes the fewest operations.
+#include <algorithm>
+
+#include "autoschedule/analysis/accesses.h"
+#include "autoschedule/recipes/gpu_loops.h"
+#include "autoschedule/recipes/recipes.h"
+#include "autoschedule/recipes/tile_shape.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+constexpr double most_registers_of_one = 100, most_registers = 200, most_unrolled_operations = 8000;
+/// Every GPU has this much, and leaves room for several blocks.
+constexpr double most_shared_bytes = 40 * 1024;
+/// For a point in shared memory: finding its place, and storing it.
+constexpr double shared_point_operations = 8;
+
+class TileKernel {
+public:
+  explicit TileKernel(Draft &draft)
+      : draft_(draft), writer_(draft.writer), head_(draft.head), shape_(choose_tile_shape(draft)),
+        group_(draft.graph, head_), eagerness_(std::exp2(draft.choose("fusion", 0, {-2, -1, 1, 2}))) {}
+
+  bool write() {
+    if (!draft_.is_cautious) {
+      group_.admit_outputs(head_.order.size(), head_.order.size());
+    }
+    if (!group_.grow([&](const Member &member) { return place(member); })) {
+      return false;
+    }
+    draft_.adopt(group_);
+    const Handle head = draft_.root();
+    const KernelLoops loops = arrange(head_);
+    for (size_t i = 1; i < draft_.heads.size(); i++) {
+      arrange(*draft_.heads[i]);
+      draft_.stored(*draft_.heads[i]).call("compute_with", {head, loops.thread});
+    }
+    for (const Member &member : group_.members()) {
+      const Handle func = draft_.defining(*member.node);
+      if (std::ranges::count(in_registers_, member.node) > 0) {
+        keep_in_registers(func.compute_at(head, loops.thread), member);
+      } else {
+        keep_in_shared(func.compute_at(head, loops.block), member);
+      }
+    }
+    std::ranges::for_each(group_.sources(), [&](const Member &source) { keep_in_constant_bank(source); });
+    draft_.describe(concat("a thread makes ", patch_text(), '.'),
+                    {{"Computed in its registers, which costs less than a trip through memory", in_registers_},
+                     {"Computed for a block in shared memory, as neighbours read the same points", in_shared_},
+                     {"In the constant bank, as all threads read the same entry", in_bank_}});
+    return true;
+  }
+
+private:
+  std::string patch_text() const {
+    std::vector<int> sides;
+    for (const Expr &variable : head_.vars()) {
+      sides.insert(sides.end(), shape_.patch.at(variable) > 1 ? 1 : 0, shape_.patch.at(variable));
+    }
+    return sides.empty() ? "one point" : concat(join(sides, " x "), " points");
+  }
+
+  /// Whether the index is a constant of the patch, once the reader's loops are unrolled.
+  bool is_constant_in_patch(const Read &use) const {
+    const StageNode &reader = *use.reader;
+    // The head's siblings are no members, unless they are copied out.
+    const bool is_in_thread = std::ranges::count(in_shared_, reader.owner) == 0;
+    return is_in_thread && std::ranges::all_of(use.at, [&](const Coordinate &index) {
+             return index.is_affine &&
+                    (has_small_domain(reader) || std::ranges::all_of(index.steps, [](const auto &step) {
+                       return is_pure_variable(step.variable);
+                     }));
+           });
+  }
+
+  bool place(const Member &member) {
+    const FuncNode &node = *member.node;
+    const Point box = group_.footprint(member);
+    const bool is_affine = std::ranges::all_of(box, &Coordinate::is_affine);
+    const bool is_source = &node == &head_;
+    if (!std::ranges::all_of(box, [](const auto &side) { return side.offset.is_fixed && side.offset.is_bounded(); }) ||
+        (draft_.is_cautious && !is_source)) {
+      return false;
+    }
+    const double of_thread = points_in(box, shape_.patch), of_block = points_in(box, shape_.tile);
+    // A kernel with few threads takes as long as one with enough.
+    const double threads = std::max(head_.points() / shape_.patch_points(), draft_.machine.enough_threads() / 2);
+    double computed = 1, code = 0, loads = 0;
+    std::ranges::for_each(node.computed, [&](const Span &side) { computed *= side.extent(); });
+    for (const StageNode &stage : node.stages) {
+      code += of_thread * stage.operations * (has_small_domain(stage) ? stage.domain() : 4);
+      loads += stage.iterations * static_cast<double>(stage.reads.size());
+    }
+    // The compiler folds a table of constants, and leaves one of Params to the host.
+    const bool is_uniform = loads == 0 && std::ranges::all_of(box, [](const auto &side) { return side.steps.empty(); });
+    const double words = of_thread * std::ceil(node.bytes / 4.0), work = node.operations() / computed;
+    const bool fits_registers =
+        is_affine && node.is_pointwise() && words <= most_registers_of_one && registers_ + words <= most_registers &&
+        code_ + code <= most_unrolled_operations &&
+        (is_source || std::ranges::all_of(node.uses, [&](const Read &use) { return is_constant_in_patch(use); }));
+    const double in_registers = !fits_registers                     ? infinity
+                                : is_uniform && !node.has_updates() ? 0
+                                                                    : threads * of_thread * work;
+
+    double in_shared = shared_bytes_ + of_block * node.bytes <= most_shared_bytes ? 0 : infinity;
+    for (const StageNode &stage : node.stages) {
+      Point spread;
+      std::ranges::for_each(stage.vars(),
+                            [&](const Expr &variable) { spread.push_back(side_of(member, box, variable)); });
+      const double turns = std::ceil(points_in(spread, shape_.tile) / shape_.thread_count());
+      in_shared +=
+          threads * turns *
+          (stage.domain() * (stage.operations + static_cast<double>(stage.reads.size())) + shared_point_operations);
+    }
+    const double at_root =
+        node.operations() + draft_.machine.round_trip(computed * node.bytes) * static_cast<double>(node.stages.size());
+    const bool must_join = is_source && (fits_registers || in_shared < 4 * at_root);
+    if (!must_join && !(std::min(in_registers, in_shared) <= at_root * eagerness_)) {
+      return false;
+    }
+    if (in_registers <= in_shared || (is_source && fits_registers)) {
+      in_registers_.push_back(member.node);
+      registers_ += words;
+      code_ += code;
+    } else {
+      in_shared_.push_back(member.node);
+      shared_bytes_ += of_block * node.bytes;
+    }
+    draft_.check = is_affine ? draft_.check : Draft::Check::Lowering;
+    return true;
+  }
+
+  static const Coordinate &side_of(const Member &member, const Point &box, const Expr &variable) {
+    const std::vector<Expr> &variables = member.node->func->variables;
+    return box[std::ranges::find(variables, variable) - variables.begin()];
+  }
+
+  KernelLoops arrange(const FuncNode &output) {
+    std::vector<Axis> axes;
+    for (size_t i = 0; i < output.order.size(); i++) {
+      const Expr of_head = head_.vars()[i];
+      axes.push_back({writer_.loop(output.vars()[i]), shape_.patch.at(of_head), shape_.threads.at(of_head)});
+    }
+    const Handle stage = draft_.stored(output);
+    return shape_.may_be_flat && in_shared_.empty() ? flat_loops(stage, axes, shape_.thread_count())
+                                                    : tile_loops(stage, axes);
+  }
+
+  void keep_in_registers(const Handle &func, const Member &member) {
+    func.store_in("Register");
+    for (const StageNode &stage : member.node->stages) {
+      std::vector<Expr> vars = stage.vars();
+      std::erase_if(vars,
+                    [&](const Expr &own) { return side_of(member, member.reach, own).extent(shape_.patch) == 1; });
+      unroll_reduction(func.stage(stage.definition->index), stage, writer_.loops(vars));
+    }
+  }
+
+  void keep_in_shared(const Handle &func, const Member &member) {
+    const FuncNode &node = *member.node;
+    const Point box = group_.footprint(member);
+    const auto is_unrolled = [&](const Expr &variable) {
+      const Coordinate &side = side_of(member, box, variable);
+      return side.is_affine && side.extent(shape_.tile) <= 4 && side.extent(shape_.tile) == side.extent(shape_.patch);
+    };
+    func.store_in("GPUShared");
+    // Neighbouring threads then use neighbouring banks, wherever an update scatters to.
+    std::vector<Expr> order = node.vars();
+    const std::vector<Expr> last = node.stages.back().vars();
+    std::ranges::stable_partition(order,
+                                  [&](const Expr &v) { return std::ranges::count(last, v) > 0 && !is_unrolled(v); });
+    if (order != node.func->variables) {
+      func.call("reorder_storage", writer_.loops(order));
+    }
+    for (const StageNode &stage : node.stages) {
+      const Handle handle = func.stage(stage.definition->index);
+      Terms unrolled, spread;
+      double points = 1;
+      for (const Expr &variable : order) {
+        if (std::ranges::count(stage.vars(), variable) > 0) {
+          (is_unrolled(variable) ? unrolled : spread).push_back(writer_.loop(variable));
+          points *= side_of(member, box, variable).extent(shape_.tile);
+        }
+      }
+      if (!spread.empty()) {
+        const Term turn =
+            spread_over_threads(handle, spread, 1, shape_.thread_count(), unrolled + writer_.loops(stage.rvars()));
+        constexpr double most_operations = 1500;
+        const double code = points / shape_.thread_count() * stage.domain() * stage.operations;
+        handle.unroll(code <= most_operations && !draft_.is_cautious ? Terms{turn} : Terms());
+      }
+      unroll_reduction(handle, stage, unrolled);
+    }
+  }
+
+  /// The table's copy costs a launch, so it takes a long kernel to gain.
+  void keep_in_constant_bank(const Member &source) {
+    FuncNode &node = *source.node;
+    constexpr double fewest_entries = 32, most_bytes = 1024, launches = 50;
+    const double entries = points_in(source.reach, {});
+    if (node.func == nullptr || node.state != FuncNode::State::Input || node.callers.size() != 1 ||
+        draft_.is_cautious || !group_.has(*node.callers[0]) || entries < fewest_entries ||
+        entries * node.bytes > most_bytes || node.reads() < launches * draft_.machine.operations_per_stage ||
+        !std::ranges::all_of(source.reach, [](const auto &side) {
+          return side.steps.empty() && side.is_affine && side.offset.is_fixed;
+        })) {
+      return;
+    }
+    const Handle table =
+        draft_.stored(node).make(name_of(node) + "_table", "in_each", {draft_.defining(*node.callers[0])});
+    std::vector<Axis> axes;
+    for (const Expr &variable : node.vars()) {
+      axes.push_back({writer_.loop(variable)});
+    }
+    flat_loops(table.compute_root().store_in("Constant"), axes, usual_threads);
+    in_bank_.push_back(&node);
+  }
+
+  Draft &draft_;
+  Writer &writer_;
+  FuncNode &head_;
+  TileShape shape_;
+  Group group_;
+  /// How many times its cost at root a Func may cost in this kernel.
+  double eagerness_;
+  std::vector<FuncNode *> in_registers_, in_shared_, in_bank_;
+  double registers_ = 0, shared_bytes_ = 0, code_ = 0;
+};
+
+} // namespace
+
+bool tile_with_producers(Draft &draft) {
+  return !draft.head.order.empty() && TileKernel(draft).write();
+}
+
+} // namespace sylvite::ir
