@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sylvite._arrays import is_from
-from sylvite._core import BFloat, Bool, Buffer, Float, Int, Type, UInt
+from sylvite._core import BFloat, Float8E4M3, Float8E5M2, Bool, Buffer, Float, Float8E4M3, Float8E5M2, Int, Type, UInt
 
 ON_HOST = -1
 _DLPACK_CUDA = 2
@@ -17,6 +17,8 @@ _TYPES = {
     for type in [
         Bool(),
         BFloat(16),
+        Float8E4M3(),
+        Float8E5M2(),
         *map(Float, (16, 32, 64)),
         *map(Int, (8, 16, 32, 64)),
         *map(UInt, (8, 16, 32, 64)),

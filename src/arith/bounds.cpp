@@ -145,7 +145,8 @@ private:
     Op op = e.op() == Op::PromiseAtLeast ? Op::Max : Op::Min;
     const Expr &promised = op == Op::Max ? limit.min : limit.max;
     auto end = [&](const Expr &given, bool is_promised_side) {
-      if (!given.defined() || !promised.defined()) {
+      // A constant at the other end stays one, even if the promise could leave nothing between the two.
+      if (!given.defined() || !promised.defined() || (!is_promised_side && given.op() == Op::Constant)) {
         return !given.defined() && is_promised_side ? promised : given;
       }
       return simplify(context_, binary(op, given, promised));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <iostream>
 #include <ranges>
 
 #include "autoschedule/recipes/recipes.h"
@@ -21,14 +20,26 @@ using Recipe = bool (*)(Draft &);
 
 /// The last of each takes any Func.
 constexpr Recipe gpu_recipes[] = {
-    fuse_attention,  multiply_on_tensor_cores, multiply_on_cuda_cores, reduce_rows,      scan_in_one_pass,
-    split_reduction, count_in_shared_memory,   tile_with_producers,    launch_each_stage};
+    fuse_attention,   fuse_attention_in_threads, multiply_on_tensor_cores, multiply_on_cuda_cores, reduce_rows,
+    scan_in_one_pass, split_reduction,           count_in_shared_memory,   tile_with_producers,    launch_each_stage};
 constexpr Recipe host_recipes[] = {split_reduction_on_host, tile_on_host, run_each_stage_on_host};
+
+/// The steps by which it falls back, while the compiler refuses the whole.
+enum class Care : uint8_t { TrustsRecipes, TriesEachKernel, IsCautious, HasLastResortOnly };
+
+/// Lowering more Funcs than this at once takes too long, so only their kernels are tried.
+constexpr size_t most_funcs_tried_whole = 64;
+
+void explain_refusal(const std::string &what, const std::string &refusal) {
+  if (std::getenv("SYLVITE_EXPLAIN") != nullptr) {
+    report_warning(concat("The autoscheduler dropped ", what, '\n', refusal));
+  }
+}
 
 class Planner {
 public:
-  Planner(const Pipeline &pipeline, const Target &target, const Settings &settings, const Examples &examples)
-      : pipeline_(pipeline), machine_(target), settings_(settings), graph_(pipeline, machine_, examples),
+  Planner(const Pipeline &pipeline, const Target &target, const Settings &settings, const Examples &examples, Care care)
+      : pipeline_(pipeline), care_(care), machine_(target), settings_(settings), graph_(pipeline, machine_, examples),
         prelude_(graph_.funcs(), contents_of(pipeline).outputs) {}
 
   Plan plan() {
@@ -58,27 +69,27 @@ private:
   void schedule(FuncNode &head) {
     std::span<const Recipe> recipes = gpu_recipes;
     recipes = machine_.is_gpu && !head.needs_host ? recipes : host_recipes;
-    if (std::ranges::any_of(head.func->definitions, &Definition::is_scheduled)) {
+    if (care_ == Care::HasLastResortOnly || std::ranges::any_of(head.func->definitions, &Definition::is_scheduled)) {
       recipes = recipes.last(1);
     }
     std::vector<Knob> passed_over;
     for (const Recipe &recipe : recipes) {
-      for (const bool is_cautious : {false, true}) {
+      for (int attempt = care_ >= Care::IsCautious ? 1 : 0; attempt < 2; attempt++) {
+        const bool is_cautious = attempt == 1;
         Draft draft(graph_, head, prelude_, machine_, settings_, is_cautious);
         if (!recipe(draft)) {
           std::ranges::copy_if(draft.knobs, std::back_inserter(passed_over),
                                [](const Knob &knob) { return knob.key.ends_with(".tensor_cores"); });
           break;
         }
+        draft.check = care_ == Care::TrustsRecipes ? Draft::Check::Directives : draft.check;
         // What the last resort cannot do, the algorithm itself cannot, and compiling it will say why.
         const std::string refusal = &recipe == &recipes.back() && is_cautious ? "" : refusal_of(draft, pipeline_);
         if (refusal.empty()) {
           draft.knobs.insert(draft.knobs.end(), passed_over.begin(), passed_over.end());
           return keep(draft);
         }
-        if (std::getenv("SYLVITE_EXPLAIN") != nullptr) {
-          std::cerr << "The autoscheduler's draft was refused. " << draft.description << '\n' << refusal << '\n';
-        }
+        explain_refusal("this draft. " + draft.description, refusal);
       }
     }
   }
@@ -118,6 +129,7 @@ private:
   }
 
   const Pipeline &pipeline_;
+  Care care_;
   Machine machine_;
   const Settings &settings_;
   Graph graph_;
@@ -130,7 +142,24 @@ private:
 
 Plan plan_schedule(const Pipeline &pipeline, const Target &target, const Settings &settings, const Examples &examples) {
   Plan plan;
-  run_on_large_stack([&] { plan = Planner(pipeline, target, settings, examples).plan(); });
+  run_on_large_stack([&] {
+    const auto planned = [&](Care care) { return Planner(pipeline, target, settings, examples, care).plan(); };
+    const bool is_small = producers_first(contents_of(pipeline).outputs).size() <= most_funcs_tried_whole;
+    for (const Care care : {Care::TrustsRecipes, Care::TriesEachKernel, Care::IsCautious, Care::HasLastResortOnly}) {
+      if (!is_small && care == Care::TrustsRecipes) {
+        continue;
+      }
+      plan = planned(care);
+      const std::string refusal =
+          is_small ? refusal_of(plan.schedule, pipeline, Machine(target), care == Care::TrustsRecipes) : "";
+      if (refusal.empty()) {
+        return;
+      }
+      explain_refusal("a whole schedule.", refusal);
+    }
+    // The fault is then the pipeline's own, and compiling it will say what it is.
+    plan = planned(Care::TriesEachKernel);
+  });
   return plan;
 }
 

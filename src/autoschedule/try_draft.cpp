@@ -76,20 +76,22 @@ void add_labels(const Term &term, const Labels &all, const FuncsById &copies, co
   }
 }
 
-std::string refusal_of_kernels(const Module &module, const Draft &draft) {
+/// Shared memory or a block that grows with the arguments could be too large for some call.
+std::string refusal_of_kernels(const Pipeline &pipeline, const Machine &machine, bool needs_fixed_sizes) {
   std::string refusal;
-  map_launches(module.body, [&](const Launch &launch) {
-    const std::optional<int64_t> bytes = as_int(launch.shared_bytes);
-    if (bytes ? *bytes > draft.machine.gpu.shared_bytes_per_block()
-              : draft.check != Draft::Check::LoweringWithAnySharedSize) {
-      refusal = concat(launch.name, " would need ", launch.shared_bytes, " bytes of shared memory.");
-    }
-    if (!std::ranges::all_of(launch.threads,
-                             [](const Launch::Axis &axis) { return as_int(axis.extent).has_value(); })) {
-      refusal = concat(launch.name, " would have no constant number of threads.");
-    }
-    return launch;
-  });
+  map_launches(lower(snapshot(pipeline).program, machine.target, nullptr, last_strict_pass).body,
+               [&](const Launch &launch) {
+                 const std::optional<int64_t> bytes = as_int(launch.shared_bytes);
+                 if (bytes ? *bytes > machine.gpu.shared_bytes_per_block() : needs_fixed_sizes) {
+                   refusal = concat(launch.name, " would need ", launch.shared_bytes, " bytes of shared memory.");
+                 }
+                 if (needs_fixed_sizes && !std::ranges::all_of(launch.threads, [](const Launch::Axis &axis) {
+                       return as_int(axis.extent).has_value();
+                     })) {
+                   refusal = concat(launch.name, " would have no constant number of threads.");
+                 }
+                 return launch;
+               });
   return refusal;
 }
 
@@ -124,7 +126,19 @@ std::string refusal_of(Draft &draft, const Pipeline &pipeline) {
     }
     const Pipeline part(outputs);
     contents_of(part).options = contents_of(pipeline).options;
-    return refusal_of_kernels(lower(snapshot(part).program, draft.machine.target, nullptr, last_strict_pass), draft);
+    return refusal_of_kernels(part, draft.machine, draft.check == Draft::Check::Lowering);
+  } catch (const CompileError &error) {
+    return error.what();
+  }
+}
+
+std::string refusal_of(const Schedule &schedule, const Pipeline &pipeline, const Machine &machine,
+                       bool needs_fixed_sizes) {
+  const Trial trial;
+  try {
+    const Pipeline copy = copy_of(pipeline);
+    run_schedule(*Access::contents(schedule), copy);
+    return refusal_of_kernels(copy, machine, needs_fixed_sizes);
   } catch (const CompileError &error) {
     return error.what();
   }

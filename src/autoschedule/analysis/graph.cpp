@@ -382,10 +382,17 @@ bool Graph::inline_after_all(FuncNode &own) const {
     return false;
   }
   const double reads = own.reads(), points = own.points(), operations = own.stages[0].operations;
+  // It would leave a larger producer at root, which it could otherwise take in.
+  const auto is_larger_and_own = [&](const Read &read) {
+    const FuncNode &source = *read.source;
+    return source.state == State::Open && source.callers.size() == 1 && !source.has_updates() &&
+           source.points() * source.bytes > 1.5 * points * own.bytes;
+  };
   // Code grows with each distinct read, however few its iterations.
   constexpr double most_operations = 400;
   if (reads * (operations - load_operations) >= points * operations + machine_.round_trip(points * own.bytes) ||
       static_cast<double>(own.uses.size()) * operations > most_operations ||
+      std::ranges::any_of(own.stages[0].reads, is_larger_and_own) ||
       std::ranges::any_of(own.uses, [](const Read &use) { return use.reader->owner->state == State::Inlined; })) {
     return false;
   }

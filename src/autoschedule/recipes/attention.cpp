@@ -8,6 +8,7 @@
 #include "autoschedule/recipes/recipes.h"
 #include "ir/traverse.h"
 #include "tables/matrix_instructions.h"
+#include <numeric>
 
 namespace sylvite::ir {
 
@@ -19,8 +20,9 @@ constexpr double fewest_queries = 24;
 
 class AttentionKernel {
 public:
-  explicit AttentionKernel(Draft &draft)
-      : draft_(draft), writer_(draft.writer), gpu_(draft.machine.gpu), head_(draft.head), group_(draft.graph, head_) {}
+  AttentionKernel(Draft &draft, bool has_tensor_cores)
+      : draft_(draft), has_tensor_cores_(has_tensor_cores), writer_(draft.writer), gpu_(draft.machine.gpu),
+        head_(draft.head), group_(draft.graph, head_) {}
 
   bool write() {
     if (head_.order.size() < 2) {
@@ -38,17 +40,15 @@ public:
         })) {
       return false;
     }
+    if (has_tensor_cores_ && !suits_tensor_cores()) {
+      return false;
+    }
     draft_.adopt(group_);
     draft_.check = Draft::Check::Lowering;
     draft_.needs_stored_sources = true;
-    const bool has_tensor_cores = !draft_.is_cautious && suits_tensor_cores();
-    if (has_tensor_cores) {
-      on_tensor_cores();
-    } else {
-      in_threads(draft_.root(), [&](const FuncNode &node) { return draft_.defining(node); }, true);
-    }
+    has_tensor_cores_ ? on_tensor_cores() : in_threads();
     draft_.describe(concat("one loop over the keys computes the scores and mixes the values, ",
-                           has_tensor_cores ? "on the tensor cores." : "in a thread for each query."),
+                           has_tensor_cores_ ? "on the tensor cores." : "in a thread for each query."),
                     {{"Never stored", draft_.members}, {"Online in that loop", followers_}});
     return true;
   }
@@ -130,9 +130,7 @@ private:
       return a.bits() == 16 && !product.is_scaled && product.node->func->types.size() == 1 &&
              find_matrix_instruction(gpu_, a, b, product.node->func->types[0]) != nullptr;
     };
-    const auto is_fixed = [](const Product &each) { return each.update().spans.at(each.k).is_fixed; };
-    return has_instruction(*mixed_) && std::ranges::all_of(scores_, has_instruction) &&
-           (draft_.heads.size() == 1 || std::ranges::all_of(scores_, is_fixed));
+    return has_instruction(*mixed_) && std::ranges::all_of(scores_, has_instruction);
   }
 
   Terms vars_besides(const FuncNode &node, const Expr &first, const Expr &second) {
@@ -167,147 +165,168 @@ private:
     return block;
   }
 
-  void in_threads(const Handle &head, Finder find, bool is_usual) {
-    const int width = !is_usual ? 8 : power_of_two_for(width_, 4, 256 / mixed_->node->bytes);
-    const int keys = is_usual ? std::clamp(draft_.choose("keys", 8, {4, 16}), 1, 32) : 2;
+  void in_threads() {
+    const int width = power_of_two_for(width_, 4, 256 / mixed_->node->bytes);
+    const int keys = std::clamp(draft_.choose("keys", 8, {4, 16}), 1, 32);
     const Term xi = writer_.var("column"), thread = writer_.var("thread");
     const Term step = writer_.rvar("key_step"), ri = writer_.rvar("key_inner"), x = writer_.loop(mixed_->x);
-    const Handle mixed = find(*mixed_->node);
-    std::vector<Handle> scores;
-    std::ranges::for_each(scores_, [&](const Product &each) { scores.push_back(find(*each.node)); });
+    const Handle head = draft_.root(), mixed = draft_.defining(*mixed_->node);
     for (const FuncNode *output : draft_.heads) {
-      const Handle stage = output == &head_ ? head : draft_.stored(*output);
+      const Handle stage = draft_.stored(*output);
       stage.call("gpu_blocks", {tile_queries(stage, *output, width, 64, xi, thread)}).gpu_threads(thread);
       output == &head_ ? stage.unroll({xi}) : stage.call("compute_with", {head, thread});
     }
     mixed.compute_at(head, thread).store_in("Register").unroll({x});
     mixed.update().split(writer_.loop(mixed_->k), step, ri, keys).reorder({x, ri, step}).unroll({x, ri});
-    run_online(mixed.update(), step, find);
-    for (size_t i = 0; i < scores.size(); i++) {
-      const Term key = writer_.loop(scores_[i].x), k = writer_.loop(scores_[i].k), ki = writer_.rvar("k_inner");
-      scores[i].compute_at(mixed, step).store_in("Register").unroll({key});
-      scores[i].update().split(k, k, ki, is_usual ? 4 : 1).reorder({key, ki, k}).unroll({key, ki});
+    run_online(mixed.update(), step, [&](const FuncNode &node) { return draft_.defining(node); });
+    for (const Product &product : scores_) {
+      const Term key = writer_.loop(product.x), k = writer_.loop(product.k), ki = writer_.rvar("k_inner");
+      const Handle scores = draft_.defining(*product.node).compute_at(mixed, step).store_in("Register").unroll({key});
+      scores.update().split(k, k, ki, 4).reorder({key, ki, k}).unroll({key, ki});
     }
   }
 
-  /// The queries stay in shared memory, which takes a bound on the head size. A larger one gets a plain version.
-  void serve_larger_heads(const Handle &head, const std::vector<int> &depths) {
-    std::optional<Term> is_smaller;
-    for (size_t i = 0; i < scores_.size(); i++) {
-      if (const Span &span = scores_[i].update().spans.at(scores_[i].k); !span.is_fixed) {
-        const Term own = Term::call("at_most", {draft_.size_of(span), depths[i]});
-        is_smaller = is_smaller ? Term::call("both", {*is_smaller, own}) : own;
-      }
-    }
-    if (!is_smaller) {
-      return;
-    }
-    const std::string suffix = "_for_" + head.label();
-    const Handle general = head.make(name_of(head_) + "_if_wider", "specialize", {Term::call("not", {*is_smaller})});
-    general.call("clone_producers", {Term::quoted(suffix)});
-    const auto copied_name = [&](const FuncContents &func) {
-      return without_generated_numbers(func.name) + (&func == head_.func ? "_source" : "") + suffix;
-    };
-    std::unordered_map<const FuncNode *, Handle> clones;
-    std::unordered_map<std::string, int> ranks;
-    for (const FuncContents *func : producers_first({head_.func})) {
-      FuncNode &node = draft_.graph.node(*func);
-      if (std::ranges::count(draft_.members, &node) > 0 && node.has_updates()) {
-        clones.emplace(&node, head.make(name_of(node) + "_if_wider", "producer",
-                                        {Term::quoted(copied_name(*func)), ranks[copied_name(*func)]++}));
-      }
-    }
-    in_threads(general, [&](const FuncNode &node) { return clones.at(&node); }, false);
-  }
+  struct Tiles {
+    int width, warpgroups, keys, slots;
+    /// The head size of each of the scores, if the queries stay in shared memory. Otherwise each step copies them
+    /// again.
+    std::vector<int> depths;
+    bool is_persistent;
+  };
 
   void on_tensor_cores() {
     const bool has_wgmma = gpu_.has(Generation::WarpgroupMatmul);
-    const auto padded = [](double size) { return size <= 32 ? 32 : static_cast<int>(std::ceil(size / 64)) * 64; };
-    const int width = padded(width_);
-    std::vector<int> depths;
-    int depth_sum = 0;
-    for (const Product &each : scores_) {
-      depth_sum += depths.emplace_back(padded(head_size(each.update().spans.at(each.k))));
+    const int width = width_ <= 32 ? 32 : static_cast<int>(std::ceil(width_ / 64)) * 64;
+    const Tiles general{width, 2, 64, 2, {}, false};
+    const auto own = [&](const FuncNode &node) { return draft_.defining(node); };
+    const Handle head = draft_.root();
+    Tiles tiles = general;
+    std::optional<Term> differs;
+    for (const Product &product : scores_) {
+      const Span &span = product.update().spans.at(product.k);
+      tiles.depths.push_back(static_cast<int>(head_size(span)));
+      const Term own_differs =
+          span.is_fixed ? Term() : Term::call("differ", {draft_.size_of(span), tiles.depths.back()});
+      differs = span.is_fixed ? differs : differs ? Term::call("either", {*differs, own_differs}) : own_differs;
     }
+    if (draft_.is_cautious || (differs && draft_.heads.size() > 1) ||
+        std::ranges::any_of(tiles.depths, [](int depth) { return depth % 16 != 0; })) {
+      return write_tiles(head, general, own, std::nullopt);
+    }
+
     const double queries = mixed_->extent(own_query_),
                  planes = mixed_->node->points() / queries / mixed_->extent(mixed_->x);
     const auto waves = [&](int groups) {
-      return std::ceil(std::ceil(queries / (64 * groups)) * planes / gpu_.usual_sm_count);
+      return std::ceil(std::ceil(queries / (Fragment::rows * groups)) * planes / gpu_.usual_sm_count);
     };
     // A third warpgroup hides the softmax of the other two, if it has the registers.
-    int usual = !has_wgmma ? 2 : width <= 128 && scores_.size() == 1 && waves(3) * 3 * 0.85 < waves(2) * 2 ? 3 : 2;
-    usual = waves(1) == 1 || queries <= 64 ? 1 : usual;
-    const int groups = std::clamp(draft_.choose("warpgroups", usual, {1, 2, 3}), 1, 4);
+    const bool is_narrow = has_wgmma && width <= 128 && scores_.size() == 1;
+    const int usual = waves(1) == 1 || queries <= Fragment::rows        ? 1
+                      : is_narrow && waves(3) * 3 * 0.85 < waves(2) * 2 ? 3
+                                                                        : 2;
+    tiles.warpgroups = std::clamp(draft_.choose("warpgroups", usual, {1, 2, 3}), 1, 4);
+    tiles.slots = std::max(draft_.choose("slots", 2, {3}), 1);
     const bool stores_tiles = has_wgmma && head_.func->types.size() == 1 && draft_.choose("stores_tiles", 1, {0}) != 0;
-    const int room = gpu_.shared_bytes_per_block() - 1024 - groups * (128 * depth_sum + (stores_tiles ? 8192 : 0));
-    const int key_bytes = 2 * (depth_sum + width), slots = std::max(draft_.choose("slots", 2, {3}), 1);
-    int most_keys = has_wgmma && width <= 128 && scores_.size() == 1 ? 128 : 64;
-    while (most_keys > 16 && most_keys * key_bytes * slots > room) {
-      most_keys /= 2;
+    const int depth = std::accumulate(tiles.depths.begin(), tiles.depths.end(), 0);
+    const int room = gpu_.shared_bytes_per_block() - 1024 -
+                     tiles.warpgroups * (2 * Fragment::rows * depth + (stores_tiles ? 8192 : 0));
+    for (tiles.keys = is_narrow ? 128 : 64; tiles.keys > 16 && tiles.keys * 2 * (depth + width) * tiles.slots > room;) {
+      tiles.keys /= 2;
     }
-    const int keys = draft_.choose("keys", most_keys, {64, 96, 128});
+    tiles.keys = draft_.choose("keys", tiles.keys, {64, 96, 128});
+    // Masked tiles are uneven, so the hardware deals those out better than a fixed order would.
+    const bool is_masked =
+        contains_op(mixed_->of_rows[0].opened, Op::Select) || !is_true(mixed_->update().definition->predicate);
+    tiles.is_persistent = draft_.choose("persistent", has_wgmma && !is_masked ? 1 : 0, {0, 1}) != 0;
 
-    const Handle head = draft_.root();
     const std::optional<Handle> result =
         stores_tiles ? std::optional(head.make(name_of(head_) + "_panel", "cache_write")) : std::nullopt;
-    serve_larger_heads(head, depths);
-    const Term tile = arrange_outputs(head, result, width, groups);
+    if (differs) {
+      const Handle other = head.make(name_of(head_) + "_of_any_size", "specialize", {*differs});
+      const std::unordered_map<const FuncNode *, Handle> clones = clone_sums(other);
+      write_tiles(other, general, [&](const FuncNode &node) { return clones.at(&node); }, std::nullopt);
+    }
+    write_tiles(head, tiles, own, result);
+  }
 
+  std::unordered_map<const FuncNode *, Handle> clone_sums(const Handle &specialization) {
+    const Handle head = draft_.stored(head_);
+    const std::string suffix = "_for_" + head.label();
+    specialization.call("clone_producers", {Term::quoted(suffix)});
+    std::unordered_map<const FuncNode *, Handle> clones;
+    std::unordered_map<std::string, int> ranks;
+    for (const FuncContents *func : producers_first({head_.func})) {
+      const FuncNode &node = draft_.graph.node(*func);
+      const bool is_member = std::ranges::count(draft_.members, &node) > 0;
+      const std::string name = without_generated_numbers(func->name) + (func == head_.func ? "_source" : "") + suffix;
+      const int rank = is_member ? ranks[name]++ : 0;
+      if (is_member && node.has_updates()) {
+        clones.emplace(&node, head.make(name_of(node) + "_of_any_size", "producer", {Term::quoted(name), rank}));
+      }
+    }
+    return clones;
+  }
+
+  /// `version` is the head, or a specialization of it.
+  void write_tiles(const Handle &version, const Tiles &tiles, Finder find, const std::optional<Handle> &result) {
+    const Handle head = draft_.stored(head_), mixed = find(*mixed_->node);
+    const Term tile = arrange_outputs(version, tiles, result);
     const Term step = writer_.rvar("key_step"), ri = writer_.rvar("key_inner"), group = writer_.var("warpgroup");
-    const Handle mixed = draft_.defining(*mixed_->node);
-    const auto stage = [&](const Product &product, const Factor &factor, const Expr &own, const Handle &at,
-                           const Term &loop, int own_slots) {
-      const Handle holder = hold_factor(draft_.defining(*product.node), factor);
-      const bool is_as_it_is = can_copy_tiles(factor, product.k, own, true);
-      stage_tile(tile_of(draft_, product, factor, {holder}, {product.k, own}, is_as_it_is).compute_at(at, loop), gpu_,
-                 own_slots);
+    const auto stage = [&](const Product &product, const Factor &factor, const Expr &along, const Handle &at,
+                           const Term &loop, int slots) {
+      const Handle holder = hold_factor(find(*product.node), factor);
+      const Staging staging = !can_copy_tiles(factor, product.k, along, true) ? Staging::OfStoredFactor
+                              : version.label() == head.label()               ? Staging::OfSource
+                                                                              : Staging::OfHolder;
+      stage_tile(tile_of(draft_, product, factor, {holder}, {product.k, along}, staging).compute_at(at, loop), gpu_,
+                 slots);
     };
-    stage(*mixed_, mixed_->of_columns[0], mixed_->x, mixed, step, slots);
+    stage(*mixed_, mixed_->of_columns[0], mixed_->x, mixed, step, tiles.slots);
     const Term x = writer_.loop(mixed_->x), y = writer_.loop(own_query_);
     mixed.compute_at(head, tile).store_in("Register");
-    mixed.update().split(writer_.loop(mixed_->k), step, ri, keys).split(y, group, y, Fragment::rows);
+    mixed.update().split(writer_.loop(mixed_->k), step, ri, tiles.keys).split(y, group, y, Fragment::rows);
     mixed.update().reorder(Terms{x, y, ri, group, step} + vars_besides(*mixed_->node, mixed_->x, own_query_));
     mixed.update().gpu_warpgroups(group).call("tile_matmul", {ri, x, y});
-    run_online(mixed.update(), step, [&](const FuncNode &node) { return draft_.defining(node); });
+    run_online(mixed.update(), step, find);
     for (size_t i = 0; i < scores_.size(); i++) {
       const Product &product = scores_[i];
-      stage(product, product.of_rows[0], product.rows[0], head, tile, 1);
-      stage(product, product.of_columns[0], product.x, mixed, step, slots);
-      const Handle scores = draft_.defining(*product.node);
+      const Handle scores = find(*product.node);
       const Term key = writer_.loop(product.x), query = writer_.loop(product.rows[0]);
-      const Term k = writer_.loop(product.k), ki = writer_.rvar("k_inner");
+      const Term ko = writer_.rvar("k_step"), ki = writer_.rvar("k_inner");
+      const bool keeps_queries = !tiles.depths.empty();
+      keeps_queries ? stage(product, product.of_rows[0], product.rows[0], head, tile, 1)
+                    : stage(product, product.of_rows[0], product.rows[0], scores, ko, tiles.slots);
+      stage(product, product.of_columns[0], product.x, keeps_queries ? mixed : scores, keeps_queries ? step : ko,
+            tiles.slots);
       scores.compute_at(mixed, step).store_in("Register");
-      scores.update().split(k, k, ki, depths[i]).split(query, group, query, Fragment::rows);
-      scores.update().reorder(Terms{key, query, ki, group, k} +
+      scores.update()
+          .split(writer_.loop(product.k), ko, ki, keeps_queries ? tiles.depths[i] : 64)
+          .split(query, group, query, Fragment::rows);
+      scores.update().reorder(Terms{key, query, ki, group, ko} +
                               vars_besides(*product.node, product.x, product.rows[0]));
       scores.update().gpu_warpgroups(group).call("tile_matmul", {ki, key, query});
     }
   }
 
   /// Returns the loop over tiles.
-  Term arrange_outputs(const Handle &head, const std::optional<Handle> &result, int width, int groups) {
-    const bool is_masked =
-        contains_op(mixed_->of_rows[0].opened, Op::Select) || !is_true(mixed_->update().definition->predicate);
-    // Masked tiles are uneven, so the hardware deals those out better than a fixed order would.
-    const bool is_persistent =
-        draft_.choose("persistent", gpu_.has(Generation::WarpgroupMatmul) && !is_masked ? 1 : 0, {0, 1}) != 0;
+  Term arrange_outputs(const Handle &head, const Tiles &tiles, const std::optional<Handle> &result) {
     const Term xi = writer_.var("column"), yi = writer_.var("row"), turn = writer_.var("turn");
     Term tile;
     for (const FuncNode *output : draft_.heads) {
-      const Handle stage = draft_.stored(*output);
-      const Term block = tile_queries(stage, *output, width, groups * Fragment::rows, xi, yi);
-      if (is_persistent) {
+      const Handle stage = output == &head_ ? head : draft_.stored(*output);
+      const Term block = tile_queries(stage, *output, tiles.width, tiles.warpgroups * Fragment::rows, xi, yi);
+      if (tiles.is_persistent) {
         stage.split(block, turn, block, Term::call("gpu_sm_count")).reorder({turn, block});
       }
       stage.call("gpu_blocks", {block});
-      tile = is_persistent ? turn : block;
+      tile = tiles.is_persistent ? turn : block;
       if (output != &head_) {
         stage.call("compute_with", {head, tile});
       }
     }
     if (result) {
       const Term panel = writer_.var("panel"), group = writer_.var("warpgroup");
-      head.split(xi, panel, xi, std::min(width, 128 / head_.bytes)).split(yi, group, yi, Fragment::rows);
+      head.split(xi, panel, xi, std::min(tiles.width, 128 / head_.bytes)).split(yi, group, yi, Fragment::rows);
       head.reorder({xi, yi, panel, group}).gpu_warpgroups(group).unroll({panel});
       head.call("gpu_copy_loops", {xi, yi, Term::name("TMA")}).call("gpu_realign");
       result->compute_at(head, panel).call("hoist_storage", {head, group}).store_in("GPUShared");
@@ -320,6 +339,7 @@ private:
   }
 
   Draft &draft_;
+  bool has_tensor_cores_;
   Writer &writer_;
   const Generation &gpu_;
   FuncNode &head_;
@@ -336,7 +356,11 @@ private:
 } // namespace
 
 bool fuse_attention(Draft &draft) {
-  return AttentionKernel(draft).write();
+  return AttentionKernel(draft, true).write();
+}
+
+bool fuse_attention_in_threads(Draft &draft) {
+  return AttentionKernel(draft, false).write();
 }
 
 } // namespace sylvite::ir

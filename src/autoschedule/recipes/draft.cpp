@@ -76,6 +76,13 @@ Handle Draft::root() {
   if (!head.is_output && head.order != head.func->schedule.storage_order) {
     handle.call("reorder_storage", writer.loops(head.vars()));
   }
+  // Rows that start at whole sectors can be read and written by the widest accesses.
+  constexpr int sector_bytes = 32;
+  const int elements = sector_bytes / head.narrowest_bytes;
+  if (!head.is_output && head.order.size() > 1 && head.region[head.order[0]].extent() >= 4 * elements &&
+      !head.func->schedule.dimensions[head.order[0]].storage_alignment.defined()) {
+    handle.call("align_storage", {writer.loop(head.vars()[0]), elements});
+  }
   return handle;
 }
 

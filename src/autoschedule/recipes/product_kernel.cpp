@@ -166,13 +166,13 @@ bool can_copy_tiles(const Factor &factor, const Expr &k, const Expr &across, boo
 }
 
 Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const std::vector<Handle> &holders,
-               const std::vector<Expr> &tile, bool is_copied_as_it_is) {
-  if (!is_copied_as_it_is) {
+               const std::vector<Expr> &tile, Staging staging) {
+  if (staging == Staging::OfStoredFactor) {
     return store_factor(holders[0], product, factor, tile);
   }
   std::vector<Expr> dense_first = tile;
   std::ranges::stable_partition(dense_first, [&](const Expr &variable) { return variable == factor.dense; });
-  if (callee_of(factor.value) == nullptr) {
+  if (staging == Staging::OfHolder || callee_of(factor.value) == nullptr) {
     std::vector<Expr> variables;
     ordered_loops(holders[0], product, factor, dense_first, variables);
     return holders[0];

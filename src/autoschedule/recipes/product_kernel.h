@@ -34,10 +34,19 @@ Handle hold_factor(const Handle &sums, const Factor &factor);
 /// Whether a box of it can be copied as it lies in memory. `across` is the Var that its tile runs along, besides k.
 bool can_copy_tiles(const Factor &factor, const Expr &k, const Expr &across, bool may_transpose);
 
-/// A Func that these holders of the factor read, which is a copy of a box of an array. If the factor's own array will
-/// not do, a kernel first writes one. `tile` lists the variables that the box runs along, k first.
+enum class Staging : uint8_t {
+  /// A box of what the factor reads, in that one's own dimensions.
+  OfSource,
+  /// The holder itself.
+  OfHolder,
+  /// A box of the factor, once a kernel has written that out.
+  OfStoredFactor,
+};
+
+/// A Func that these holders of the factor read, which is a plain copy. `tile` lists the variables that it runs along,
+/// k first.
 Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const std::vector<Handle> &holders,
-               const std::vector<Expr> &tile, bool is_copied_as_it_is);
+               const std::vector<Expr> &tile, Staging staging);
 
 /// Copies a tile into shared memory by the best means that the GPU has.
 void stage_tile(const Handle &tile, const Generation &gpu, int slots);

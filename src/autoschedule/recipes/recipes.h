@@ -10,6 +10,7 @@ namespace sylvite::ir {
 
 /// A product whose factor comes from another, perhaps through a softmax.
 bool fuse_attention(Draft &draft);
+bool fuse_attention_in_threads(Draft &draft);
 bool multiply_on_tensor_cores(Draft &draft);
 bool multiply_on_cuda_cores(Draft &draft);
 /// Reductions along rows, with what uses their results.

@@ -129,7 +129,11 @@ private:
     const bool fills_gpu = rows_ >= draft_.machine.gpu.usual_sm_count || stage.domain() <= quick_row;
     // Each thread of a small kernel may as well wait for loads that are far apart.
     const bool is_small = stage.iterations <= draft_.machine.enough_threads();
-    if (stage.domain() < shortest_row || !fills_gpu || !(reduces_along_rows(stage) || is_small)) {
+    double read = 0;
+    std::ranges::for_each(stage.reads, [&](const Read &each) { read = std::max(read, each.source->points()); });
+    // Where points share their loads, and are many, a thread does better with a patch of them.
+    const bool shares_loads = stage.iterations > 8 * read && node.points() >= draft_.machine.enough_threads();
+    if (stage.domain() < shortest_row || !fills_gpu || shares_loads || !(reduces_along_rows(stage) || is_small)) {
       return false;
     }
     reductions_.push_back(&node);
@@ -238,9 +242,9 @@ bool split_reduction(Draft &draft) {
     partial.compute_at(stored, loops.thread).store_in("Register").unroll({x});
     partial.update().reorder(Terms{x} + writer.loops(rvars)).split(r, r, together, turns).unroll({x, together});
   }
-  const int tree = power_of_two_for(pieces / 8.0, 4, usual_threads);
+  const int tree = power_of_two_for(pieces / 4.0, 4, usual_threads);
   total.compute_at(head, take_rows(head, {}, writer.loops(draft.head.vars()), {1, tree})).store_in("Register");
-  reduce_over_threads(total.update(), {r_piece}, {1, tree, turns});
+  reduce_over_threads(total.update(), {r_piece}, {1, tree});
   draft.describe(concat(name_of(*reduction), " has too few points to fill the GPU, so one kernel reduces ", pieces,
                         " pieces of each, and a second combines those in a fixed order."));
   return true;

@@ -54,7 +54,7 @@ bool scan_by_tree(Draft &draft, const Scan &scan, const Terms &others) {
   const int points = std::clamp(draft.choose("points", span.extent() > 1024 ? 8 : 4, {4, 8, 16}), 1, 64);
   const int usual = power_of_two_for(span.extent() / points, warp_size, 512);
   const int threads = power_of_two_for(draft.choose("threads", usual, {128, 256, 512, 1024}), warp_size, most_threads);
-  const Handle head = draft.root();
+  const Handle head = draft.stored(node);
   // The tree's tiles must start where the head's do.
   Term origin = static_cast<int64_t>(span.min);
   if (node.is_output && !span.is_fixed) {
@@ -84,19 +84,24 @@ bool scan_by_tree(Draft &draft, const Scan &scan, const Terms &others) {
 
 void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
   Writer &writer = draft.writer;
-  const Handle head = draft.root(), func = draft.defining(*scan.member.node);
+  const Handle head = draft.stored(draft.head), func = draft.defining(*scan.member.node);
   const Term y = writer.loop(scan.along), step = writer.part_of(y, "p");
+  const double columns = draft.head.points() / draft.head.span_of(scan.along).extent();
   // The loads of the unrolled steps are in flight together.
-  const int steps = power_of_two_for(draft.choose("steps", 8, {4, 16, 32}), power_of_two_for(scan.reach + 1, 2, 8), 64);
+  const int steps =
+      power_of_two_for(draft.choose("steps", columns < draft.machine.enough_threads() / 4 ? 32 : 8, {4, 8, 16, 32}),
+                       power_of_two_for(scan.reach + 1, 2, 8), 64);
   if (scan.runs_backwards) {
     head.call("reverse", {y});
   }
   head.split(y, y, step, steps).unroll({step});
   std::vector<Axis> axes;
   std::ranges::for_each(others, [&](const Term &loop) { axes.push_back({loop}); });
-  const double columns = draft.head.points() / draft.head.span_of(scan.along).extent();
   const int threads = power_of_two_for(columns / draft.machine.gpu.usual_sm_count / 2, warp_size, usual_threads);
   func.call("store_at", {head, flat_loops(head, axes, threads, {step, y}).thread}).compute_at(head, step);
+  if (!draft.is_cautious) {
+    func.store_in("Register").call("fold_storage", {writer.loop(scan.own), power_of_two_for(scan.reach + 1, 2, 8)});
+  }
   draft.describe(concat("a thread takes a column, and advances ", name_of(*scan.member.node), " as it goes."));
 }
 
@@ -113,6 +118,7 @@ bool scan_in_one_pass(Draft &draft) {
     return false;
   }
   draft.adopt(group);
+  draft.root();
   draft.check = Draft::Check::Lowering;
   std::vector<Expr> others = draft.head.vars();
   const bool is_along_rows = others[0] == scan->along;
@@ -122,10 +128,9 @@ bool scan_in_one_pass(Draft &draft) {
   const bool suits_tree = !scan->runs_backwards && scan->reach == 1 && !draft.is_cautious &&
                           draft.head.span_of(scan->along).extent() >= shortest &&
                           (is_along_rows || columns < enough_columns);
-  if (suits_tree) {
-    return scan_by_tree(draft, *scan, draft.writer.loops(others));
+  if (!suits_tree || !scan_by_tree(draft, *scan, draft.writer.loops(others))) {
+    scan_by_columns(draft, *scan, draft.writer.loops(others));
   }
-  scan_by_columns(draft, *scan, draft.writer.loops(others));
   return true;
 }
 

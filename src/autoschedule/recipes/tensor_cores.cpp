@@ -224,8 +224,8 @@ private:
     if (operand.side != in_registers_ || factor.is_copy) {
       std::vector<Expr> tile = (operand.side == Side::Columns) == tiling_.is_swapped ? along_ : std::vector{across_};
       tile.insert(tile.begin(), product_.k);
-      return {
-          tile_of(draft_, *operand.product, factor, operand.holders, tile, is_copied_as_it_is(factor, operand.side))};
+      return {tile_of(draft_, *operand.product, factor, operand.holders, tile,
+                      is_copied_as_it_is(factor, operand.side) ? Staging::OfSource : Staging::OfStoredFactor)};
     }
     // What the threads compute it from is staged, but for the scales.
     std::vector<Handle> tiles;

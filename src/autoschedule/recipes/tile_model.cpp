@@ -34,7 +34,8 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
   const double loads = (tiling.is_swapped ? rows * problem.column_operands + columns * problem.row_operands
                                           : rows * problem.row_operands + columns * problem.column_operands) *
                        matmul_step_bytes / cached_bytes_per_cycle;
-  const double step = std::max({products, loads, memory_latency / (tiling.slots - 1)});
+  const double step =
+      std::max({products, loads, memory_latency / (tiling.slots - 1)}) + 0.05 * std::min(products, loads);
   const double ending =
       cycles_between_tiles +
       rows * columns * (tiling.stores_tiles ? cycles_per_point_of_stored_tile : cycles_per_stored_point);

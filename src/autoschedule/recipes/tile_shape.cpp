@@ -17,6 +17,8 @@ constexpr int most_patch_points = 64, usual_depth = 4;
 constexpr double longest_whole_side = 16;
 /// Unrolled code past this is slow to compile, and leaves the instruction cache.
 constexpr double most_patch_operations = 3000;
+/// A producer is likely to be fused if a usual patch computes its points no more often than this, from such a window.
+constexpr double most_repeats = 5, widest_window = 49;
 /// What a deeper patch must save of a point's work.
 constexpr double least_gain = 1.15;
 
@@ -29,11 +31,17 @@ class ShapeChooser {
 public:
   explicit ShapeChooser(Draft &draft)
       : draft_(draft), head_(draft.head), vars_(head_.vars()), near_(draft.graph, head_) {
+    ExprMap<int> usual;
+    for (size_t i = 0; i < std::min<size_t>(vars_.size(), 2); i++) {
+      usual[vars_[i]] = usual_depth;
+    }
     near_.grow([&](const Member &member) {
-      constexpr double widest_window = 81;
-      return member.node == &head_ ||
-             (std::ranges::all_of(member.reach, [](const auto &side) { return side.offset.is_fixed; }) &&
-              points_in(member.reach, {}) <= widest_window && member.node->points() >= head_.points() / 64);
+      const FuncNode &node = *member.node;
+      const bool is_local = std::ranges::all_of(
+          member.reach, [](const Coordinate &side) { return side.offset.is_fixed && side.is_affine; });
+      const double repeats = points_in(member.reach, usual) / product_of(usual) * head_.points() / node.points();
+      return &node == &head_ || (is_local && repeats <= most_repeats && points_in(member.reach, {}) <= widest_window &&
+                                 code_size(usual) < most_patch_operations / 2);
     });
     sources_ = near_.sources();
     for (const Expr &variable : vars_) {

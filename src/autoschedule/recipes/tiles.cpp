@@ -15,7 +15,9 @@ constexpr double most_registers_of_one = 100, most_registers = 200, most_unrolle
 /// Every GPU has this much, and leaves room for several blocks.
 constexpr double most_shared_bytes = 40 * 1024;
 /// For a point in shared memory: finding its place, and storing it.
-constexpr double shared_point_operations = 8;
+constexpr double shared_point_operations = 8, barrier_operations = 30;
+/// The part of its loads that a patch is spared, since they are wide and its points share them.
+constexpr double spared_loads = 0.7;
 
 class TileKernel {
 public:
@@ -95,7 +97,9 @@ private:
     }
     // The compiler folds a table of constants, and leaves one of Params to the host.
     const bool is_uniform = loads == 0 && std::ranges::all_of(box, [](const auto &side) { return side.steps.empty(); });
-    const double words = of_thread * std::ceil(node.bytes / 4.0), work = node.operations() / computed;
+    const double operations =
+        std::max(node.operations() - spared_loads * load_operations * loads, node.operations() / 4);
+    const double words = of_thread * std::ceil(node.bytes / 4.0), work = operations / computed;
     const bool fits_registers =
         is_affine && node.is_pointwise() && words <= most_registers_of_one && registers_ + words <= most_registers &&
         code_ + code <= most_unrolled_operations &&
@@ -110,12 +114,11 @@ private:
       std::ranges::for_each(stage.vars(),
                             [&](const Expr &variable) { spread.push_back(side_of(member, box, variable)); });
       const double turns = std::ceil(points_in(spread, shape_.tile) / shape_.thread_count());
-      in_shared +=
-          threads * turns *
-          (stage.domain() * (stage.operations + static_cast<double>(stage.reads.size())) + shared_point_operations);
+      const double of_point = stage.domain() * (stage.operations + static_cast<double>(stage.reads.size()));
+      in_shared += threads * (turns * (of_point + shared_point_operations) + barrier_operations);
     }
     const double at_root =
-        node.operations() + draft_.machine.round_trip(computed * node.bytes) * static_cast<double>(node.stages.size());
+        operations + draft_.machine.round_trip(computed * node.bytes) * static_cast<double>(node.stages.size());
     const bool must_join = is_source && (fits_registers || in_shared < 4 * at_root);
     if (!must_join && !(std::min(in_registers, in_shared) <= at_root * eagerness_)) {
       return false;

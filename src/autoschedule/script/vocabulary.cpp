@@ -119,10 +119,10 @@ const Word words[] = {
     {"div", "ee", [](A a) -> V { return a.expr(0) / a.expr(1); }, "Expr", "($0 / $1)", "($0 // $1)"},
     {"min", "ee", [](A a) -> V { return sylvite::min(a.expr(0), a.expr(1)); }, "Expr", "min($0, $1)", "sv.min($0, $1)"},
     {"max", "ee", [](A a) -> V { return sylvite::max(a.expr(0), a.expr(1)); }, "Expr", "max($0, $1)", "sv.max($0, $1)"},
-    {"equal", "ee", [](A a) -> V { return a.expr(0) == a.expr(1); }, "Expr", "($0 == $1)"},
+    {"differ", "ee", [](A a) -> V { return a.expr(0) != a.expr(1); }, "Expr", "($0 != $1)"},
     {"at_most", "ee", [](A a) -> V { return a.expr(0) <= a.expr(1); }, "Expr", "($0 <= $1)"},
-    {"not", "e", [](A a) -> V { return !a.expr(0); }, "Expr", "(!$0)", "(~$0)"},
-    {"both", "ee", [](A a) -> V { return a.expr(0) && a.expr(1); }, "Expr", "($0 && $1)", "($0 & $1)"},
+
+    {"either", "ee", [](A a) -> V { return a.expr(0) || a.expr(1); }, "Expr", "($0 || $1)", "($0 | $1)"},
 
     // New Funcs.
     {"in", "F", [](A a) -> V { return a.func().in(); }, "Func", nullptr, "$0.in_()"},

@@ -201,11 +201,53 @@ bool is_over_before_output(const Program &program, size_t index) {
          std::ranges::none_of(program.functions, may_reorder);
 }
 
-/// The only output that may overwrite the input; null if there is none.
-const Function *overwriter_of(const Program &program, const Readers &readers, const Array &input) {
-  const Function *output = nullptr;
+/// The first of the outputs that this one goes through the same points with, in the same iterations.
+const Function &pacesetter_of(const Program &program, const Function &output) {
+  const StageSchedule &schedule = output.stages[0].schedule;
+  if (!schedule.shared_loops) {
+    return output;
+  }
+  const Function &other = program.functions[schedule.shared_loops->function];
+  const auto is_plain = [](const Function &each) {
+    return each.is_output && each.stages.size() == 1 && each.stages[0].specializations.empty();
+  };
+  const auto shape_of = [&](const Function &each) {
+    return std::ranges::find(program.buffers, each.arrays[0], &BufferArgument::array)->shape;
+  };
+  const auto have_same_bounds = [](const auto &a, const auto &b) { return a.min == b.min && a.extent == b.extent; };
+  const auto are_same = [](const Split &a, const Split &b) {
+    return std::tie(a.kind, a.whole, a.outer, a.inner, a.factor, a.tail, a.reverses) ==
+           std::tie(b.kind, b.whole, b.outer, b.inner, b.factor, b.tail, b.reverses);
+  };
+  const auto name_of = [](const Expr &variable) { return variable->entity->name; };
+  const bool keeps_pace =
+      is_plain(output) && is_plain(other) && !other.stages[0].schedule.shared_loops &&
+      std::ranges::equal(output.variables, other.variables, {}, name_of, name_of) &&
+      std::ranges::equal(shape_of(output), shape_of(other), have_same_bounds) &&
+      std::ranges::equal(schedule.splits, other.stages[0].schedule.splits, are_same) &&
+      std::ranges::equal(schedule.loops, other.stages[0].schedule.loops, {}, &Loop::name, &Loop::name);
+  return keeps_pace ? other : output;
+}
+
+/// Whether each iteration of the loops that these outputs share has computed the Funcs before it stores to any.
+bool come_first(const Program &program, const std::set<size_t> &funcs, const std::set<const Function *> &outputs) {
+  const Function &pacesetter = pacesetter_of(program, **outputs.begin());
+  return std::ranges::all_of(outputs, [&](const Function *output) {
+    return &pacesetter_of(program, *output) == &pacesetter && std::ranges::all_of(funcs, [&](size_t index) {
+      const FunctionSchedule &schedule = program.functions[index].schedule;
+      const Level &level = schedule.compute;
+      return level.kind == Level::Kind::Loop && &program.functions[level.function] == &pacesetter &&
+             schedule.store == level && !schedule.async && schedule.ring_slots == 0 &&
+             (output == &pacesetter || level.loop == output->stages[0].schedule.shared_loops->loop);
+    });
+  });
+}
+
+/// The outputs that may overwrite the input.
+std::set<const Function *> overwriters_of(const Program &program, const Readers &readers, const Array &input) {
+  std::set<const Function *> outputs, direct_readers;
   bool is_read_early = false;
-  std::unordered_set<size_t> reached;
+  std::set<size_t> reached;
   for (std::vector<uint64_t> waiting{input.id}; !waiting.empty();) {
     auto reads = readers.find(waiting.back());
     waiting.pop_back();
@@ -221,11 +263,14 @@ const Function *overwriter_of(const Program &program, const Readers &readers, co
         is_read_early = true;
         continue;
       }
-      if (!read.is_own_point || (function.is_output && output && output != &function)) {
-        return nullptr;
+      if (!read.is_own_point) {
+        return {};
       }
       if (function.is_output) {
-        output = &function;
+        outputs.insert(&function);
+        if (reads->first == input.id) {
+          direct_readers.insert(&function);
+        }
       } else if (reached.insert(read.function).second) {
         for (const ArrayRef &array : function.arrays) {
           waiting.push_back(array->id);
@@ -233,11 +278,17 @@ const Function *overwriter_of(const Program &program, const Readers &readers, co
       }
     }
   }
-  if (output == nullptr) {
-    return is_read_early ? &*std::ranges::find(program.functions, true, &Function::is_output) : nullptr;
+  if (outputs.empty() && is_read_early) {
+    return {&*std::ranges::find(program.functions, true, &Function::is_output)};
   }
-  return any_version(output->stages[0], [](const Stage &version) { return may_repeat_points(version); }) ? nullptr
-                                                                                                         : output;
+  const auto repeats_points = [](const Function *output) {
+    return any_version(output->stages[0], [](const Stage &version) { return may_repeat_points(version); });
+  };
+  if (std::ranges::any_of(outputs, repeats_points) || direct_readers.size() > 1 ||
+      (outputs.size() > 1 && !come_first(program, reached, outputs))) {
+    return {};
+  }
+  return direct_readers.empty() ? outputs : direct_readers;
 }
 
 } // namespace
@@ -254,20 +305,24 @@ InPlace::InPlace(const Program &program) {
   }
   for (const BufferArgument &buffer : program.buffers) {
     const Array &input = *buffer.array;
-    const Function *output = input.role == Array::Role::Input ? overwriter_of(program, readers, input) : nullptr;
-    if (output && output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes()) {
-      outputs_[input.id] = output->arrays[0]->id;
+    const auto outputs =
+        input.role == Array::Role::Input ? overwriters_of(program, readers, input) : std::set<const Function *>();
+    for (const Function *output : outputs) {
+      if (output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes()) {
+        pairs_.emplace(output->arrays[0]->id, input.id);
+        groups_[input.id] = groups_[output->arrays[0]->id] = pacesetter_of(program, *output).arrays[0]->id;
+      }
     }
   }
 }
 
 bool InPlace::allows(const Array &output, const Array &input) const {
-  return output.id != input.id && alias_group(input) == output.id;
+  return pairs_.contains({output.id, input.id});
 }
 
 uint64_t InPlace::alias_group(const Array &array) const {
-  auto found = outputs_.find(array.id);
-  return found == outputs_.end() ? array.id : found->second;
+  auto found = groups_.find(array.id);
+  return found == groups_.end() ? array.id : found->second;
 }
 
 bool overwrites(const Program &program, const Array &output) {

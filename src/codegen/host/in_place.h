@@ -1,6 +1,8 @@
 // Which outputs may be the very elements of an input: those where each point reads just itself, once, or where all
-// else that reads the input is over before the output is begun.
+// else that reads the input is over before the output is begun. Outputs that share their loops count as one.
 #pragma once
+
+#include <set>
 
 #include "lang/program/program.h"
 
@@ -15,8 +17,9 @@ public:
   uint64_t alias_group(const Array &array) const;
 
 private:
-  /// For an input's id, that of the one output that may overwrite it.
-  std::unordered_map<uint64_t, uint64_t> outputs_;
+  /// By the Arrays' ids: each output with an input that it may overwrite, and the groups of those.
+  std::set<std::pair<uint64_t, uint64_t>> pairs_;
+  std::unordered_map<uint64_t, uint64_t> groups_;
 };
 
 /// Whether the pipeline sets every element of an output before it reads any.
