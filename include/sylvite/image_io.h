@@ -1,4 +1,4 @@
-// Reads and writes PNG and JPEG files. Link sylvite::image_io, which needs only the runtime, libpng and libjpeg.
+// Reads and writes images and arrays. Link sylvite::image_io, which needs only the runtime, libpng and libjpeg.
 //
 // A grey image has the dimensions x and y. Any other has its channels as a third: grey and alpha, RGB, or RGBA.
 // Every failure throws a RuntimeError that names the file and the cause.
@@ -14,11 +14,12 @@ namespace sylvite {
 
 /// The file's pixels, as planes of uint8 or uint16. Its contents decide the format, not its name. Palettes are
 /// looked up, grey of under 8 bits is scaled to 8, and a transparent colour becomes an alpha channel. The picture is
-/// turned as its EXIF orientation says.
+/// turned as its EXIF orientation says. A .npy, a .mat or a .tmp gives its array as it is.
 Runtime::Buffer<> read_image(const std::string &path);
 
 /// The name decides the format. `.png` takes uint8 or uint16, in up to 4 channels. `.jpg` and `.jpeg` take uint8, in 1
-/// or 3. A failure leaves an existing file as it was.
+/// or 3. `.pgm` and `.ppm` take either type, in 1 and in 3. `.npy`, `.mat`, `.tmp` and `.tiff` take any array.
+/// A failure leaves an existing file as it was.
 void write_image(const Runtime::Buffer<const void> &image, const std::string &path);
 
 /// The same picture in another type. Black is 0, and white is 1 in floats and all ones in integers. Floats are clamped

@@ -22,7 +22,9 @@ from sylvite._generator import alias as alias
 from sylvite._generator import create_callable_from_generator as create_callable_from_generator
 from sylvite._generator import generator as generator
 from sylvite._generator import main as main
-from sylvite._halide import accept_halide_keywords as _accept_halide_keywords
+from sylvite._halide import ExternFuncArgument as ExternFuncArgument
+from sylvite._halide import VarOrRVar as VarOrRVar
+from sylvite._halide import add_halide_names as _add_halide_names
 from sylvite._halide import host_supports_target_device as host_supports_target_device
 from sylvite._halide import target_feature_for_device_api as target_feature_for_device_api
 from sylvite._jit import JitFunction as JitFunction
@@ -40,7 +42,7 @@ from sylvite._tracing import same_shape as same_shape
 
 HalideError = _Error
 _Report._repr_html_ = _report_as_html  # type: ignore[attr-defined]
-_accept_halide_keywords()
+_add_halide_names()
 
 # In a call, `_` stands for as many of `_0`, `_1`... as the call lacks.
 _ = _Var("_")

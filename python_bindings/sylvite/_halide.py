@@ -1,11 +1,14 @@
 """What serves only programs that were written for Halide: a few functions, and its names for keyword arguments."""
 
 import functools
+import os
 from collections.abc import Callable as Function
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 from sylvite import _core
-from sylvite._core import DeviceAPI, Target, TargetFeature
+from sylvite._core import DeviceAPI, Target, TargetFeature, TargetProcessorTune
+
+_T = TypeVar("_T")
 
 _OUTPUT_KEYWORDS = {"fn_name": "function_name", "filename_prefix": "prefix", "fmt": "format"}
 _LEVEL_KEYWORDS = {"f": "consumer", "rvar": "var", "loop_level": "level"}
@@ -36,7 +39,11 @@ _KEYWORDS: list[tuple[list[Any], str, dict[str, str]]] = [
         "define_extern copy_to_device",
         {"params": "arguments", "type": "types", "dimensionality": "dimensions", "device_api": "device"},
     ),
-    ([_core.Func, _core.Stage], "gpu gpu_blocks gpu_threads gpu_lanes gpu_single_thread gpu_tile", {"device_api": "device"}),
+    (
+        [_core.Func, _core.Stage],
+        "gpu gpu_blocks gpu_threads gpu_lanes gpu_single_thread gpu_tile",
+        {"device_api": "device"},
+    ),
     ([_core.Dimension], "set_min set_extent set_stride", dict.fromkeys(["min", "extent", "stride"], "value")),
     ([_core.Buffer], "set_host_dirty set_device_dirty", {"dirty": "value"}),
     (
@@ -57,11 +64,41 @@ def _renaming(function: Function[..., Any], names: dict[str, str]) -> Function[.
     return call
 
 
-def accept_halide_keywords() -> None:
+def _refuse_hexagon(*_: object) -> NoReturn:
+    """Unsupported: Sylvite compiles for the CPU and for NVIDIA GPUs."""
+    raise _core.CompileError("hexagon() is unsupported. Sylvite compiles for the CPU and for NVIDIA GPUs.")
+
+
+def add_halide_names() -> None:
+    """Gives the classes of the extension module Halide's keywords, and its other names for their members."""
+    if "NB_STUBGEN" in os.environ:  # The stubs are written from the methods themselves, which have signatures.
+        return
+    tunes = {f"Tune{name.removeprefix('Processor')}": tune for name, tune in TargetProcessorTune.__members__.items()}
+    others: dict[Any, dict[str, Any]] = {
+        TargetProcessorTune: tunes,
+        _core.TargetOS: {"wasmrt": _core.TargetOS.WebAssemblyRuntime},
+        DeviceAPI: {"None": DeviceAPI.None_},
+        _core.Derivative: {"__getitem__": lambda self, key: self(*key) if isinstance(key, tuple) else self(key)},
+        _core.Func: {"hexagon": _refuse_hexagon},
+        _core.Stage: {"hexagon": _refuse_hexagon},
+    }
+    for owner, members in others.items():
+        for name, member in members.items():
+            setattr(owner, name, member)
     for classes, methods, names in _KEYWORDS:
         for owner in classes:
             for method in methods.split():
                 setattr(owner, method, _renaming(getattr(owner, method), names))
+
+
+def ExternFuncArgument(argument: _T) -> _T:
+    """The argument itself, which define_extern takes as it is."""
+    return argument
+
+
+def VarOrRVar(loop: _T) -> _T:
+    """The Var or the RVar itself, which directives take as it is."""
+    return loop
 
 
 def target_feature_for_device_api(device: DeviceAPI) -> TargetFeature:

@@ -83,8 +83,9 @@ def test_the_stubs_are_whole_and_name_only_python_types():
     assert (package / "py.typed").exists()
     stub = (package / "_core.pyi").read_text()
     assert "::" not in stub
+    assert "(*args, **kwargs)" not in stub
     declared = {node.name for node in ast.walk(ast.parse(stub)) if isinstance(node, ast.FunctionDef)}
-    assert {name for name in vars(sv.Func) if not name.startswith("_")} <= declared
+    assert {name for name in vars(sv.Func) if not name.startswith("_")} - ONLY_IN_CPP <= declared
 
 
 def test_the_self_check(monkeypatch):

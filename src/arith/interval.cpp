@@ -225,7 +225,12 @@ private:
       return {at(a.min, b.min), at(a.max, b.max)};
     }
     Interval result = b.is_bounded() ? corners(a, b) : corners(b, a);
-    return e_[0] == e_[1] ? Interval{constant(type_, 0), result.max} : result;
+    if (e_[0] == e_[1]) {
+      const Expr zero = constant(type_, 0);
+      const Expr nearest = is_index_type(type_) && a.is_bounded() ? checked(clamp(zero, a.min, a.max)) : Expr();
+      result.min = either(Op::Max, at(nearest, nearest), zero);
+    }
+    return result;
   }
 
   Interval of_quotient(const Interval &a, const Interval &b) {

@@ -17,6 +17,7 @@
 #include "gpu/layout/pack_shared.h"
 #include "gpu/layout/scalarize_registers.h"
 #include "gpu/layout/swizzle.h"
+#include "gpu/layout/unroll_register_loops.h"
 #include "gpu/matmul/lower_tile_matmuls.h"
 #include "gpu/matmul/separate_partial_sums.h"
 #include "gpu/sync/bind_mbarriers.h"
@@ -29,6 +30,7 @@
 #include "gpu/threads/report_requirements.h"
 #include "gpu/threads/unswitch_loops.h"
 #include "lower/host/check_arguments.h"
+#include "lower/host/check_promises.h"
 #include "lower/host/entry_values.h"
 #include "lower/host/extern_stages.h"
 #include "lower/host/fork_tasks.h"
@@ -36,6 +38,7 @@
 #include "lower/host/memoize.h"
 #include "lower/host/place_unscheduled.h"
 #include "lower/host/require_positive_factors.h"
+#include "lower/host/saturate_limits.h"
 #include "lower/host/target_queries.h"
 #include "lower/host/trace_funcs.h"
 #include "lower/loops/partition_loops.h"
@@ -65,6 +68,7 @@ struct Pass {
 constexpr Pass passes[] = {
     // From the algorithm to loops over sized storage.
     {"resolve_target_queries", resolve_target_queries},
+    {"check_promises", check_promises},
     {"find_memo_keys", find_memo_keys},
     {"load_reduction_bounds", load_reduction_bounds},
     {"pin_floats", pin_floats},
@@ -74,6 +78,7 @@ constexpr Pass passes[] = {
     {"fuse_exponentials", fuse_exponentials},
     {"settle_choices", settle_choices},
     {"place_unscheduled", place_unscheduled},
+    {"saturate_limits", saturate_limits},
     {"bound_indices", bound_indices},
     {"mark_data", mark_data},
     {"build_loop_nests", build_loop_nests},
@@ -104,6 +109,7 @@ constexpr Pass passes[] = {
     {"report_requirements", report_requirements},
     {"check_arguments", check_arguments},
     {"hoist_pure_calls", hoist_pure_calls},
+    {"unroll_register_loops", unroll_register_loops},
     {"add_dense_versions", add_dense_versions},
     {"partition_loops", partition_loops},
     {"unswitch_loops", unswitch_loops},

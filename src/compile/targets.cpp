@@ -124,7 +124,7 @@ void ir::check_supported(const Target &target) {
   }
   for (int i = 0; i < FeatureEnd; i++) {
     auto feature = static_cast<Target::Feature>(i);
-    bool is_absent = feature == EnableBacktraces || feature == CheckUnsafePromises;
+    bool is_absent = feature == EnableBacktraces;
     if (target.has_feature(feature) && (is_absent || !plain.with_feature(feature).supported())) {
       user_error("The target feature ", Target::feature_to_name(feature), " is unsupported. Remove it from ",
                  target.to_string(), ". Sylvite compiles for the CPU (\"host\") and for NVIDIA GPUs (\"host-cuda\").");

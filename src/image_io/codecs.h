@@ -37,6 +37,16 @@ Bytes encode_png(const Pixels &pixels);
 Picture decode_jpeg(const Bytes &bytes);
 Bytes encode_jpeg(const Pixels &pixels);
 
+/// PGM for one channel, and PPM for three.
+Picture decode_netpbm(const Bytes &bytes);
+Bytes encode_pgm(const Pixels &pixels);
+Bytes encode_ppm(const Pixels &pixels);
+
+// These hold arrays of any shape and type, and not pictures. The runtime writes them.
+Runtime::Buffer<> decode_npy(const Bytes &bytes);
+Runtime::Buffer<> decode_mat(const Bytes &bytes);
+Runtime::Buffer<> decode_tmp(const Bytes &bytes);
+
 } // namespace sylvite::image_io
 
 #pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "image_io/codecs.h"
+#include "runtime/entry_points.h"
 #include "runtime/files/write_files.h"
 #include "sylvite/image_io.h"
 
@@ -44,21 +45,33 @@ struct Format {
 constexpr Format formats[] = {
     {"PNG", "\x89PNG", {".png", ".png"}, true, decode_png, encode_png},
     {"JPEG", "\xff\xd8\xff", {".jpg", ".jpeg"}, false, decode_jpeg, encode_jpeg},
+    {"PGM", "P5", {".pgm", ".pgm"}, true, decode_netpbm, encode_pgm},
+    {"PPM", "P6", {".ppm", ".ppm"}, true, decode_netpbm, encode_ppm},
 };
 
+bool has_extension(const std::string &path, const char *extension) {
+  return strcasecmp(extension, path.c_str() + std::min(path.rfind('.'), path.size())) == 0;
+}
+
 const Format &format_of_name(const std::string &path) {
-  const std::string extension = path.substr(std::min(path.rfind('.'), path.size()));
   for (const Format &format : formats) {
-    if (std::ranges::any_of(format.extensions,
-                            [&](const char *own) { return strcasecmp(own, extension.c_str()) == 0; })) {
+    if (std::ranges::any_of(format.extensions, [&](const char *own) { return has_extension(path, own); })) {
       return format;
     }
   }
-  throw RuntimeError("its name must end in .png, .jpg or .jpeg.");
+  throw RuntimeError("its name must end in .png, .jpg, .jpeg, .pgm, .ppm, .npy, .mat, .tmp, .tif or .tiff.");
 }
 
 std::string_view as_text(const Bytes &bytes) {
   return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+/// Null unless the file holds an array. A .tmp has no signature.
+auto *array_decoder(const std::string &path, const Bytes &bytes) {
+  return as_text(bytes).starts_with("\x93NUMPY") ? decode_npy
+         : as_text(bytes).starts_with("MATLAB")  ? decode_mat
+         : has_extension(path, ".tmp")           ? decode_tmp
+                                                 : nullptr;
 }
 
 const Format &format_of_contents(const Bytes &bytes) {
@@ -67,7 +80,7 @@ const Format &format_of_contents(const Bytes &bytes) {
       return format;
     }
   }
-  throw RuntimeError(bytes.empty() ? "the file is empty." : "it is neither a PNG nor a JPEG file.");
+  throw RuntimeError(bytes.empty() ? "the file is empty." : "it is not a PNG, JPEG, PGM, PPM, NumPy or MATLAB file.");
 }
 
 [[noreturn]] void throw_system_error(int number) {
@@ -88,12 +101,22 @@ Bytes read_file(const std::string &path) {
     }
     bytes.insert(bytes.end(), chunk.data(), chunk.data() + count);
     // Something endless that is no image is refused at once.
-    format_of_contents(bytes);
+    if (array_decoder(path, bytes) == nullptr) {
+      format_of_contents(bytes);
+    }
   }
   return bytes;
 }
 
 void write(Runtime::Buffer<const void> image, const std::string &path, bool converts) {
+  if (std::ranges::any_of(std::array{".npy", ".mat", ".tmp", ".tif", ".tiff"},
+                          [&](const char *extension) { return has_extension(path, extension); })) {
+    if (const int code = sylvite_rt_write_array(nullptr, path.c_str(), image.copy_to_planar().raw_buffer());
+        code != 0) {
+      throw RuntimeError(sylvite_last_error(), code);
+    }
+    return;
+  }
   const Format &format = format_of_name(path);
   if (image.dimensions() != 2 && image.dimensions() != 3) {
     throw RuntimeError("an image has 2 or 3 dimensions, not " + std::to_string(image.dimensions()) + ".");
@@ -123,9 +146,14 @@ void write(Runtime::Buffer<const void> image, const std::string &path, bool conv
 
 Runtime::Buffer<> read(const std::string &path, const sylvite_type_t *type, int dimensions, bool converts) {
   const Bytes bytes = read_file(path);
-  Runtime::Buffer<> image = upright_planes(format_of_contents(bytes).decode(bytes));
-  if (image.channels() == 1 && dimensions != 3) {
-    image.slice(2);
+  const auto decode_array = array_decoder(path, bytes);
+  Runtime::Buffer<> image =
+      decode_array != nullptr ? decode_array(bytes) : upright_planes(format_of_contents(bytes).decode(bytes));
+  // Formats pad a shape with ones.
+  const int fewest = dimensions != Runtime::AnyDims ? dimensions : decode_array != nullptr ? image.dimensions() : 2;
+  while (image.dimensions() > (decode_array != nullptr ? fewest : std::max(fewest, 2)) &&
+         image.extent(image.dimensions() - 1) == 1) {
+    image.slice(image.dimensions() - 1);
   }
   if (dimensions != Runtime::AnyDims && dimensions != image.dimensions()) {
     throw RuntimeError("it has " + std::to_string(image.dimensions()) + " dimensions, and the Buffer has " +
@@ -135,7 +163,8 @@ Runtime::Buffer<> read(const std::string &path, const sylvite_type_t *type, int 
     return image;
   }
   if (!converts) {
-    throw RuntimeError("it holds uint" + std::to_string(image.type().bits) +
+    constexpr const char *kinds[] = {"int", "uint", "float"};
+    throw RuntimeError(std::string("it holds ") + kinds[image.type().code] + std::to_string(image.type().bits) +
                        ", and the Buffer has another type. Use load_and_convert_image.");
   }
   return convert_image(image, *type);

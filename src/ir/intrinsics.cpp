@@ -7,12 +7,12 @@ namespace sylvite::ir {
 namespace {
 
 /// In the order of the enumeration.
-constexpr const char *names[] = {
-    "sylvite.descriptor",   "sylvite.extern_call", "sylvite.bounds_query", "sylvite.query_answer",
-    "sylvite.stride",       "sylvite.prefetch",    "sylvite.trace", "sylvite.device_address",        "sylvite.device_extern_call",
-    "sylvite.target_query", "sylvite.memoize_tag", "sylvite.recall",       "sylvite.remember",
-    "sylvite.write_file",   "sylvite.lock",        "sylvite.unlock",       "sylvite.entry_value",
-    "sylvite.user_context"};
+constexpr const char *names[] = {"sylvite.descriptor",   "sylvite.extern_call",    "sylvite.bounds_query",
+                                 "sylvite.query_answer", "sylvite.stride",         "sylvite.prefetch",
+                                 "sylvite.trace",        "sylvite.device_address", "sylvite.device_extern_call",
+                                 "sylvite.target_query", "sylvite.memoize_tag",    "sylvite.recall",
+                                 "sylvite.remember",     "sylvite.write_file",     "sylvite.lock",
+                                 "sylvite.unlock",       "sylvite.entry_value",    "sylvite.user_context"};
 
 struct IntrinsicEntity : Entity {
   IntrinsicEntity(const char *text, Intrinsic which) : Entity(text, id_of_text(text)), which(which) {}

@@ -51,7 +51,7 @@ void SizeBudget::spend_on_loop(const For &loop, int64_t copies, Callback<bool(co
   if (spent_ + body.foreseen * static_cast<double>(copies) > limits::operations) {
     const char *directive = loop.kind == LoopKind::Unrolled ? "unroll" : "vectorize";
     refuse(concat(loop.kind == LoopKind::Unrolled ? "Unrolling" : "Vectorizing", " the loop ",
-                  loop.variable->entity->name, " ", copies, " ways"),
+                  loop.variable->entity->name, " ", std::max(copies, as_int(loop.extent).value_or(0)), " ways"),
            concat("Split it, or a loop inside it, and ", directive, " only the inner piece."));
   }
   spent_ += body.own * static_cast<double>(copies);

@@ -21,9 +21,12 @@ sylvite_add_library(tables FROM test_generator TARGETS cmake-cuda PLACEMENT plac
 set_source_files_properties(tables_test.cpp PROPERTIES
   COMPILE_DEFINITIONS "DOUBLED_PTX=\"${CMAKE_CURRENT_SOURCE_DIR}/doubled.ptx\"")
 
+add_custom_command(OUTPUT layers.stub.h COMMAND test_generator -g layers -e cpp_stub -o . DEPENDS test_generator)
+
 add_executable(sylvite_generator_test calling_test.cpp command_test.cpp outputs_test.cpp tables_test.cpp
-  ${scalars_registration})
+  ${scalars_registration} layers.stub.h)
 target_link_libraries(sylvite_generator_test PRIVATE blur scalars lookup layers generation recent_generation tables
   tensor_product sylvite_test_generators sylvite_test_main)
+target_include_directories(sylvite_generator_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(sylvite_generator_test sylvite_sim)
 sylvite_add_device_tests(sylvite_generator_test 1)

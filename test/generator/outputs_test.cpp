@@ -3,6 +3,8 @@
 
 #include <sylvite/sylvite.h>
 
+#include "layers.stub.h"
+
 namespace sylvite {
 namespace {
 
@@ -69,6 +71,43 @@ TEST_F(AheadOfTimeOutputs, AFailureWritesNothing) {
   EXPECT_THAT([&] { reads_nothing.compile_to_static_library(folder + "/f", {}); },
               ThrowsMessage<CompileError>(HasSubstr("The Buffer table has no memory")));
   EXPECT_THAT(files(), IsEmpty());
+}
+
+TEST_F(AheadOfTimeOutputs, AModuleWritesSeveralFormsOfOneCompile) {
+  scaled.compile_to_module({input, scale}, "kept")
+      .compile({{OutputFileType::object, folder + "/a.o"}, {OutputFileType::c_header, folder + "/a.h"}});
+  EXPECT_THAT(files(), ElementsAre("a.h", "a.o"));
+  EXPECT_THAT(read("a.h"), HasSubstr("kept("));
+}
+
+TEST(GeneratorStub, AppliesAGeneratorWhoseSourceItDoesNotSee) {
+  const Var x("x");
+  std::vector<ImageParam> images{{Int(32), 1}, {Int(32), 1}};
+  images[0].set(Buffer<int>(3).fill(4));
+  images[1].set(Buffer<int>(3).fill(1));
+  stubs::Layers::GeneratorParams params;
+  params.fold = stubs::Layers::Enum_fold::max;
+  const auto outputs = stubs::Layers::generate(GeneratorContext(get_host_target()),
+                                               {images, {Expr(2), Expr(7)}, lambda(x, 3 * x)}, params);
+  EXPECT_EQ(Buffer<int>(outputs.weighted[1].realize({3}))(0), 7);
+  const Buffer<int> folded = outputs.both.realize({3})[0];
+  EXPECT_THAT((std::vector{folded(0), folded(2)}), ElementsAre(4, 6));
+}
+
+class Offset : public Generator<Offset> {
+public:
+  Input<int> by{"by"};
+  Output<Func> shifted{"shifted", Int(32), 1};
+
+  void generate() { shifted(_0) = _0 + by; }
+};
+
+TEST(GeneratorObject, RealizesAndCompilesItself) {
+  const GeneratorContext context(get_host_target());
+  EXPECT_EQ(Buffer<int>(context.apply<Offset>(5)->realize({3}))(2), 7);
+  Buffer<int> result(3);
+  ASSERT_EQ(context.create<Offset>()->compile_to_callable()(6, result), 0);
+  EXPECT_EQ(result(2), 8);
 }
 
 } // namespace

@@ -1,6 +1,8 @@
 // Halide's names that the programs do not reach: the C interface, the utilities and the other back ends.
 #include "Halide.h"
 #include "HalideRuntimeCuda.h"
+#include "halide_trace_config.h"
+#include "support/driver_calls.h"
 #include "support/pipelines.h"
 
 extern "C" {
@@ -19,7 +21,16 @@ HALIDE_EXPORT_SYMBOL int digits_4(int a, int b, int c, int16_t d) {
 HALIDE_EXPORT_SYMBOL double digits_5(int a, int b, int c, int d, double e) {
   return a * 10000 + b * 1000 + c * 100 + d * 10 + e;
 }
+HALIDE_EXPORT_SYMBOL int number_in_context(Halide::JITUserContext *context);
 }
+HALIDE_DECLARE_EXTERN_STRUCT_TYPE(Numbered);
+struct Numbered : Halide::JITUserContext {
+  int number = 0;
+};
+int number_in_context(Halide::JITUserContext *context) {
+  return static_cast<Numbered *>(context)->number;
+}
+HalideExtern_1(int, number_in_context, Halide::JITUserContext *);
 HalideExtern_1(int, digits_1, int);
 HalideExtern_3(int, digits_3, int, uint8_t, float);
 HalideExtern_4(int, digits_4, int, int, int, int16_t);
@@ -190,6 +201,178 @@ TEST_F(HalideNames, EachConciseCastWrapsOrSaturates) {
   }
   EXPECT_TRUE(holds<double>(lambda(x, mux(x, values)).realize({std::size(cases)}, cpu),
                             [&](int i, int) { return cases[i].second; }));
+}
+
+TEST_F(HalideNames, BuffersAreAsLenientAsHalides) {
+  Buffer<int> plane(2, 2);
+  plane.fill([] { return 7; });
+  EXPECT_EQ(plane(1, 1, 0), 7);
+  EXPECT_EQ(Buffer<int>::make_scalar().fill(6)(0), 6);
+  EXPECT_FALSE(Buffer<bool>(2).fill([](int i) { return i == 1; })(0));
+  Runtime::Buffer<int> &typed = *plane.get();
+  const auto is_same = [&](Runtime::Buffer<const int> &fixed, Runtime::Buffer<void> &untyped) {
+    return fixed.raw_buffer() == typed.raw_buffer() && untyped.raw_buffer() == typed.raw_buffer();
+  };
+  EXPECT_TRUE(is_same(typed, typed));
+
+  static size_t asked;
+  Runtime::Buffer<>::set_default_allocate_fn([](size_t bytes) { return std::malloc(asked = bytes); });
+  const Runtime::Buffer<int> counted(1000);
+  Runtime::Buffer<>::set_default_allocate_fn(nullptr);
+  EXPECT_GE(asked, counted.size_in_bytes());
+}
+
+TEST_F(HalideNames, SmallPartsOfTheLanguageAnswer) {
+  f(x, y) = x + 10 * y;
+  EXPECT_TRUE(holds(lambda(_, y, f(_, y)).realize({3, 3}, cpu), [](int i, int j) { return i + 10 * j; }));
+  EXPECT_EQ(f.split(x, xo, xi, 4).split_vars()[1].name(), "xo");
+  EXPECT_TRUE(UInt(8) == halide_type_of<uint8_t>());
+  EXPECT_NE(Func("f").name(), f.name());
+  EXPECT_NE(Func("in").name(), in.name());
+  EXPECT_EQ(Func("f").given_name(), "f");
+  Expr (*const by_value)(Expr) = Halide::ConciseCasts::u8;
+  g(x) = Halide::fast_integer_divide(cast<int16_t>(-100 * x), by_value(x + 1)) +
+         Halide::fast_integer_modulo(cast<int16_t>(-100 * x), by_value(x + 1)) * cast<int16_t>(x + 1);
+  EXPECT_TRUE(holds<int16_t>(g.realize({9}, cpu), [](int i, int) {
+    const int quotient = static_cast<int>(std::floor(-100.0 * i / (i + 1)));
+    return quotient + (-100 * i - quotient * (i + 1)) * (i + 1);
+  }));
+  h(x) = select(target_has_feature(Target::CUDA), 1, target_bits());
+  EXPECT_TRUE(holds(h.realize({1}, cpu), [](int, int) { return 64; }));
+  Halide::Trace::FuncConfig view;
+  view.zoom = 2;
+  EXPECT_THAT(view.to_trace_tag(), HasSubstr("zoom 2"));
+}
+
+TEST_F(HalideNames, TargetsKnowWhatFeaturesImply) {
+  const Target wide("x86-64-linux-avx2"), cuda("x86-64-linux-sse41-cuda");
+  EXPECT_TRUE(wide.with_implied_features().has_feature(Target::SSE41));
+  EXPECT_EQ(wide.with_implied_features().without_implied_features(), wide);
+  Target shared;
+  ASSERT_TRUE(wide.get_runtime_compatible_target(cuda, shared));
+  EXPECT_EQ(shared, Target("x86-64-linux-cuda"));
+  EXPECT_FALSE(wide.get_runtime_compatible_target(Target("arm-64-linux"), shared));
+}
+
+TEST_F(HalideNames, PromisesCanBeChecked) {
+  in.set(samples({14, 1}));
+  f(x) = in(unsafe_promise_clamped(in(x, 0), 0, in.width() - 1), 0);
+  const Target checking = cpu.with_feature(Target::CheckUnsafePromises);
+  EXPECT_TRUE(holds(f.realize({14}, checking), [](int i, int) { return sample(sample(i)); }));
+  in.get().as<int>()(3, 0) = 14;
+  EXPECT_THAT(call_error(f, {14}, checking), HasSubstr("is broken: 14 is above 13"));
+}
+
+TEST_F(HalideNames, AReporterHearsOfErrorsAndWarnings) {
+  struct Listener : Halide::CompileTimeErrorReporter {
+    void warning(const char *message) override { heard += message; }
+    void error(const char *message) override { throw std::domain_error(message); }
+    std::string heard;
+  } listener;
+  Halide::set_custom_compile_time_error_reporter(&listener);
+  f(x) = x;
+  f.compile_jit(cpu.with_feature(Target::Debug));
+  EXPECT_THAT(message_of<std::domain_error>([&] { f.unroll(x).compile_jit(cpu); }), HasSubstr("f.x"));
+  Halide::set_custom_compile_time_error_reporter(nullptr);
+  EXPECT_THAT(listener.heard, HasSubstr("debug logs nothing"));
+}
+
+TEST_F(HalideNames, HandlersRunParallelLoopsAndSeeTheContext) {
+  f(x) = x + number_in_context(user_context_value());
+  f.parallel(x);
+  Numbered context;
+  context.handlers.custom_do_par_for = [](JITUserContext *own, JITHandlers::Task task, int min, int extent,
+                                          uint8_t *closure) {
+    for (int index = min + extent - 1; index >= min; index--) {
+      static_cast<Numbered *>(own)->number += 10;
+      task(own, index, closure);
+    }
+    return 0;
+  };
+  EXPECT_TRUE(holds(f.realize(&context, {4}, cpu), [](int i, int) { return i + 10 * (4 - i); }));
+
+  static std::atomic<int> tasks;
+  tasks = 0;
+  JITHandlers handlers;
+  handlers.custom_do_task = [](JITUserContext *own, JITHandlers::Task task, int index, uint8_t *closure) {
+    return ++tasks > 4 ? -5 : task(own, index, closure);
+  };
+  const JITHandlers previous = Halide::Internal::JITSharedRuntime::set_default_handlers(handlers);
+  g(x) = x;
+  EXPECT_TRUE(holds(g.parallel(x).realize({4}, cpu), [](int i, int) { return i; }));
+  EXPECT_THAT(call_error(g, {4}, cpu), HasSubstr("returned -5"));
+  Halide::Internal::JITSharedRuntime::set_default_handlers(previous);
+}
+
+TEST_F(HalideNames, HandlersGiveTheCudaContext) {
+  static CUcontext primary;
+  ASSERT_EQ(driver().cuDevicePrimaryCtxRetain(&primary, 0), CUDA_SUCCESS);
+  Numbered context;
+  context.handlers.custom_cuda_acquire_context = [](JITUserContext *own, void **given, bool) {
+    *given = primary;
+    static_cast<Numbered *>(own)->number += 101;
+    return 0;
+  };
+  context.handlers.custom_cuda_release_context = [](JITUserContext *own) {
+    static_cast<Numbered *>(own)->number--;
+    return 0;
+  };
+  in.set(samples({8, 2}));
+  ASSERT_EQ(in.get().copy_to_device(gpu, &context), 0);
+  EXPECT_EQ(context.number, 100);
+  f(x, y) = in(x, y);
+  EXPECT_TRUE(holds(f.gpu_tile(x, y, xi, yi, 8, 2).realize(&context, {8, 2}, gpu), sample));
+  EXPECT_GT(context.number, 100);
+  EXPECT_EQ(context.number % 100, 0);
+}
+
+TEST_F(HalideNames, TheDeviceInterfaceCopiesAPart) {
+  const halide_device_interface_t *cuda = halide_cuda_device_interface();
+  int major = 0, minor = 0;
+  ASSERT_EQ(cuda->compute_capability(nullptr, &major, &minor), 0);
+  EXPECT_GE(major, 7);
+  f(x, y) = x + 10 * y;
+  Buffer<int> whole(8, 8), part(3, 2);
+  f.gpu_tile(x, y, xi, yi, 4, 4).realize(whole, gpu);
+  part.set_min(4, 5);
+  ASSERT_EQ(cuda->buffer_copy(nullptr, whole.raw_buffer(), cuda, part.raw_buffer()), 0);
+  cuda->device_release(nullptr, cuda);
+  EXPECT_TRUE(part.has_device_allocation());
+  EXPECT_TRUE(holds(part, [](int i, int j) { return i + 10 * j; }));
+}
+
+TEST_F(HalideNames, AThreadWaitsOnACondition) {
+  struct Shared {
+    halide_mutex mutex;
+    halide_cond changed;
+    int value;
+  } shared{};
+  halide_thread *thread = halide_spawn_thread(
+      [](void *closure) {
+        auto &own = *static_cast<Shared *>(closure);
+        halide_mutex_lock(&own.mutex);
+        own.value = 3;
+        halide_cond_signal(&own.changed);
+        halide_mutex_unlock(&own.mutex);
+      },
+      &shared);
+  halide_mutex_lock(&shared.mutex);
+  while (shared.value == 0) {
+    halide_cond_wait(&shared.changed, &shared.mutex);
+  }
+  halide_mutex_unlock(&shared.mutex);
+  halide_join_thread(thread);
+  EXPECT_EQ(shared.value, 3);
+}
+
+TEST_F(HalideNames, AModuleHasItsNameAndKernels) {
+  f(x) = x;
+  const Halide::Module module = f.gpu_tile(x, xi, 8).compile_to_module({}, "count_up", gpu);
+  EXPECT_EQ(module.name(), "count_up");
+  const Buffer<uint8_t> ptx = module.get_device_code_buffer();
+  EXPECT_THAT(std::string(ptx.begin(), ptx.end()), HasSubstr(".entry"));
+  EXPECT_THAT(message_of<CompileError>([&] { module.compile({{OutputFileType::c_source, "/dev/null"}}); }),
+              HasSubstr("unsupported"));
 }
 
 } // namespace

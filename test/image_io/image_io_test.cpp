@@ -118,7 +118,7 @@ TEST_F(ImageIoTest, ABadFileIsAClearError) {
   EXPECT_FAILS(RuntimeError, read_image(path("short.png")), "short.png: the file ends before the image does");
   EXPECT_FAILS(RuntimeError, read_image(path("short.jpg")), "short.jpg: the file ends before the image does");
   EXPECT_FAILS(RuntimeError, read_image(path("damaged.png")), "CRC error");
-  EXPECT_FAILS(RuntimeError, read_image(path("text.png")), "neither a PNG nor a JPEG");
+  EXPECT_FAILS(RuntimeError, read_image(path("text.png")), "it is not a PNG, JPEG");
   EXPECT_FAILS(RuntimeError, read_image(path("empty.png")), "the file is empty");
   EXPECT_FAILS(RuntimeError, read_image(path("absent.png")), "No such file or directory");
   EXPECT_FAILS(RuntimeError, read_image(folder), "Is a directory");
@@ -130,11 +130,42 @@ TEST_F(ImageIoTest, ARefusedSaveKeepsTheOldFile) {
   EXPECT_FAILS(RuntimeError, save_image(ramp<uint8_t>(4, 1), path("a.jpg")), "1 or 3 channels, not 4");
   EXPECT_FAILS(RuntimeError, save_image(ramp<uint16_t>(3, 1), path("a.jpg")), "Use convert_and_save_image");
   EXPECT_FAILS(RuntimeError, save_image(ramp<uint8_t>(5, 1), path("a.png")), "at most 4 channels, not 5");
-  EXPECT_FAILS(RuntimeError, save_image(ramp<uint8_t>(3, 1), path("a.gif")), "must end in .png, .jpg or .jpeg");
+  EXPECT_FAILS(RuntimeError, save_image(ramp<uint8_t>(3, 1), path("a.gif")), "must end in .png, .jpg");
   EXPECT_FAILS(RuntimeError, save_image(Buffer<uint8_t>(3), path("a.png")), "2 or 3 dimensions, not 1");
   EXPECT_FAILS(RuntimeError, save_image(ramp<uint8_t>(3, 1), path("absent/a.png")), "No such file or directory");
   EXPECT_EQ(read("a.jpg"), "old");
   EXPECT_THAT(files(), ElementsAre("a.jpg"));
+}
+
+TEST_F(ImageIoTest, OtherFormatsRoundTripAndRefuseTruncation) {
+  const auto check = [&](const auto &image, const std::string &name) {
+    save_image(image, path(name));
+    using Element = typename std::remove_cvref_t<decltype(image)>::ElemType;
+    const Runtime::Buffer<Element, 3> loaded = load_image(path(name));
+    ASSERT_EQ(loaded.number_of_elements(), image.number_of_elements()) << name;
+    image.for_each_element([&](int i, int j, int c) { EXPECT_EQ(loaded(i, j, c), image(i, j, c)) << name; });
+    const std::string whole = read(name);
+    for (size_t size = 0; size + 8 < whole.size(); size++) {
+      write(name, whole.substr(0, size));
+      EXPECT_THROW(read_image(path(name)), RuntimeError) << name << " of " << size << " bytes";
+    }
+  };
+  Runtime::Buffer<uint16_t> deep(5, 2, 3);
+  deep.fill([](int i, int j, int c) { return 1000 * i + 300 * j + c; });
+  for (const char *name : {"a.ppm", "a.npy", "a.mat", "a.tmp"}) {
+    check(deep, name);
+  }
+  check(Runtime::Buffer<uint8_t>(4, 3, 1).fill([](int i, int j) { return 9 * i + j; }), "a.pgm");
+  check(Runtime::Buffer<double>(3, 2, 2).fill([](int i, int j, int c) { return i - 0.5 * j * c; }), "b.mat");
+  EXPECT_FAILS(RuntimeError, save_image(deep, path("a.pgm")), "a PGM has 1 channel");
+  write("dim.pgm", "P5 # two greys\n2 1\n3\n\1\3");
+  EXPECT_EQ(read_image(path("dim.pgm")).as<uint8_t>()(0, 0), 85);
+}
+
+TEST_F(ImageIoTest, ConvertsUnderHalidesNames) {
+  Runtime::Buffer<uint8_t> grey(2, 1);
+  grey.fill(51);
+  EXPECT_FLOAT_EQ(Halide::Tools::ImageTypeConversion::convert_image<float>(grey)(1, 0), 0.2F);
 }
 
 } // namespace

@@ -92,5 +92,24 @@ TEST_F(ComputeWith, RefusesStagesThatDoNotMatch) {
   expect_error("Give both the same compute level");
 }
 
+TEST_F(ComputeWith, TwoStagesOfOneFuncJoinAThird) {
+  const RDom r(1, 4);
+  f(x, y) = x + y;
+  f(x, y) += 0 * noted(100 + y);
+  f(r, y) += f(r - 1, y) + 0 * noted(200 + y);
+  g(x, y) = noted(300 + y);
+  out(x, y) = f(x, y) + g(x, y);
+  g.compute_root();
+  f.compute_root().update(0).compute_with(g, y);
+  f.update(1).compute_with(g, y);
+  expect_output(5, 2, [](int x, int y) { return x * (x + 1) / 2 + (x + 1) * y + 300 + y; });
+  order.erase(std::unique(order.begin(), order.end()), order.end());
+  EXPECT_THAT(order, testing::ElementsAre(300, 100, 200, 301, 101, 201));
+  g.split(y, y, yi, 2);
+  f.update(0).split(y, y, yi, 2);
+  f.update(1).split(y, y, yi, 4);
+  expect_error("only in loops over Vars that both split alike");
+}
+
 } // namespace
 } // namespace sylvite

@@ -160,5 +160,77 @@ TEST_F(ExternStage, ReportsFailuresAndMisuse) {
   EXPECT_THAT(mangled, testing::ThrowsMessage<CompileError>(testing::HasSubstr("CPlusPlus is unsupported")));
 }
 
+TEST_F(ExternStage, HasTilesOfItsOwn) {
+  f(x, y) = counted(pattern(x, y));
+  out.define_extern("add_rows", {f, 2}, Int(32), {x, y});
+  out.tile(x, y, xo, yo, xi, yi, 4, 4).parallel(yo);
+  f.compute_at(out, xo);
+  expect_output(10, 8, rows_added);
+  EXPECT_EQ(calls, 10 * 8 + 10 * 2 * 6);
+}
+
+TEST_F(ExternStage, TakesAndGivesFoldedStorage) {
+  f(x, y) = pattern(x, y);
+  g.define_extern("add_rows", {f, 0}, Int(32), {x, y});
+  out(x, y) = g(x, y);
+  Param<int> rows("rows", 4);
+  out.split(y, yo, yi, rows, TailStrategy::GuardWithIf);
+  f.store_root().compute_at(out, yo).fold_storage(y, 4);
+  g.store_root().compute_at(out, yo).fold_storage(y, 4);
+  expect_output(100, 64, [](int x, int y) { return 2 * pattern(x, y); });
+  EXPECT_LE(largest_allocation, 100 * 4 * sizeof(int) + 64);
+  rows.set(3);
+  expect_error<RuntimeError>("crosses a multiple of its fold factor");
+}
+
+TEST_F(ExternStage, ATileThatAsksForMoreThanTheWholeIsClipped) {
+  // It works in blocks of 6, and reads only what it is given.
+  externs.emplace(
+      "in_sixes", +[](sylvite_buffer_t *source, sylvite_buffer_t *result) {
+        if (source->is_bounds_query()) {
+          result->dim[0].extent = (result->dim[0].extent + 5) / 6 * 6;
+          std::copy_n(result->dim, 2, source->dim);
+          return 0;
+        }
+        const int end = source->dim[0].min + source->dim[0].extent;
+        for_each_point(result, [&](int x, int y) { at(result, x, y) = x < end ? at(source, x, y) : 0; });
+        return 0;
+      });
+  f(x, y) = pattern(x, y);
+  g.define_extern("in_sixes", {f}, Int(32), 2);
+  out(x, y) = g(x, y);
+  out.split(x, xo, xi, 4);
+  g.compute_at(out, xo);
+  expect_output(12, 2, [](int x, int y) { return pattern(x, y); });
+}
+
+TEST_F(ExternStage, RunsOnTheDevice) {
+  externs.emplace(
+      "device_copy", +[](sylvite_buffer_t *source, sylvite_buffer_t *result) {
+        if (source->is_bounds_query()) {
+          std::copy_n(result->dim, 2, source->dim);
+          return 0;
+        }
+        calls += source->host == nullptr && result->host == nullptr ? 1 : 0;
+        return sylvite_buffer_copy(nullptr, source, result, true);
+      });
+  f(x, y) = pattern(x, y);
+  g.define_extern("device_copy", {f}, Int(32), 2, NameMangling::C, DeviceAPI::CUDA);
+  out(x, y) = g(x, y) + 1;
+  f.compute_root().gpu_tile(x, y, xi, yi, 4, 4);
+  out.host();
+  expect_output(9, 6, [](int x, int y) { return pattern(x, y) + 1; }, gpu());
+  EXPECT_EQ(calls, 1);
+}
+
+TEST_F(ExternStage, MayBeAnotherPipeline) {
+  ImageParam source(Int(32), 2, "source");
+  h(x, y) = source(x, y) + source(x, y + 2);
+  externs.emplace("inner", JITExtern(h));
+  f(x, y) = pattern(x, y);
+  out.define_extern("inner", {f}, Int(32), 2);
+  expect_output(7, 5, rows_added);
+}
+
 } // namespace
 } // namespace sylvite

@@ -209,5 +209,18 @@ TEST_F(Sliding, ReadsNoMoreOfAnInput) {
   EXPECT_EQ(input.get().dim(1).max(), 20);
 }
 
+TEST_F(Sliding, AChainStartsEarlySoThatEachStageKeepsOnlyItsTaps) {
+  f(x, y) = counted(pattern(x, y));
+  g(x, y) = counted(f(x, y - 1) + f(x, y) + f(x, y + 1));
+  h(x, y) = g(x, y - 1) + g(x, y) + g(x, y + 1);
+  out(x, y) = h(x, y - 1) + h(x, y) + h(x, y + 1);
+  out.split(y, yo, yi, 16).parallel(yo);
+  for (Func stage : {f, g, h}) {
+    stage.store_at(out, yo).compute_at(out, yi).fold_storage(y, 4);
+  }
+  expect_output(8, 32, [](int x, int y) { return 27 * pattern(x, y); });
+  EXPECT_EQ(calls, 2 * 8 * (22 + 20));
+}
+
 } // namespace
 } // namespace sylvite

@@ -146,5 +146,28 @@ TEST_F(DeviceCopies, StageTilesInBothDirections) {
   EXPECT_THAT(not_a_copy, testing::ThrowsMessage<CompileError>(testing::HasSubstr("needs a Func that only reads")));
 }
 
+TEST_F(Async, ACopyOrAKernelRunsInLine) {
+  f(x, y) = pattern(x, y);
+  g(x, y) = f(x, y) + 1;
+  out(x, y) = g(x, y) * 2;
+  f.compute_root().host().in().compute_root().copy_to_device().async();
+  g.compute_root().gpu_tile(x, y, xi, yi, 4, 4).async().in().compute_root().copy_to_host().async();
+  out.host();
+  expect_output(9, 6, [](int x, int y) { return 2 * pattern(x, y) + 2; }, gpu());
+}
+
+TEST_F(Async, AnAtomicStepOfSeveralValuesTakesALock) {
+  const RDom r(0, 4000);
+  const Expr cost = (r - 1234) * (r - 1234), at = r % 10, next = (r + 3) % 10;
+  f() = {INT32_MAX, -1};
+  f() = {min(f()[0], cost), select(cost < f()[0], r, f()[1])};
+  g(x) = 0;
+  g(scatter(at, next)) = gather(g(at) + 1, g(next) + 2);
+  out(x, y) = f()[1] + g(x);
+  f.compute_root().update().atomic(true).parallel(r, 100);
+  g.compute_root().update().atomic(true).parallel(r, 100);
+  expect_output(10, 1, [](int, int) { return 1234 + 1200; });
+}
+
 } // namespace
 } // namespace sylvite

@@ -181,9 +181,9 @@ TEST_P(HostileIndices, ALimitAtTheEndOfAnInt32HoldsOrIsRefused) {
   Param<int> p("p", INT32_MAX);
   EXPECT_THAT(coordinates_read(min(x - 3, p) + 1, 0, 2), ElementsAre(-2, -1));
   EXPECT_THAT(coordinates_read(select(x < p, x, 7), 0, 2), ElementsAre(0, 1));
-  for (const Expr &index : {select(x - 3 < p, x, 0), select(x > p, x, 0), min(x - 3, p) - x}) {
-    EXPECT_THAT(refusal(index, 5), HasSubstr("overflows an int32")) << index;
-  }
+  EXPECT_THAT(coordinates_read(select(x - 3 < p, x, 7), 0, 2), ElementsAre(0, 1));
+  EXPECT_THAT(coordinates_read(select(x > p, x, 7), 0, 2), ElementsAre(7, 7));
+  EXPECT_THAT(refusal(min(x - 3, p) - x, 5), HasSubstr("overflows an int32"));
   out(x) = select(x > p, likely(x), 0);
   EXPECT_THAT(call_error(out, {5}, target), HasSubstr("overflows an int32"));
 }

@@ -32,6 +32,11 @@ struct ExternCFunction : JITExtern {
   using JITExtern::JITExtern;
 };
 
+inline constexpr DeviceAPI all_device_apis[] = {DeviceAPI::None,    DeviceAPI::Host,       DeviceAPI::Default_GPU,
+                                                DeviceAPI::CUDA,    DeviceAPI::OpenCL,     DeviceAPI::Metal,
+                                                DeviceAPI::Hexagon, DeviceAPI::HexagonDma, DeviceAPI::D3D12Compute,
+                                                DeviceAPI::Vulkan,  DeviceAPI::WebGPU};
+
 /// FeatureEnd for a device that needs no feature.
 inline Target::Feature target_feature_for_device_api(DeviceAPI device) {
   for (const Target::Feature feature :
@@ -46,9 +51,10 @@ inline Target::Feature target_feature_for_device_api(DeviceAPI device) {
 }
 
 /// Every compile has a stack of 1 GB, which takes memory only as it is used.
+inline constexpr size_t default_compiler_stack_size = size_t{1} << 30;
 inline void set_compiler_stack_size(size_t /*bytes*/) {}
 inline size_t get_compiler_stack_size() {
-  return size_t{1} << 30;
+  return default_compiler_stack_size;
 }
 
 namespace Internal {
@@ -139,6 +145,13 @@ struct JITSharedRuntime {
 
 #define HALIDE_REGISTER_GENERATOR SYLVITE_REGISTER_GENERATOR
 #define HALIDE_REGISTER_GENERATOR_ALIAS SYLVITE_REGISTER_GENERATOR_ALIAS
+
+// A handle does not record what it points to, so a type needs no declaration.
+#define HALIDE_DECLARE_EXTERN_TYPE(kind, Type) static_assert(true)
+#define HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(Type) static_assert(true)
+#define HALIDE_DECLARE_EXTERN_STRUCT_TYPE(Type) static_assert(true)
+#define HALIDE_DECLARE_EXTERN_CLASS_TYPE(Type) static_assert(true)
+#define HALIDE_DECLARE_EXTERN_UNION_TYPE(Type) static_assert(true)
 
 #define HalideExtern_1 SYLVITE_EXTERN
 #define HalideExtern_2 SYLVITE_EXTERN

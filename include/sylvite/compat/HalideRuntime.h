@@ -4,6 +4,8 @@
 #include "sylvite/runtime/device_interface.h"
 #include "sylvite/runtime/generated.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define HALIDE_VERSION_MAJOR 21
@@ -15,6 +17,9 @@
 #define HALIDE_EXPORT_SYMBOL __attribute__((visibility("default")))
 #define HALIDE_MUST_USE_RESULT __attribute__((warn_unused_result))
 #define HALIDE_ATTRIBUTE_ALIGN(bytes) __attribute__((aligned(bytes)))
+#ifndef HALIDE_FUNCTION_ATTRS
+#define HALIDE_FUNCTION_ATTRS
+#endif
 
 /* These are macros so that `struct halide_buffer_t` and `enum halide_error_code_t` work too. */
 #define halide_buffer_t sylvite_buffer_t
@@ -224,6 +229,60 @@ static inline int halide_do_par_for(void *user_context, halide_task_t task, int 
   sylvite_context_t context;
   sylvite_init_context(&context, user_context);
   return sylvite_do_par_for(&context, task, min, extent, closure);
+}
+
+/* Both start as all zeros. */
+struct halide_mutex {
+  pthread_mutex_t mutex;
+};
+struct halide_cond {
+  pthread_cond_t condition;
+};
+
+static inline void halide_mutex_lock(struct halide_mutex *lock) {
+  pthread_mutex_lock(&lock->mutex);
+}
+static inline void halide_mutex_unlock(struct halide_mutex *lock) {
+  pthread_mutex_unlock(&lock->mutex);
+}
+static inline void halide_cond_signal(struct halide_cond *event) {
+  pthread_cond_signal(&event->condition);
+}
+static inline void halide_cond_broadcast(struct halide_cond *event) {
+  pthread_cond_broadcast(&event->condition);
+}
+static inline void halide_cond_wait(struct halide_cond *event, struct halide_mutex *lock) {
+  pthread_cond_wait(&event->condition, &lock->mutex);
+}
+
+struct halide_thread {
+  pthread_t handle;
+  void (*work)(void *);
+  void *closure;
+};
+
+static inline void *sylvite_run_halide_thread(void *thread) {
+  ((struct halide_thread *)thread)->work(((struct halide_thread *)thread)->closure);
+  return NULL;
+}
+
+/** Null if the system has no thread to give. */
+static inline struct halide_thread *halide_spawn_thread(void (*work)(void *), void *closure) {
+  struct halide_thread *thread = (struct halide_thread *)malloc(sizeof *thread);
+  if (thread) {
+    thread->work = work;
+    thread->closure = closure;
+    if (pthread_create(&thread->handle, NULL, sylvite_run_halide_thread, thread) == 0) {
+      return thread;
+    }
+  }
+  free(thread);
+  return NULL;
+}
+
+static inline void halide_join_thread(struct halide_thread *thread) {
+  pthread_join(thread->handle, NULL);
+  free(thread);
 }
 
 /* Idle workers sleep, and hold nothing that a program could want back. */

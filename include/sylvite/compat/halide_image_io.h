@@ -1,4 +1,4 @@
-// Halide::Tools' image files, which are Sylvite's: PNG and JPEG. Link Halide::ImageIO or sylvite::compat.
+// Halide::Tools' image files, which are Sylvite's. Link Halide::ImageIO or sylvite::compat.
 #pragma once
 
 #include <cstdio>

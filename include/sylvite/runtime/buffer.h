@@ -294,7 +294,7 @@ public:
   }
   /// Sets each element to function(x, y, ...), which may take fewer coordinates than there are dimensions.
   template <typename Function>
-    requires(!std::is_convertible_v<Function, Element>)
+    requires(detail::int_arity<Function>() >= 0 || std::is_invocable_v<Function &, const int *>)
   Buffer &fill(Function &&function) {
     visit_positions(
         function, [&](const int *position, auto... arguments) { (*this)(position) = function(arguments...); }, true);
@@ -434,7 +434,6 @@ private:
   template <typename Function, typename Visit>
   void visit_positions(Function & /*function*/, const Visit &visit, bool needs_all_dimensions) const {
     constexpr int arity = detail::int_arity<Function>();
-
     auto visit_row = [&visit](int *position, int length) {
       for (int i = 0; i < length; i++, position[0]++) {
         if constexpr (arity < 0) {

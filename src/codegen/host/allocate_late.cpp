@@ -63,10 +63,10 @@ private:
   static bool has_loaded_size(const Allocate &allocate) { return element_count(allocate.layout)->reads_memory; }
 
   static std::vector<Allocate> take(std::vector<Allocate> &from, Callback<bool(uint64_t)> is_taken) {
-    const auto rest =
-        std::ranges::stable_partition(from, [&](const Allocate &each) { return !is_taken(each.array->id); });
-    std::vector<Allocate> taken(std::make_move_iterator(rest.begin()), std::make_move_iterator(rest.end()));
-    from.erase(rest.begin(), rest.end());
+    std::vector<Allocate> taken;
+    for (Allocate &each : std::exchange(from, {})) {
+      (is_taken(each.array->id) ? taken : from).push_back(std::move(each));
+    }
     return taken;
   }
 

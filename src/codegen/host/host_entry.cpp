@@ -160,7 +160,7 @@ void HostEmitter::bind_arguments(Value *arguments) {
   for (size_t i = 0; i < program.scalars.size(); i++) {
     const Expr &variable = program.scalars[i].variable;
     if (const Expr &source = program.scalars[i].source; source.defined()) {
-      bind(variable, read_entry_value(arguments, source));
+      bind(variable, source.op() == Op::Call ? read_entry_value(arguments, source) : value_of(source));
       continue;
     }
     Value *value =

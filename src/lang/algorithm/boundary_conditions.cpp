@@ -57,19 +57,28 @@ Expr unless_inside(const Expr &x, const Expr &low, const Expr &high, const Expr 
   return select(x < low || x > high, clamp(outside, low, high), likely(nearest(x, low, high)));
 }
 
+/// (x - low) % period, without a difference that could overflow.
+Expr phase_of(const Expr &x, const Expr &low, const Expr &period) {
+  if (ir::constant_int(ir::unwrap(low)) == 0) {
+    return x % period;
+  }
+  const Expr phase = x % period - low % period;
+  return select(phase < 0, phase + period, phase);
+}
+
 Expr repeated(const Expr &x, const Expr &low, const Expr &high) {
-  return unless_inside(x, low, high, low + (x - low) % (high - low + 1));
+  return unless_inside(x, low, high, low + phase_of(x, low, high - low + 1));
 }
 
 Expr mirrored(const Expr &x, const Expr &low, const Expr &high) {
   const Expr period = 2 * (high - low + 1);
-  const Expr phase = (x - low) % period;
+  const Expr phase = phase_of(x, low, period);
   return unless_inside(x, low, high, low + min(phase, period - 1 - phase));
 }
 
 Expr mirrored_about_edges(const Expr &x, const Expr &low, const Expr &high) {
   const Expr period = 2 * (high - low);
-  const Expr phase = (x - low) % period;
+  const Expr phase = phase_of(x, low, period);
   return unless_inside(x, low, high, low + min(phase, period - phase));
 }
 

@@ -107,7 +107,8 @@ Expr unsafe_promise_clamped(const Expr &value, const Expr &low, const Expr &high
   ir::Expr result = unwrap(value, "unsafe_promise_clamped");
   for (const auto &[op, bound] : {std::pair(Op::PromiseAtMost, high), std::pair(Op::PromiseAtLeast, low)}) {
     if (bound.defined()) {
-      result = make_node(op, result.type(), {result, bound_for(value, bound, "unsafe_promise_clamped")});
+      // The payload tells the user's promises from the compiler's.
+      result = make_node(op, result.type(), {result, bound_for(value, bound, "unsafe_promise_clamped")}, 1);
     }
   }
   return wrap(result);

@@ -9,6 +9,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/host/needed_stages.h"
+#include "lower/host/saturate_limits.h"
 #include "sylvite/runtime/abi.h"
 
 namespace sylvite::ir {
@@ -25,7 +26,12 @@ class CoordinateChecker {
 public:
   CoordinateChecker(const Program &program, const Regions &regions, Analyzer &analyzer)
       : analyzer_(analyzer), named_(regions.lets.begin(), regions.lets.end()) {
-    std::ranges::for_each(program.scalars, [&](const ScalarArgument &scalar) { parameters_.insert(scalar.variable); });
+    for (const ScalarArgument &scalar : program.scalars) {
+      parameters_.insert(scalar.variable);
+      if (const Expr param = saturated_param(scalar); param.defined()) {
+        saturated_.emplace_back(scalar.variable, param);
+      }
+    }
   }
 
   Stmt check(const Function &function, const std::vector<Box> &boxes) {
@@ -107,6 +113,7 @@ private:
   void note_comparisons(const Expr &e, const ExprMap<Interval> &ranges) {
     visit(e, [&](const Expr &node) {
       if (is_comparison(node)) {
+        note_saturation(node, ranges);
         note_difference(node, ranges);
       } else if ((node.op() == Op::Add || node.op() == Op::Sub) && !as_int(node[0]) && !as_int(node[1])) {
         for (const Expr &term : node->operands) {
@@ -117,6 +124,32 @@ private:
       }
       return true;
     });
+  }
+
+  /// A limit that was pulled in must still lie beyond every point that is compared with it.
+  void note_saturation(const Expr &e, const ExprMap<Interval> &ranges) {
+    for (const auto &[limit, param] : saturated_) {
+      if (e->reads_memory || !uses_variable(e, limit)) {
+        continue;
+      }
+      // The user's own arithmetic must not overflow either.
+      for (const Expr &side : e->operands) {
+        const Interval ends = analyzer_.bounds(substitute(without_data_marks(side), {{limit, param}}), ranges);
+        if (uses_variable(side, limit) && ends.is_bounded()) {
+          note_limit(ends.min, false);
+          note_limit(ends.max, true);
+        }
+      }
+      const Expr excess = without_data_marks(without_likely(e[0] - e[1])) + (e.op() == Op::Less ? 1 : 0);
+      const Interval ends = analyzer_.bounds(excess, ranges);
+      const int64_t slope = linear_form(excess).coefficient_of(limit);
+      Expr is_same = equal(limit, param);
+      if (ends.is_bounded() && slope != 0) {
+        const Expr zero = constant(Int(64), 0), is_more_true = slope < 0 ? limit < param : param < limit;
+        is_same = is_same || select(is_more_true, widened_(ends.max) <= zero, widened_(ends.min) > zero);
+      }
+      conditions_ = conditions_ && is_same;
+    }
   }
 
   void note_difference(const Expr &e, const ExprMap<Interval> &ranges) {
@@ -158,7 +191,7 @@ private:
   }
 
   void flush(const std::string &message) {
-    Expr all = boolean(true);
+    Expr all = std::exchange(conditions_, boolean(true));
     for (const auto &[base, offset, is_upper] : std::exchange(limits_, {})) {
       const Expr limit = constant(Int(64), (is_upper ? INT32_MAX : INT32_MIN) - offset);
       const ConstantRange known = analyzer_.range(base);
@@ -180,10 +213,13 @@ private:
   Analyzer &analyzer_;
   ExprMap<Expr> named_;
   ExprSet parameters_;
+  /// Each scalar from `saturate_limits`, with its Param.
+  std::vector<std::pair<Expr, Expr>> saturated_;
   Widener widened_;
   /// The values of this stage that have been noted, by Role.
   std::array<ExprSet, 3> done_;
   std::vector<Limit> limits_;
+  Expr conditions_ = boolean(true);
   std::vector<Stmt> checks_;
 };
 

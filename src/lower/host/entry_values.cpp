@@ -49,7 +49,7 @@ void load_reduction_bounds(Module &module) {
 Stmt touch_entry_values(const Program &program) {
   std::vector<Stmt> touches;
   for (const ScalarArgument &scalar : program.scalars) {
-    if (scalar.source.defined()) {
+    if (scalar.source.defined() && intrinsic_of(scalar.source) == Intrinsic::EntryValue) {
       const std::vector<Expr> &operands = scalar.source->operands;
       touches.emplace_back(
           Evaluate{address(program.buffers[operands[0]->payload].array, {operands.begin() + 1, operands.end()})});

@@ -1,6 +1,7 @@
 #include "lower/host/needed_stages.h"
 
 #include <algorithm>
+#include <map>
 
 #include "arith/analyzer.h"
 #include "ir/build.h"
@@ -51,17 +52,16 @@ Expr read_only_if_needed(const Expr &read, const Expr &need, const Program &prog
 
 void for_each_conditional_read(const Expr &e, Callback<bool(const Expr &)> counts,
                                Callback<void(const Expr &, const Expr &)> on_read) {
-  std::vector<Expr> nodes;
+  // Deepest first, so that each node comes after all that use it.
+  std::multimap<uint32_t, Expr, std::greater<>> nodes;
   visit(e, [&](const Expr &node) {
     if (node->reads_memory) {
-      nodes.push_back(node);
+      nodes.emplace(node->depth, node);
     }
     return node->reads_memory;
   });
-  // Each node comes after all that use it.
-  std::ranges::stable_sort(nodes, [](const Expr &a, const Expr &b) { return a->depth > b->depth; });
   ExprMap<Expr> used_if{{e, boolean(true)}};
-  for (const Expr &node : nodes) {
+  for (const auto &[depth, node] : nodes) {
     const Expr condition = used_if.at(node);
     if (node.op() == Op::Load) {
       on_read(node, condition);

@@ -49,6 +49,32 @@ Stmt share_guards(const Stmt &s) {
   return block(std::move(stmts));
 }
 
+/// Whether `e` starts a chain of choices by the value of `variable`, as a mux is, that is too long to copy whole.
+bool is_long_mux(const Expr &e, const Expr &variable) {
+  constexpr uint32_t deepest_copied = 64;
+  return e.op() == Op::Select && e->depth > deepest_copied && !e->has_effects && e[0].op() == Op::Equal &&
+         e[0][0] == variable && e[0][1].op() == Op::Constant;
+}
+
+/// `body` with only the arm of each long mux that `variable == value` takes.
+Stmt with_arms_taken(const Stmt &body, const Expr &variable, int value) {
+  return map_exprs(body, [&](const Expr &e) {
+    ExprMap<Expr> arms;
+    visit(e, [&](const Expr &node) {
+      const Expr *rest = &node;
+      while (is_long_mux(*rest, variable) && !is_constant((*rest)[0][1], value)) {
+        rest = &(*rest)[2];
+      }
+      if (is_long_mux(node, variable)) {
+        arms[node] = is_long_mux(*rest, variable) ? (*rest)[1] : *rest;
+      }
+      return contains_op(node, Op::Select) && !arms.contains(node);
+    });
+    const auto has_choices = [](const Expr &node) { return contains_op(node, Op::Select); };
+    return arms.empty() ? e : rewrite(e, has_choices, [](const Expr &node) { return node; }, &arms);
+  });
+}
+
 class Unroller {
 public:
   explicit Unroller(Symbols &symbols) : symbols_(symbols) {}
@@ -111,13 +137,19 @@ private:
     const bool is_outermost = !std::exchange(is_unrolling_, true);
     Expr extent = analyzer_.simplify(substitute(loop.extent, values_));
     int64_t count = constant_extent_bound(loop, extent, analyzer_);
-    budget_.spend_on_loop(loop, count, [&](const For &inner) { return is_unrolled(inner); });
+    const auto is_spent_later = [&](const For &inner) { return is_unrolled(inner); };
+    const bool has_long_mux = !with_arms_taken(loop.body, loop.variable, 0).same_as(loop.body);
+    budget_.spend_on_loop(loop, has_long_mux ? 1 : count, is_spent_later);
     bool is_pinned = extent->reads_memory || extent->has_effects;
     Expr limit = is_pinned ? symbols_.variable(loop.variable->entity->name + ".extent") : extent;
 
     std::vector<Stmt> copies;
     for (int i = 0; i < count; i++) {
-      Stmt copy = with_value(loop.variable, i, loop.body);
+      const Stmt body = has_long_mux ? with_arms_taken(loop.body, loop.variable, i) : loop.body;
+      if (has_long_mux) {
+        budget_.spend_on_loop({loop.variable, loop.extent, loop.kind, body}, 1, is_spent_later);
+      }
+      Stmt copy = with_value(loop.variable, i, body);
       copies.push_back(as_int(limit) ? copy : Stmt(If{Expr(i) < limit, copy}));
     }
     is_unrolling_ = !is_outermost;

@@ -1,6 +1,7 @@
 #include "lower/nest/shared_loops.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "ir/traverse.h"
@@ -107,6 +108,47 @@ std::set<int> sources_of(const Program &program, const CallGraph &graph, StageId
   return sources;
 }
 
+/// Whether an iteration of the loops that two stages of one Func share with a third covers the same points in both.
+/// The later stage then reads only what the earlier has just stored.
+bool keep_in_step(const Program &program, StageId earlier, StageId later) {
+  const Function &function = program.functions[later.function];
+  const Stage &first = stage_at(program, earlier), &second = stage_at(program, later);
+  const std::optional<SharedLoops> &a = first.schedule.shared_loops, &b = second.schedule.shared_loops;
+  const auto key = [](const SharedLoops &s) {
+    return std::tie(s.function, s.stage, s.loop, s.alignment, s.alignments);
+  };
+  if (!a || !b || key(*a) != key(*b) || !first.specializations.empty() || !second.specializations.empty()) {
+    return false;
+  }
+  // The splits that make the shared loops, last first, and then the variables that those are made from.
+  const auto ancestry = [&](const Stage &stage) {
+    std::vector<std::string> steps;
+    std::set<std::string> names;
+    for (const Loop &loop : std::span(stage.schedule.loops).last(depth_of(stage, a->loop))) {
+      steps.push_back(*names.insert(loop.name).first);
+    }
+    for (const Split &split : std::views::reverse(stage.schedule.splits)) {
+      const bool fuses = split.kind == Split::Kind::Fuse;
+      if ((fuses ? names.erase(split.whole) : names.erase(split.outer) + names.erase(split.inner)) > 0) {
+        names.insert({fuses ? split.outer : split.whole, fuses ? split.inner : split.whole});
+        // Only a pure definition may shift its last piece back, over points that are already updated.
+        const bool may_shift = split.kind == Split::Kind::Split && &stage == &function.stages[0] &&
+                               (split.tail == TailStrategy::Auto || split.tail == TailStrategy::ShiftInwards);
+        steps.push_back(concat(split.whole, ' ', split.outer, ' ', split.inner, ' ', split.reverses, ' ', may_shift));
+        steps.push_back(split.factor.defined() ? concat(split.factor) : "");
+      }
+    }
+    names.erase(outermost_loop);
+    for (size_t d = 0; d < function.variables.size(); d++) {
+      if (stage.args[d] == function.variables[d]) {
+        names.erase(function.variables[d]->entity->name);
+      }
+    }
+    return names.empty() ? steps : std::vector<std::string>();
+  };
+  return !ancestry(first).empty() && ancestry(first) == ancestry(second);
+}
+
 /// Puts each group after those that it needs.
 std::vector<std::vector<StageId>> in_order(const Program &program, const CallGraph &graph,
                                            std::vector<std::vector<StageId>> groups) {
@@ -120,7 +162,10 @@ std::vector<std::vector<StageId>> in_order(const Program &program, const CallGra
     return std::ranges::none_of(group, [&](StageId id) {
       return std::ranges::any_of(sources, [&](const auto &waiting) {
         const StageId &other = waiting.first;
-        return other.function == id.function ? other.stage < id.stage : sources.at(id).contains(other.function);
+        if (other.function != id.function) {
+          return sources.at(id).contains(other.function);
+        }
+        return other.stage < id.stage && !(std::ranges::count(group, other) > 0 && keep_in_step(program, other, id));
       });
     });
   };
@@ -133,7 +178,8 @@ std::vector<std::vector<StageId>> in_order(const Program &program, const CallGra
         names.push_back(name_of(program, id));
       }
       user_error(join(names, " and "), " cannot share loops, because one of them needs another to be complete. ",
-                 "compute_with is for independent stages: use compute_at for a producer.");
+                 "compute_with is for independent stages: use compute_at for a producer. Two stages of one Func can ",
+                 "join a third only in loops over Vars that both split alike.");
     }
     for (StageId id : *next) {
       sources.erase(id);

@@ -92,12 +92,19 @@ TEST_F(Registers, AnAtomicUpdateAcrossThreadsIsRefused) {
 }
 
 TEST_F(Registers, AnIndexMustBeConstant) {
-  out(x, y) = f(x, y) + f(x + 1, y);
+  out(x, y) = f(x + clamp(in(x, y), 0, 1), y) + f(x + 1, y);
   tile_by_eight();
   f.compute_at(out, xi);
   EXPECT_THAT(compile_error(out), AllOf(HasSubstr("f is stored in Register"), HasSubstr("not constant after unroll")));
-  f.unroll(x);
-  expect(2, [](int i, int j) { return doubled(i, j) + doubled(i + 1, j); });
+}
+
+TEST_F(Registers, ASerialLoopOverThemIsUnrolled) {
+  out(x, y) = f(x, y) + f(x, y + 1);
+  out.tile(x, y, xi, yi, 8, 8).gpu_blocks(x, y).gpu_threads(xi);
+  f.compute_at(out, yi).store_in(MemoryType::Register).gpu_threads(x);
+  expect(2, [](int i, int j) { return doubled(i, j) + doubled(i, j + 1); });
+  f.compute_at(out, x);
+  expect(9, [](int i, int j) { return doubled(i, j) + doubled(i, j + 1); });
 }
 
 TEST_F(Registers, ManyStayOutOfLocalMemory) {
