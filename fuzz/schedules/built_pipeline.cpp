@@ -41,6 +41,7 @@ const std::map<std::string, Builder> builders = {
     {"saturating_sub", {2, [](Exprs e) { return saturating_sub(e[0], e[1]); }}},
     {"halving_add", {2, [](Exprs e) { return halving_add(e[0], e[1]); }}},
     {"sqrt", {1, [](Exprs e) { return sqrt(e[0]); }}},
+    {"exp", {1, [](Exprs e) { return exp(e[0]); }}},
     {"abs", {1, [](Exprs e) { return abs(e[0]); }}},
     {"floor", {1, [](Exprs e) { return floor(e[0]); }}},
     {"ceil", {1, [](Exprs e) { return ceil(e[0]); }}},
@@ -153,6 +154,13 @@ void BuiltPipeline::configure(const Term &setting) {
         return last_first;
       };
     }
+  } else if (setting.is_call("autoschedule")) {
+    estimates.emplace();
+    std::ranges::transform(setting.parts, std::back_inserter(*estimates), &Term::as_number);
+  } else if (setting.is_call("estimate")) {
+    look_up(parameters, setting[0].name).set_estimate(setting[1].as_number());
+  } else if (setting.is_call("choose")) {
+    choices[setting[0].name] = std::to_string(setting[1].as_number());
   } else if (!setting.is_call("data")) {
     throw Invalid(concat("Unknown statement ", setting));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include <sylvite/sylvite.h>
 
@@ -39,6 +40,12 @@ public:
   std::vector<Box> calls;
   /// The input that each call also passes as the output, if any.
   std::string in_place_input;
+  /// If the script ends with the autoscheduler: the outputs' estimated extents, of which there may be none, and the
+  /// choices that are made for it.
+  std::optional<std::vector<int>> estimates;
+  std::map<std::string, std::string> choices;
+  /// What it did, for the tally.
+  std::string automatic_schedule;
 
 private:
   void declare(const std::string &name, const Term &value);

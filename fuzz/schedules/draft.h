@@ -157,5 +157,9 @@ void draw_schedule(Draft &draft);
 void draw_matmul(Draft &draft);
 /// The same for a kernel that has TMA or warpgroups, and no product.
 void draw_tiles(Draft &draft);
+/// Reductions, scans and attention whose lengths are Params, for the autoscheduler.
+void draw_rows(Draft &draft);
+/// Ends a script with the autoscheduler, which gets estimates that have nothing to do with the calls.
+void draw_autoschedule(Draft &draft);
 
 } // namespace sylvite::fuzz

@@ -33,7 +33,7 @@ const std::map<std::string, Folding> foldings = {
     {"mirror_interior",
      [](Whole i, Whole n) { return std::min(remainder_of(i, 2 * n - 2), remainder_of(-i, 2 * n - 2)); }}};
 
-const std::set<std::string> unary_functions = {"sqrt", "abs", "floor", "ceil", "trunc", "round"};
+const std::set<std::string> unary_functions = {"sqrt", "exp", "abs", "floor", "ceil", "trunc", "round"};
 
 bool contains(const Box &box, const Point &point) {
   for (size_t d = 0; d < box.size(); d++) {

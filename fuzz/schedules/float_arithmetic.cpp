@@ -116,6 +116,15 @@ Value float_hypot(const ValueType &type, const Value &a, const Value &b) {
   return result;
 }
 
+/// An online sum rounds each weight to its type before it knows the maximum, which for bfloat16 is this far off.
+Value float_exponential(const ValueType &type, const Value &a, const Value &) {
+  const double ieee = std::exp(real(a));
+  Value result = are_finite(a, a) ? rounded_within(type, ieee, ieee * (std::expm1(a.error) + 0x1p-7) + 1e-30)
+                                  : special_result(type, ieee, a, a);
+  result.can_be_strict = false;
+  return result;
+}
+
 template <bool is_min>
 Value float_extreme(const ValueType &, const Value &a, const Value &b) {
   const Value &chosen = std::isnan(a.number) || (is_min ? a.number < b.number : a.number > b.number) ? a : b;
@@ -158,6 +167,7 @@ Operation float_operation(const std::string &name) {
       {"max", float_extreme<false>},
       {"hypot", float_hypot},
       {"sqrt", float_root},
+      {"exp", float_exponential},
       {"abs", [](const ValueType &, const Value &a, const Value &) { return Value{std::abs(a.number), a.error}; }},
       {"floor", float_rounding<[](Number number) { return std::floor(number); }>},
       {"ceil", float_rounding<[](Number number) { return std::ceil(number); }>},

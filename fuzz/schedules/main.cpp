@@ -27,7 +27,7 @@ using Kind = Outcome::Kind;
 
 struct Options {
   int seed = 1, scripts = std::numeric_limits<int>::max(), accepted = std::numeric_limits<int>::max();
-  int seconds = 0, jobs = 1, patience = 300, failures = 1, percent_large = 5;
+  int seconds = 0, jobs = 1, patience = 300, failures = 1, percent_large = 5, percent_autoscheduled = 20;
   Targets targets = Targets::Both;
   std::vector<std::string> replays;
   bool keeps_going = false, on_real_gpu = false, prints = false, shrinks_not = false, shows_reasons = false,
@@ -121,7 +121,7 @@ bool search(const Options &options) {
                                        (options.seconds == 0 || std::chrono::steady_clock::now() < deadline);) {
       const uint64_t seed = static_cast<uint64_t>(options.seed) + started++;
       lock.unlock();
-      std::string script = random_script(seed, options.targets, options.percent_large);
+      std::string script = random_script(seed, options.targets, options.percent_large, options.percent_autoscheduled);
       if (options.on_real_gpu) {
         script = std::regex_replace(script, std::regex("cuda_capability_1.."), "cuda_capability_90");
       }
@@ -166,6 +166,8 @@ apps::Flags flags_for(Options &options) {
   add_number("jobs", "Scripts to run at once (1)", options.jobs);
   add_number("patience", "Seconds of CPU time after which a script counts as a hang (300)", options.patience);
   add_number("large", "The percentage of scripts with more Funcs, dimensions and splits (5)", options.percent_large);
+  flags.add("autoscheduled", "N", "The percentage of scripts that the autoscheduler schedules (20)",
+            [&](const std::string &given) { options.percent_autoscheduled = apps::parse_int(given, 0); });
   flags.add("only", "cpu|gpu", "Draw schedules for one side only", [&](const std::string &side) {
     options.targets = side == "cpu"   ? Targets::Cpu
                       : side == "gpu" ? Targets::Gpu

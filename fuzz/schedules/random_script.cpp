@@ -81,15 +81,45 @@ void draw_pipeline(Draft &draft) {
   draw_calls(draft);
 }
 
+/// Leaves the autoscheduler a plain algorithm as a rule, and at times a part of the drawn schedule or all of it.
+void hand_to_autoscheduler(Draft &draft) {
+  const int lot = draft.between(0, 99);
+  Script script = parse_script(draft.script);
+  const auto is_dropped = [&](const Term &statement) {
+    const bool is_kept = statement.name == "where" || statement.name == "set_range" || statement.name == "set_min" ||
+                         (lot < 25 && statement.name == "compute_root" && statement[0].name.starts_with('f'));
+    return (statement.kind == Term::Kind::Method && !is_kept) ||
+           (statement.is_assignment() && statement[1].kind == Term::Kind::Method) || statement.is_call("place");
+  };
+  if (lot >= 10) {
+    std::erase_if(script, is_dropped);
+    draft.script = to_text(script);
+    draft.notes.clear();
+  }
+  if (draft.script.find("p0 = ") != std::string::npos && draft.chance(60)) {
+    draft.say("estimate(p0, ", draft.pick({3, 64, 1000, 4096, 30000}), ")");
+  }
+  draw_autoschedule(draft);
+}
+
 } // namespace
 
-std::string random_script(uint64_t seed, Targets targets, int percent_large) {
+std::string random_script(uint64_t seed, Targets targets, int percent_large, int percent_autoscheduled) {
   Draft draft(seed);
   draft.is_large = draft.chance(percent_large);
   const bool prefers_gpu = draft.chance(60);
   draft.uses_gpu = targets == Targets::Gpu || (targets == Targets::Both && prefers_gpu);
   const int lot = draft.uses_gpu ? draft.between(0, 99) : 99;
-  (lot < 20 ? draw_matmul : lot < 36 ? draw_tiles : draw_pipeline)(draft);
+  // By the seed, so that the other scripts do not depend on the percentage.
+  const bool autoschedules = static_cast<int>(seed * 37 % 100) < percent_autoscheduled;
+  if (autoschedules && draft.chance(40)) {
+    draw_rows(draft);
+  } else {
+    (lot < 20 ? draw_matmul : lot < 36 && !autoschedules ? draw_tiles : draw_pipeline)(draft);
+    if (autoschedules) {
+      hand_to_autoscheduler(draft);
+    }
+  }
   std::ranges::for_each(draft.notes, [&](const std::string &note) { draft.say("# ", note); });
   return draft.script;
 }

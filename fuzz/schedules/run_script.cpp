@@ -40,7 +40,16 @@ private:
   std::string path_;
 };
 
-Callable compile(BuiltPipeline &built) {
+void autoschedule(Pipeline &pipeline, BuiltPipeline &built, const std::vector<int> &estimates) {
+  for (Func output : pipeline.outputs()) {
+    for (int d = 0; d < std::min<int>(output.dimensions(), static_cast<int>(estimates.size())); d++) {
+      output.set_estimate(output.args()[d], 0, estimates[d]);
+    }
+  }
+  built.automatic_schedule = pipeline.apply_autoscheduler(built.target, {"Sylvite", built.choices}).schedule_source;
+}
+
+Callable compile(BuiltPipeline &built, bool autoschedules) {
   std::vector<Func> outputs;
   outputs.reserve(built.outputs.size());
   for (const std::string &name : built.outputs) {
@@ -60,6 +69,9 @@ Callable compile(BuiltPipeline &built) {
   Pipeline pipeline(outputs);
   pipeline.set_jit_externs({{mirror_stage_name, mirror_stage}});
   pipeline.set_compile_options(built.options);
+  if (autoschedules && built.estimates) {
+    autoschedule(pipeline, built, *built.estimates);
+  }
   return pipeline.compile_to_callable(arguments, built.target);
 }
 
@@ -125,8 +137,10 @@ struct Coverage {
 
 class OneCall {
 public:
-  OneCall(const Script &script, BuiltPipeline &built, const Callable &callable, int number, Coverage &coverage)
-      : script_(script), built_(built), callable_(callable), number_(number), evaluator_(script, number),
+  /// `asked` answers the bounds queries.
+  OneCall(const Script &script, BuiltPipeline &built, const Callable &callable, const Callable &asked, int number,
+          Coverage &coverage)
+      : script_(script), built_(built), callable_(callable), asked_(asked), number_(number), evaluator_(script, number),
         coverage_(coverage),
         has_undef_(std::ranges::any_of(script, [](const Term &statement) { return statement.mentions("undef"); })) {
     for (const auto &[name, input] : built.inputs) {
@@ -229,7 +243,7 @@ private:
       }
     }
     try {
-      call(buffers);
+      call(callable_, buffers);
     } catch (const RuntimeError &error) {
       // The evaluator throws if the algorithm itself reads outside an input.
       if (error.code() == sylvite_error_code_access_out_of_bounds) {
@@ -259,7 +273,7 @@ private:
     return "";
   }
 
-  void call(const std::vector<Buffer<>> &buffers) const {
+  void call(const Callable &callable, const std::vector<Buffer<>> &buffers) const {
     std::vector<Callable::Value> values;
     values.reserve(built_.parameter_values.size() + buffers.size());
     for (const auto &[name, value] : built_.parameter_values) {
@@ -267,7 +281,7 @@ private:
     }
     values.insert(values.end(), buffers.begin(), buffers.end());
     JITUserContext context{checking_allocator()};
-    callable_.call(&context, values.data(), values.size());
+    callable.call(&context, values.data(), values.size());
   }
 
   bool query_enlarges_outputs() {
@@ -284,7 +298,7 @@ private:
       }
       buffers.emplace_back(sylvite_type(port.type), static_cast<void *>(nullptr), shape);
     }
-    call(buffers);
+    call(asked_, buffers);
     bool enlarges = false;
     for (size_t i = 0; i < ports_.size(); i++) {
       for (size_t d = 0; d < ports_[i].box.size() && !ports_[i].is_fixed(); d++) {
@@ -313,7 +327,7 @@ private:
 
   const Script &script_;
   BuiltPipeline &built_;
-  const Callable &callable_;
+  const Callable &callable_, &asked_;
   int number_;
   Evaluator evaluator_;
   Coverage &coverage_;
@@ -328,17 +342,30 @@ Outcome run_calls(const Script &script) {
   if (built.outputs.empty() || built.calls.empty()) {
     throw Invalid("A script needs an output and a call");
   }
-  const Callable callable = compile(built);
+  // The autoscheduler must accept all that its input does, and ask no more of any buffer.
+  const Callable plain = compile(built, false);
+  Callable callable;
+  try {
+    callable = built.estimates ? compile(built, true) : plain;
+  } catch (const CompileError &error) {
+    return {Outcome::Kind::Failed, concat("Refused once autoscheduled: ", error.what())};
+  }
+  const auto attempt = [&](const Callable &tried, int number, Coverage &coverage) -> Outcome {
+    try {
+      return OneCall(script, built, tried, plain, number, coverage).check();
+    } catch (const RuntimeError &error) {
+      return {is_fair_refusal(error, script, built) ? Outcome::Kind::RefusedAtCall : Outcome::Kind::Failed,
+              concat("RuntimeError ", error.code(), ": ", error.what())};
+    }
+  };
   Outcome refusal;
   Coverage coverage;
   bool has_run = false;
   for (int number = 0; number < static_cast<int>(built.calls.size()); number++) {
-    Outcome outcome;
-    try {
-      outcome = OneCall(script, built, callable, number, coverage).check();
-    } catch (const RuntimeError &error) {
-      outcome = {is_fair_refusal(error, script, built) ? Outcome::Kind::RefusedAtCall : Outcome::Kind::Failed,
-                 concat("RuntimeError ", error.code(), ": ", error.what())};
+    Outcome outcome = attempt(callable, number, coverage);
+    if (outcome.kind == Outcome::Kind::RefusedAtCall && built.estimates &&
+        attempt(plain, number, coverage).kind == Outcome::Kind::Right) {
+      outcome.kind = Outcome::Kind::Failed;
     }
     if (outcome.kind == Outcome::Kind::Failed) {
       return outcome;
@@ -350,7 +377,7 @@ Outcome run_calls(const Script &script) {
       has_run = has_run || std::ranges::none_of(built.calls[number], [](Span span) { return span.extent == 0; });
     }
   }
-  const std::string notes = concat(coverage.ran_in_place ? ran_in_place_note : "",
+  const std::string notes = concat(built.automatic_schedule, coverage.ran_in_place ? ran_in_place_note : "",
                                    2 * coverage.open_results > coverage.results ? mostly_open_note : "");
   return has_run ? Outcome{Outcome::Kind::Right, notes} : refusal;
 }

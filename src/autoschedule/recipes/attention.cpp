@@ -160,7 +160,8 @@ private:
     if (&output == &head_) {
       stage.split(x, x, xi, width);
     }
-    const Term block = writer_.var("block");
+    // The two versions' sums are computed at loops of their own.
+    const Term block = writer_.var(stage.label() == draft_.stored(output).label() ? "block" : "other_block");
     stage.reorder((&output == &head_ ? Terms{xi, yi} : Terms{yi}) + blocks).fuse_all(blocks, block);
     return block;
   }

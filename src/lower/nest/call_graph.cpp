@@ -159,7 +159,6 @@ void CallGraph::add_reads_of_followers(const Program &program) {
       for (const Read &read : std::vector(reads)) {
         if (const Function &source = program.functions[read.function]; source.leader >= 0 && source.leader < index) {
           reads.push_back(read_at(source.leader, source, indices_of(read.load)));
-          reads.back().condition = read.condition;
         }
       }
     }
