@@ -65,4 +65,15 @@ foreach(app IN ITEMS convolution scaling)
   target_compile_options(${app}_bench PRIVATE -O1)
   target_link_libraries(${app}_bench PRIVATE sylvite_app_support)
 endforeach()
+
+# A shared library, so that versus.py can load it too.
+sylvite_glob(attention_sources attention)
+list(FILTER attention_sources EXCLUDE REGEX "_bench\\.cpp$")
+sylvite_unite(attention_sources apps)
+add_library(sylvite_attention SHARED ${attention_sources})
+target_link_libraries(sylvite_attention PUBLIC sylvite_app_support)
+add_executable(attention_bench attention/attention_bench.cpp)
+target_link_libraries(attention_bench PRIVATE sylvite_attention)
+set_source_files_properties(${attention_sources} attention/attention_bench.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
 add_subdirectory(link_cuda)

@@ -299,6 +299,10 @@ private:
       buffers.emplace_back(sylvite_type(port.type), static_cast<void *>(nullptr), shape);
     }
     call(asked_, buffers);
+    // An input that only dead code reads is needed again once that code has a stage of its own.
+    if (std::ranges::any_of(buffers, [](const Buffer<> &buffer) { return buffer.number_of_elements() == 0; })) {
+      call(callable_, buffers);
+    }
     bool enlarges = false;
     for (size_t i = 0; i < ports_.size(); i++) {
       for (size_t d = 0; d < ports_[i].box.size() && !ports_[i].is_fixed(); d++) {

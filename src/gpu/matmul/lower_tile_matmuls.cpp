@@ -140,7 +140,7 @@ private:
       for (const MatrixProduct &product : matmul.products) {
         mark.arrays.push_back(product.sums.array());
       }
-      return mark;
+      return guarded(matmul.guard, mark);
     }
     Stmt result = map_children(s, [&](const Stmt &child) { return emit_all(child); });
     if (const auto *allocate = result.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {

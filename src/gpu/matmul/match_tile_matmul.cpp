@@ -35,7 +35,14 @@ public:
              oldest, " to the target.");
     }
     const GuardedStores body = match_stores(peel_loops());
-    if (!is_true(body.guard)) {
+    ScopeStack known;
+    ExprMap<Expr> first_point;
+    for (const Side *side : {&matmul_.k, &matmul_.x, &matmul_.y}) {
+      known.scopes.push_back(analyzer_.bind(side->variable, {0, side->extent - 1}));
+      first_point[side->variable] = 0;
+    }
+    matmul_.guard = analyzer_.simplify(substitute(without_likely(body.guard), first_point));
+    if (!is_true(body.guard) && !is_same_throughout(without_likely(body.guard))) {
       refuse("its tile is cut short where ", without_likely(body.guard), " fails. Split x and y by factors ",
              "that divide the block's tile. For the end of k, stage the operand that runs along x as a plain copy at "
              "the outer loop ",
@@ -43,10 +50,6 @@ public:
     }
     if (body.stores.empty()) {
       refuse("its update has effects, or leaves some points undefined. Move those to another Func.");
-    }
-    ScopeStack known;
-    for (const Side *side : {&matmul_.k, &matmul_.x, &matmul_.y}) {
-      known.scopes.push_back(analyzer_.bind(side->variable, {0, side->extent - 1}));
     }
     for (const Store &store : body.stores) {
       matmul_.products.push_back(product(store, body.stores));
@@ -72,6 +75,15 @@ private:
   template <class... Parts>
   [[noreturn]] void refuse(const Parts &...why) const {
     user_error(request_.name, " has tile_matmul, but ", why...);
+  }
+
+  /// Whether each point's guard is that of the tile's first.
+  bool is_same_throughout(const Expr &guard) {
+    const auto implies = [&](const Expr &known, const Expr &wanted) {
+      Analyzer::Scope scope = analyzer_.assume(known);
+      return analyzer_.can_prove(wanted);
+    };
+    return !guard->reads_memory && implies(matmul_.guard, guard) && implies(guard, matmul_.guard);
   }
 
   Stmt peel_loops() {

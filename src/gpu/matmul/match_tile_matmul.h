@@ -44,6 +44,8 @@ struct MatrixProducts {
   Side k, x, y;
   /// One for each element of a Tuple.
   std::vector<MatrixProduct> products;
+  /// The whole tile is left out unless this holds.
+  Expr guard = {};
 };
 
 /// `layouts` has those of the Temporaries, by id. An operand's rows are lengthened there if the tensor cores need that.

@@ -104,8 +104,10 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
 
 Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges) {
   // The tensor cores read whole tiles, wherever the reduction ends.
-  const bool ignores_end =
-      place_.in_kernel && !program_.functions[function].stages[stage].schedule.matmul_loops.empty();
+  const Function &reader = program_.functions[function];
+  const bool follows_update = reader.leader >= 0 && reader.role != Following::Copy;
+  const Stage &loops = follows_update ? program_.functions[reader.leader].stages[1] : reader.stages[stage];
+  const bool ignores_end = place_.in_kernel && !loops.schedule.matmul_loops.empty();
   Box box;
   for (const Expr &given : indices_of(load)) {
     const Expr index = ignores_end && !given->reads_memory ? without(given, Op::PromiseAtMost) : given;
