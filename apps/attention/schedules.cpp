@@ -117,7 +117,7 @@ void schedule_backward(Backward &a, const Target &target) {
 
   const LoopLevel keys = tile_tokens(a.d_kv, a.j, is_roomy ? 2 : 1, std::min(p.head_size, 128)),
                   queries_step(a.kv_sums, step);
-  a.kv_sums.update().split(a.query.x, step, inner, length).reorder(inner, a.j, step, a.query.y);
+  a.kv_sums.update().split(a.query.x, step, inner, length).reorder(inner, a.d, a.j, step, a.query.y);
   multiply(a.kv_sums, keys, inner, a.d, a.j);
   for (const Func &scores : {a.for_kv.dot, a.for_kv.d_weight}) {
     multiply(scores, queries_step, a.feature, a.i, a.j);

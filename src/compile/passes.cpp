@@ -20,6 +20,7 @@
 #include "gpu/layout/unroll_register_loops.h"
 #include "gpu/matmul/lower_tile_matmuls.h"
 #include "gpu/matmul/separate_partial_sums.h"
+#include "gpu/matmul/share_mask_distances.h"
 #include "gpu/sync/bind_mbarriers.h"
 #include "gpu/sync/elide_barriers.h"
 #include "gpu/sync/place_waits.h"
@@ -119,6 +120,7 @@ constexpr Pass passes[] = {
     {"flatten", flatten},
     {"merge_accesses", merge_accesses},
     {"evaluate_on_host", evaluate_on_host},
+    {"share_mask_distances", share_mask_distances},
 };
 
 } // namespace
