@@ -22,5 +22,5 @@ find_file(SYLVITE_LIBDEVICE libdevice.10.bc HINTS ${cuda_roots} PATH_SUFFIXES nv
 if(NOT SYLVITE_CUDA_INCLUDE_DIR OR NOT SYLVITE_LIBDEVICE)
   message(FATAL_ERROR "Building Sylvite needs cuda.h and libdevice.10.bc (no GPU or driver). Install the CUDA toolkit "
     "or NVIDIA's wheels, and set SYLVITE_CUDA_ROOT if they are in an unusual place. `./dev build` does this for you; "
-    "see docs/building.md.")
+    "see docs/guides/building.md.")
 endif()

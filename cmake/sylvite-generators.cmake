@@ -1,11 +1,11 @@
-# The commands that build ahead-of-time libraries, under Sylvite's names and Halide's. See docs/generators.md.
+# The commands that build ahead-of-time libraries, under Sylvite's names and Halide's. See docs/guides/generators.md.
 include_guard(GLOBAL)
 
 function(_sylvite_refuse command)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "ARGUMENTS;UNSUPPORTED")
   foreach(word IN LISTS arg_ARGUMENTS)
     if(word IN_LIST arg_UNSUPPORTED)
-      message(FATAL_ERROR "${command}: ${word} is unsupported. See Sylvite's docs/generators.md for what it takes.")
+      message(FATAL_ERROR "${command}: ${word} is unsupported. See Sylvite's docs/guides/generators.md for what it takes.")
     endif()
   endforeach()
 endfunction()

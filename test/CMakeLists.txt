@@ -85,7 +85,7 @@ if(TARGET sylvite_image_io)
   target_link_libraries(use_archive PRIVATE sylvite sylvite_image_io)
 
   # The tutorial's code blocks are a program.
-  set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
+  set(tutorial ${PROJECT_SOURCE_DIR}/docs/tutorials/first-pipeline.md)
   add_custom_command(OUTPUT tutorial.cpp DEPENDS ${tutorial} VERBATIM
     COMMAND sed -n "/^```cpp/,/^```/{/^```/!p}" ${tutorial} > tutorial.cpp)
   add_executable(sylvite_tutorial ${CMAKE_CURRENT_BINARY_DIR}/tutorial.cpp)

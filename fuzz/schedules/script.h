@@ -1,4 +1,4 @@
-// A pipeline, its schedule and its calls as text, a statement to a line. docs/testing.md lists the statements.
+// A pipeline, its schedule and its calls as text, a statement to a line. docs/internals/testing.md lists them.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Schedules as values, which the autoscheduler and the tuner make. See docs/autoscheduler.md.
+// Schedules as values, which the autoscheduler and the tuner make. See docs/guides/autoscheduler.md.
 #pragma once
 
 #include <map>

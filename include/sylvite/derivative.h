@@ -1,4 +1,4 @@
-// Reverse-mode derivatives. See docs/derivatives.md.
+// Reverse-mode derivatives. See docs/guides/derivatives.md.
 #pragma once
 
 #include <map>

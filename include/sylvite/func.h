@@ -126,7 +126,7 @@ public:
   operator Stage() const;
 
   /// Has a C function compute this Func. It gets these arguments, and then a buffer for each type.
-  /// See docs/scheduling.md.
+  /// See docs/reference/scheduling.md.
   void define_extern(const std::string &function_name, const std::vector<ExternFuncArgument> &arguments,
                      const std::vector<Type> &types, const std::vector<Var> &vars,
                      NameMangling mangling = NameMangling::Default, DeviceAPI device = DeviceAPI::Host);
@@ -186,7 +186,7 @@ public:
   Func &ring_buffer(const Expr &slots);
   /// Computes this Func in threads of its own.
   Func &async();
-  /// Keeps its results from call to call, by its region and the Params that it depends on. See docs/scheduling.md.
+  /// Keeps its results from call to call, by its region and the Params that it uses. See docs/reference/scheduling.md.
   Func &memoize(const EvictionKey &eviction_key = EvictionKey());
   /// Writes its values to a file each time that it is computed: as .npy, .tiff or .mat, or else raw after a header.
   void debug_to_file(const std::string &filename);
@@ -197,7 +197,7 @@ public:
 
   /// Makes a scan parallel. Its Func becomes a pure one, for a consumer in which each iteration of `tile` has `threads`
   /// threads of `points` neighbouring points each. Tiles start at `origin`. A block takes the tiles of each iteration
-  /// of `row` in turn; if that is the root, the tiles may be blocks. See docs/reductions.md.
+  /// of `row` in turn; if that is the root, the tiles may be blocks. See docs/guides/reductions.md.
   Func &gpu_scan(const LoopLevel &tile, int threads, int points, const LoopLevel &row = LoopLevel::root(),
                  const Expr &origin = 0);
 

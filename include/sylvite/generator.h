@@ -1,5 +1,5 @@
 // Generator: a pipeline with named inputs, outputs and settings, which a small program compiles to a library.
-// See docs/generators.md.
+// See docs/guides/generators.md.
 #pragma once
 
 #include "sylvite/callable.h"

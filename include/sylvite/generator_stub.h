@@ -1,4 +1,4 @@
-// What the header that a generator's `cpp_stub` output writes is made of. See docs/generators.md.
+// What the header that a generator's `cpp_stub` output writes is made of. See docs/guides/generators.md.
 #pragma once
 
 #include <optional>

@@ -121,7 +121,7 @@ public:
   Callable compile_to_callable(const std::vector<Argument> &arguments, const Target &target = Target());
 
   /// Writes `prefix.h` and `prefix.a`: a C function that takes these arguments and then the outputs, and needs only
-  /// the runtime. Without a name, it has that of the first output. See docs/generators.md.
+  /// the runtime. Without a name, it has that of the first output. See docs/guides/generators.md.
   void compile_to_static_library(const std::string &prefix, const std::vector<Argument> &arguments,
                                  const std::string &function_name = "",
                                  const Target &target = get_target_from_environment()) const;

@@ -211,7 +211,7 @@ public:
 
   /// Runs these reductions, which are over the same domain, in this update's loops. Each iteration of `step` uses their
   /// running values, and first repairs the partial sums for how those have moved. With no list, it takes the ones that
-  /// this update reads. See docs/reductions.md.
+  /// this update reads. See docs/guides/reductions.md.
   Stage &online(const RVar &step, const std::vector<Func> &reductions);
   Stage &online(const RVar &step);
 

@@ -1,4 +1,4 @@
-// Programs past each limit of docs/limits.md are refused by name, and those at it still work.
+// Programs past each limit of docs/reference/limits.md are refused by name, and those at it still work.
 #include "support/pipelines.h"
 
 namespace sylvite::test {

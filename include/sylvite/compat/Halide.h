@@ -1,4 +1,4 @@
-// Sylvite's language under Halide's names. See docs/moving-from-halide.md.
+// Sylvite's language under Halide's names. See docs/guides/moving-from-halide.md.
 #pragma once
 
 #include "sylvite/compat/HalideBuffer.h"

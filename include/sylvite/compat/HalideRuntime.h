@@ -1,4 +1,4 @@
-/* Halide's names for Sylvite's C interface. See docs/moving-from-halide.md. */
+/* Halide's names for Sylvite's C interface. See docs/guides/moving-from-halide.md. */
 #pragma once
 
 #include "sylvite/runtime/device_interface.h"

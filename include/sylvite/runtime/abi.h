@@ -1,5 +1,5 @@
 /* The C interface of Sylvite's runtime: buffer descriptors, error codes, the call context and device memory.
- * Layouts, field names and values are those of Halide's runtime. See docs/runtime.md. */
+ * Layouts, field names and values are those of Halide's runtime. See docs/reference/runtime.md. */
 #pragma once
 
 #include <stddef.h>

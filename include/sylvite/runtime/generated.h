@@ -1,4 +1,4 @@
-/* What the header of every ahead-of-time function includes. See docs/generators.md. */
+/* What the header of every ahead-of-time function includes. See docs/guides/generators.md. */
 #pragma once
 
 #include "sylvite/runtime/abi.h"

@@ -1,4 +1,4 @@
-/* The C interface to a compiled pipeline's GPU module: its variables and its profile. See docs/linking.md. */
+/* The C interface to a compiled pipeline's GPU module: its variables and its profile. See docs/guides/linking.md. */
 #pragma once
 
 #include "sylvite/runtime/abi.h"

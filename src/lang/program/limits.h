@@ -1,5 +1,5 @@
 // How large a pipeline may be. Each limit is far above real use, and is there so that a mistake gets an error before it
-// takes all of the machine's time or memory. docs/limits.md lists them.
+// takes all of the machine's time or memory. docs/reference/limits.md lists them.
 #pragma once
 
 #include <cstdint>
