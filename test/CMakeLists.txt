@@ -109,7 +109,20 @@ if(SYLVITE_BUILD_APPS)
   add_test(NAME matmul_bench.layouts COMMAND matmul_bench --check --schedule naive --size 20x40x24
     --type f32,tf32,bf16,f16,i8 --transpose nn,nt,tn,tt --batch 1,3)
   add_test(NAME matmul_bench.tensor_cores COMMAND matmul_bench --check --schedule auto --size 72x80x96
-    --type tf32,bf16,f16,i8 --transpose nn,nt,tn,tt)
+    --type tf32,bf16,i8 --transpose nn,nt,tn,tt)
+  add_test(NAME matmul_bench.other_types COMMAND matmul_bench --check --schedule auto --size 72x80x400
+    --type f16,e4m3,split --transpose nt)
+  add_test(NAME matmul_bench.survey COMMAND matmul_bench --check --survey 1 --shapes 6)
+  foreach(flags IN ITEMS "--variant;causal;--group;2" "--variant;documents;--type;f16;--head-size;64"
+      "--variant;softcap;--head-size;256" "--variant;ragged" "--pass;decoding;--queries;1;--group;2"
+      "--pass;backward;--variant;alibi;--group;2")
+    string(MAKE_C_IDENTIFIER "${flags}" name)
+    string(REGEX REPLACE "_+" "_" name ${name})
+    add_test(NAME attention_bench.check${name} COMMAND attention_bench --check ${flags})
+  endforeach()
+  add_test(NAME attention_bench.mma_sync COMMAND attention_bench --check --variant window --queries 1200 --keys 1200
+    --batch 1 --heads 1 --head-size 64)
+  set_tests_properties(attention_bench.mma_sync PROPERTIES ENVIRONMENT SYLVITE_JIT_TARGET=host-cuda-cuda_capability_80)
   add_test(NAME matmul_bench.odd_batches COMMAND matmul_bench --check --schedule auto --size 72x80x96,33x35x37
     --type f32,bf16 --batch 3)
   foreach(capability IN ITEMS 100 120)

@@ -2,6 +2,7 @@
 #include "matmul/ahead_of_time/built_in.h"
 #include "matmul/operands.h"
 #include "matmul/options.h"
+#include "matmul/survey.h"
 #include "ring_matmul.h"
 #include "support/benchmarks.h"
 #include "support/device_target.h"
@@ -300,9 +301,10 @@ int run(int argc, char **argv) {
   const Target target = device_target();
   std::fprintf(stderr, "%s, sm_%d\n", device_name().c_str(), target.get_cuda_capability_lower_bound());
   benchmark::AddCustomContext("gpu", device_name());
-  const bool ok = options.check_only ? check_all(options, target)
-                  : options.tunes    ? tune_all(options, target)
-                                     : time_all(options, target);
+  const bool ok = !options.surveyed.empty() ? survey(options.surveyed, target, options.check_only)
+                  : options.check_only      ? check_all(options, target)
+                  : options.tunes           ? tune_all(options, target)
+                                            : time_all(options, target);
   return ok ? 0 : 1;
 }
 

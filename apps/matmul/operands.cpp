@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <sylvite/float8.h>
 
 namespace sylvite::apps::matmul {
 namespace {
@@ -22,6 +23,8 @@ void with_elements(const Runtime::Buffer<> &buffer, const Body &body) {
     body(static_cast<bfloat16_t *>(buffer.data()));
   } else if (type == Float(16)) {
     body(static_cast<float16_t *>(buffer.data()));
+  } else if (type == Float8E4M3()) {
+    body(static_cast<float8_e4m3_t *>(buffer.data()));
   } else if (type == Int(8)) {
     body(static_cast<int8_t *>(buffer.data()));
   } else if (type == Int(32)) {
@@ -54,6 +57,9 @@ void fill_input(Runtime::Buffer<> &buffer, const Problem &problem, bool transpos
 cublas::DataType cublas_type(Type type) {
   if (type.is_int()) {
     return type.bits() == 8 ? cublas::DataType::I8 : cublas::DataType::I32;
+  }
+  if (type.is_float8()) {
+    return cublas::DataType::E4M3;
   }
   if (type.is_bfloat()) {
     return cublas::DataType::BF16;

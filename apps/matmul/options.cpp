@@ -1,10 +1,12 @@
 #include "matmul/options.h"
 
 #include "matmul/ahead_of_time/built_in.h"
+#include "matmul/survey.h"
 #include "support/flags.h"
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <set>
 
 namespace sylvite::apps::matmul {
@@ -267,6 +269,12 @@ Options parse_options(int argc, char **argv) {
   flags.add_switch("ahead-of-time", "Run ring as it was compiled at build time. `ratio` is its speed over JIT's.",
                    options.ahead_of_time);
   flags.add_switch("tune", "Try each schedule's usual tile shapes, and print only the best.", options.tunes);
+  std::optional<int> seed;
+  int shape_count = 60;
+  flags.add("survey", "SEED", "Time auto on bf16 shapes drawn from this seed, under CUDA graphs and with L2 cold.",
+            [&](const std::string &given) { seed = parse_int(given, 0); });
+  flags.add("shapes", "N", "How many --survey draws. Default: 60.",
+            [&](const std::string &given) { shape_count = parse_int(given, 1); });
   add_problem_flags(flags, choices);
   add_schedule_flags(flags, choices);
   flags.add_switch("help", "Show this.", wants_help);
@@ -286,6 +294,18 @@ Options parse_options(int argc, char **argv) {
   }
   if (options.check_only && !options.benchmark_flags.empty()) {
     throw UsageError(options.benchmark_flags.front() + " is for timing, which --check leaves out.");
+  }
+
+  if (seed) {
+    const bool is_auto = choices.schedules.empty() || choices.schedules == std::vector{&schedules().back()};
+    if (!is_auto || !choices.sizes.empty() || !choices.batches.empty() || !choices.knobs.empty() || options.tunes ||
+        options.ahead_of_time ||
+        std::ranges::count(choices.precisions, Precision::BF16) != std::ssize(choices.precisions) ||
+        std::ranges::count(choices.transpositions, "nt") != std::ssize(choices.transpositions)) {
+      throw UsageError("--survey draws its own sizes, for --schedule auto --type bf16 --transpose nt.");
+    }
+    options.surveyed = draw_shapes(*seed, shape_count);
+    return options;
   }
 
   const std::vector<const NamedSchedule *> named = choices.schedules;

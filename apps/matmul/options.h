@@ -23,6 +23,7 @@ struct Sweep {
 
 struct Options {
   std::vector<Sweep> sweeps;
+  std::vector<Problem> surveyed; // If there are any, they run in place of the sweeps.
   bool check_only = false;
   bool show_counts = false;
   bool ahead_of_time = false; // Run the built-in function, against the same schedule compiled just in time.

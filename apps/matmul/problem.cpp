@@ -12,6 +12,8 @@ Type input_type(Precision precision) {
     return Float(16);
   case Precision::I8:
     return Int(8);
+  case Precision::E4M3:
+    return Float8E4M3();
   default:
     return Float(32);
   }
@@ -22,17 +24,17 @@ Type sum_type(Precision precision) {
 }
 
 Type output_type(Precision precision) {
-  return precision == Precision::I8 ? Int(32) : input_type(precision);
+  return precision == Precision::I8 ? Int(32) : precision == Precision::E4M3 ? BFloat(16) : input_type(precision);
 }
 
 const std::vector<Precision> &all_precisions() {
   static const std::vector<Precision> all = {Precision::F32, Precision::TF32, Precision::BF16, Precision::F16,
-                                             Precision::I8};
+                                             Precision::I8,  Precision::E4M3, Precision::Split};
   return all;
 }
 
 std::string to_string(Precision precision) {
-  constexpr std::array names = {"f32", "tf32", "bf16", "f16", "i8"};
+  constexpr std::array names = {"f32", "tf32", "bf16", "f16", "i8", "e4m3", "split"};
   return names.at(static_cast<size_t>(precision));
 }
 

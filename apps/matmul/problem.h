@@ -9,11 +9,13 @@
 namespace sylvite::apps::matmul {
 
 enum class Precision {
-  F32,  // float32 throughout.
-  TF32, // float32 in memory; the multiplier may keep only 10 bits of each input's mantissa.
-  BF16, // bfloat16 in and out, summed in float32.
-  F16,  // float16 in and out, summed in float32.
-  I8,   // int8 in, int32 out.
+  F32,   // float32 throughout.
+  TF32,  // float32 in memory; the multiplier may keep only 10 bits of each input's mantissa.
+  BF16,  // bfloat16 in and out, summed in float32.
+  F16,   // float16 in and out, summed in float32.
+  I8,    // int8 in, int32 out.
+  E4M3,  // float8 in, summed in float32, bfloat16 out.
+  Split, // float32, as three tf32 products that together are as accurate.
 };
 
 struct Problem {

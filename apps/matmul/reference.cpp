@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <sstream>
+#include <sylvite/float8.h>
 
 namespace sylvite::apps::matmul {
 namespace {
@@ -26,7 +27,12 @@ float random_element(Precision precision, Seed seed, uint64_t index) {
     return static_cast<float>(bits >> 24);
   }
   const float value = static_cast<float>(bits >> 8) * 0x1p-23f;
-  const int dropped_bits = precision == Precision::F32 ? 0 : precision == Precision::BF16 ? 16 : 13;
+  if (precision == Precision::E4M3) {
+    return static_cast<float>(float8_e4m3_t(value));
+  }
+  const int dropped_bits = precision == Precision::F32 || precision == Precision::Split ? 0
+                           : precision == Precision::BF16                               ? 16
+                                                                                        : 13;
   return std::bit_cast<float>(std::bit_cast<uint32_t>(value) >> dropped_bits << dropped_bits);
 }
 
@@ -36,14 +42,20 @@ double summation_tolerance(const Problem &problem) {
     return 0;
   }
   const double typical_element = std::sqrt(problem.k) / 3;
+  if (problem.precision == Precision::E4M3) {
+    // Within a step, the tensor cores keep about 14 bits of a sum.
+    return typical_element * 0x1p-9;
+  }
   // Errors of rounding to nearest add up like a random walk. Tensor cores truncate, and those errors share a sign.
-  const double roundings = 16 * std::sqrt(problem.k) + (problem.precision == Precision::F32 ? 0 : 2.0 * problem.k);
+  const double roundings =
+      16 * std::sqrt(problem.k) +
+      (problem.precision == Precision::F32 || problem.precision == Precision::Split ? 0 : 2.0 * problem.k);
   return typical_element * roundings * 0x1p-24;
 }
 
 // The largest relative error of rounding a sum to the output's type.
 double output_rounding(Precision precision) {
-  return precision == Precision::BF16 ? 0x1p-8 : precision == Precision::F16 ? 0x1p-11 : 0;
+  return output_type(precision) == BFloat(16) ? 0x1p-8 : precision == Precision::F16 ? 0x1p-11 : 0;
 }
 
 } // namespace

@@ -1,9 +1,8 @@
 #include "matmul/schedules.h"
 
+#include "matmul/algorithm.h"
 #include "matmul/cuda_core_schedules.h"
 #include "matmul/tensor_core_schedules.h"
-
-#include <algorithm>
 
 namespace sylvite::apps::matmul {
 
@@ -13,19 +12,18 @@ Knobs no_knobs(const Problem &) {
   return {};
 }
 
-Matmul most_advanced(const Problem &problem, const Knobs &, const Target &target) {
-  for (size_t i = schedules().size() - 1; i-- > 0;) {
-    const NamedSchedule &schedule = schedules()[i];
-    try {
-      if (std::ranges::count(schedule.precisions, problem.precision) > 0 &&
-          !(schedule.is_outdone && schedule.is_outdone(problem))) {
-        return schedule.define(problem, schedule.default_knobs(problem), target);
-      }
-    } catch (const Unsuitable &) {
-      continue;
-    }
-  }
-  throw Unsuitable("no schedule takes it");
+Matmul autoscheduled(const Problem &problem, const Knobs &, const Target &target) {
+  Algorithm m(problem);
+  Region estimates{{0, problem.n}, {0, problem.m}, {0, problem.batch}};
+  estimates.resize(m.c.dimensions(), {0, 1});
+  m.c.set_estimates(estimates);
+  m.a.dim(problem.transpose_a ? 1 : 0).set_estimate(0, problem.k);
+  const MatmulPrecision precision = problem.precision == Precision::TF32    ? MatmulPrecision::TF32
+                                    : problem.precision == Precision::Split ? MatmulPrecision::SplitFloat32
+                                                                            : MatmulPrecision::Exact;
+  m.c.pipeline().apply_autoscheduler(target,
+                                     {"Sylvite", {{"matmul_precision", std::to_string(static_cast<int>(precision))}}});
+  return {m.a, m.b, m.c};
 }
 
 } // namespace
@@ -37,7 +35,7 @@ const std::vector<NamedSchedule> &schedules() {
       list.push_back(schedule);
     }
     list.push_back(
-        {"auto", "The last of those that suits the problem and the GPU.", all_precisions(), no_knobs, most_advanced});
+        {"auto", "The autoscheduler's, for the problem's sizes.", all_precisions(), no_knobs, autoscheduled});
     return list;
   }();
   return all;

@@ -39,8 +39,6 @@ struct NamedSchedule {
   Matmul (*define)(const Problem &problem, const Knobs &knobs, const Target &target);
   // What --tune tries, as changes to the defaults.
   std::vector<Knobs> tunings = {};
-  // Whether an earlier schedule is known to be faster on this problem. May be null.
-  bool (*is_outdone)(const Problem &problem) = nullptr;
 };
 
 const std::vector<NamedSchedule> &schedules();

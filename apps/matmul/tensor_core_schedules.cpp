@@ -112,29 +112,6 @@ Knobs tile_knobs(const Problem &problem) {
           {"blocks_per_sm", is_wide ? 1 : 2}};
 }
 
-// Rows that start inside a 32-byte sector slow TMA's loads so much that the largest tiles win. Those leave no room for
-// a result beside the ring, which a persistent block needs.
-bool is_bound_by_loads(const Problem &problem) {
-  const int row = (problem.transpose_b ? problem.k : problem.n) * input_type(problem.precision).bytes();
-  return is_large(problem) && row % 32 != 0;
-}
-
-// With a tile or less for each of an H100's multiprocessors, there is no next tile to load early.
-bool gains_nothing_from_persistence(const Problem &problem) {
-  return is_bound_by_loads(problem) || (is_large(problem) && wide_tiles(problem) <= 132);
-}
-
-Knobs panel_knobs(const Problem &problem) {
-  Knobs knobs = tile_knobs(problem);
-  if (is_bound_by_loads(problem)) {
-    knobs["block_m"] = 256;
-    knobs["block_n"] = 192;
-    knobs["warpgroups"] = 4;
-    knobs["band"] = 1;
-  }
-  return knobs;
-}
-
 // Small enough for the shared memory of every GPU from sm_80 up.
 Knobs copy_knobs(const Problem &problem) {
   Knobs knobs = tile_knobs(problem);
@@ -176,10 +153,10 @@ std::vector<NamedSchedule> tensor_core_schedules() {
       {"tensor", "tile_matmul, fed by a ring of the threads' own copies.", types, copy_knobs, define<Step::Copies>,
        tile_tunings()},
       {"tma", "The same, fed by TMA.", types, tile_knobs, define<Step::TensorCopies>},
-      {"staged", "The same, with the result staged and written by TMA.", types, panel_knobs, define<Step::StagedResult>,
+      {"staged", "The same, with the result staged and written by TMA.", types, tile_knobs, define<Step::StagedResult>,
        tile_tunings()},
       {"persistent", "The same, with producer warps and persistent blocks.", types, tile_knobs,
-       define<Step::Persistent>, tile_tunings(), gains_nothing_from_persistence},
+       define<Step::Persistent>, tile_tunings()},
   };
 }
 

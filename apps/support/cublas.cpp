@@ -27,6 +27,8 @@ struct Library {
   void *handle = nullptr;
   GemmEx *gemm = nullptr;
   GemmStridedBatchedEx *batched_gemm = nullptr;
+  int (*set_stream)(void *handle, void *stream) = nullptr;
+  int (*set_workspace)(void *handle, uint64_t address, size_t bytes) = nullptr;
 };
 
 Library load() {
@@ -39,7 +41,12 @@ Library load() {
   auto *create = reinterpret_cast<Create *>(dlsym(library, "cublasCreate_v2"));
   loaded.gemm = reinterpret_cast<GemmEx *>(dlsym(library, "cublasGemmEx"));
   loaded.batched_gemm = reinterpret_cast<GemmStridedBatchedEx *>(dlsym(library, "cublasGemmStridedBatchedEx"));
-  return create && loaded.gemm && loaded.batched_gemm && create(&loaded.handle) == 0 ? loaded : Library{};
+  loaded.set_stream = reinterpret_cast<decltype(loaded.set_stream)>(dlsym(library, "cublasSetStream_v2"));
+  loaded.set_workspace = reinterpret_cast<decltype(loaded.set_workspace)>(dlsym(library, "cublasSetWorkspace_v2"));
+  return create && loaded.set_stream && loaded.set_workspace && loaded.gemm && loaded.batched_gemm &&
+                 create(&loaded.handle) == 0
+             ? loaded
+             : Library{};
 }
 
 const Library &library() {
@@ -66,7 +73,7 @@ bool available() {
   return library().handle != nullptr;
 }
 
-bool launch(const Gemm &gemm) {
+bool launch(const Gemm &gemm, void *stream) {
   static constexpr float float_one = 1;
   static constexpr int32_t integer_one = 1;
   static constexpr int32_t zero = 0; // Also 0.0f.
@@ -76,6 +83,11 @@ bool launch(const Gemm &gemm) {
 
   // cuBLAS is column-major, where the same bytes read as C' = B' * A'.
   const Library &cublas = library();
+  // A graph cannot allocate, so cuBLAS gets the workspace that NVIDIA advises. Setting the stream forgets it.
+  constexpr size_t workspace_size = 32 << 20;
+  static const DeviceMemory *const workspace = new DeviceMemory(workspace_size);
+  cublas.set_stream(cublas.handle, stream);
+  cublas.set_workspace(cublas.handle, workspace->address(), workspace_size);
   int status = 0;
   if (gemm.batch == 1) {
     status = cublas.gemm(cublas.handle, gemm.transpose_b, gemm.transpose_a, gemm.n, gemm.m, gemm.k, one, gemm.b,

@@ -7,7 +7,7 @@
 namespace sylvite::apps::cublas {
 
 // The values of cudaDataType_t and cublasComputeType_t.
-enum class DataType { F32 = 0, F16 = 2, I8 = 3, I32 = 10, BF16 = 14 };
+enum class DataType { F32 = 0, F16 = 2, I8 = 3, I32 = 10, BF16 = 14, E4M3 = 28 };
 enum class ComputeType { F32 = 68, I32 = 72, TF32 = 77 };
 
 // Dense row-major C (m x n) = A (m x k) * B (k x n). A transposed operand is stored with its sides swapped.
@@ -24,7 +24,7 @@ void *open_library(const std::string &name);
 
 bool available();
 
-// Queues the product on the default stream. Returns false if cuBLAS does not support it.
-bool launch(const Gemm &gemm);
+// Queues the product on a CUstream. Returns false if cuBLAS does not support it.
+bool launch(const Gemm &gemm, void *stream = nullptr);
 
 } // namespace sylvite::apps::cublas

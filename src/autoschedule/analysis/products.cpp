@@ -6,6 +6,7 @@
 #include "ir/traverse.h"
 #include "lang/online/terms.h"
 #include "lang/schedule/factors.h"
+#include <numeric>
 
 namespace sylvite::ir {
 
@@ -106,6 +107,15 @@ std::optional<Product> match_product(Graph &graph, FuncNode &node, const Expr &x
   std::ranges::copy_if(node.vars(), std::back_inserter(product.rows), [&](const Expr &variable) {
     return any_uses(product.of_rows, variable) && !any_uses(product.of_columns, variable);
   });
+  for (const Factor &factor : product.of_columns) {
+    for (const Expr &read : find_all(factor.opened, Op::Reference)) {
+      for (const Coordinate &index : product.rows.empty() ? Point() : graph.point_of(read, update.spans)) {
+        const double slope = index.slope(product.rows[0]);
+        product.row_period =
+            slope > 0 ? std::gcd(product.row_period, static_cast<int>(std::lround(1 / slope))) : product.row_period;
+      }
+    }
+  }
   const size_t terms = node.func->types.size();
   if (product.rows.empty() || product.of_columns.empty() || product.of_rows.size() > terms ||
       product.of_columns.size() > terms || !any_uses(product.of_rows, product.k) ||

@@ -31,6 +31,8 @@ struct Product {
   std::vector<Factor> of_rows, of_columns;
   /// Whether the terms have further factors, which stay the same for many values of k.
   bool is_scaled = false;
+  /// If the columns' factor changes every so many rows, as a grouped matmul's does, that many; otherwise 0.
+  int row_period = 0;
 
   const StageNode &update() const { return node->stages[1]; }
   double extent(const Expr &variable) const { return update().spans.at(variable).extent(); }

@@ -31,7 +31,7 @@ int Draft::choose(const char *name, int usual, std::vector<int> options) {
   const std::string key = concat(writer.prelude().label(*head.func), '.', name);
   auto given = settings_.find(key);
   given = given != settings_.end() ? given : settings_.find(name);
-  const int value = given != settings_.end() && !is_cautious ? given->second : usual;
+  const int value = given != settings_.end() && (!is_cautious || options.empty()) ? given->second : usual;
   if (value != usual) {
     check = std::max(check, Check::Lowering);
   }

@@ -104,9 +104,9 @@ private:
   };
 
   const MatrixInstruction *instruction_for(Type rows, Type columns) const {
-    const bool is_exact = rows != Float(32) && columns != Float(32);
+    const bool is_allowed = precision_ != nullptr || (rows != Float(32) && columns != Float(32));
     const Type sum = product_.node->func->types[0], own = columns.is_float() ? Float(32) : Int(32);
-    return is_exact && (sum == own || sum == Float(32)) ? find_matrix_instruction(gpu_, rows, columns, own) : nullptr;
+    return is_allowed && (sum == own || sum == Float(32)) ? find_matrix_instruction(gpu_, rows, columns, own) : nullptr;
   }
 
   /// Takes in a Func that only computes a factor for this product.
@@ -123,6 +123,12 @@ private:
   }
 
   bool choose_instruction() {
+    // The tuner is given no other value, so only the user can let float32 onto the tensor cores.
+    const int given = product_.of_rows[0].value.type() == Float(32) ? draft_.choose("matmul_precision", 0) : 0;
+    precision_ = given == static_cast<int>(MatmulPrecision::TF32)           ? "TF32"
+                 : given == static_cast<int>(MatmulPrecision::SplitFloat32) ? "SplitFloat32"
+                                                                            : nullptr;
+    splits_operands_ = given == static_cast<int>(MatmulPrecision::SplitFloat32);
     const bool has_few_rows = product_.row_count() <= few_uses && !draft_.is_cautious && kernel_.products.size() == 1;
     if (has_few_rows) {
       open_factor(Factor(product_.of_columns[0]));
@@ -155,10 +161,12 @@ private:
     problem.sums = static_cast<int>(kernel_.products.size() * product_.node->func->types.size());
     problem.row_operands = count_operands(&Product::of_rows);
     problem.column_operands = count_operands(&Product::of_columns);
-    problem.adds_steps =
-        instruction_->has_short_sums || product_.is_scaled || instruction_->sum != product_.node->func->types[0];
+    problem.passes = splits_operands_ ? 3 : 1;
+    problem.adds_steps = splits_operands_ || instruction_->has_short_sums || product_.is_scaled ||
+                         instruction_->sum != product_.node->func->types[0];
     problem.column_step = step_of(product_.of_columns[0]);
     problem.swapped_column_step = step_of(product_.of_rows[0]);
+    problem.row_period = product_.row_period;
     problem.must_swap = in_registers_ == Side::Columns;
     problem.may_swap =
         problem.must_swap || (in_registers_ == Side::Neither && product_.extent(longest) == problem.rows);
@@ -180,7 +188,8 @@ private:
                       {1, 2}),
         1, 4);
     depth_ = steps * matmul_step_bytes / type.bytes();
-    tiling_.slots /= steps;
+    // The second halves of a split operand take a slot of their own.
+    tiling_.slots = tiling_.slots / steps - (splits_operands_ ? 1 : 0);
 
     across_ = tiling_.is_swapped ? longest : product_.x;
     along_ = tiling_.is_swapped ? std::vector{product_.x} : product_.rows;
@@ -331,7 +340,8 @@ private:
     std::vector<Expr> taps = product_.update().rvars();
     std::erase(taps, product_.k);
     update.reorder(Terms{x} + rows + Terms{ki, group, ko} + writer_.loops(taps) + outer).fuse_all(rows, row);
-    update.gpu_warpgroups(group).call("tile_matmul", {ki, x, row});
+    update.gpu_warpgroups(group).call(
+        "tile_matmul", Terms{ki, x, row} + (precision_ != nullptr ? Terms{Term::name(precision_)} : Terms()));
   }
 
   Draft &draft_;
@@ -341,6 +351,9 @@ private:
   Product &product_;
   bool is_persistent_;
   const MatrixInstruction *instruction_ = nullptr;
+  /// The name of a MatmulPrecision; null for Exact.
+  const char *precision_ = nullptr;
+  bool splits_operands_ = false;
   /// The side whose factor each thread computes or widens for itself.
   Side in_registers_ = Side::Neither;
   MatmulTiling tiling_ = {};

@@ -28,7 +28,7 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
   const double rows = std::min<double>(tiling.rows, tall), columns = std::min<double>(tiling.columns, wide);
 
   // Each instruction takes 32 bytes of k, and is bound by its sums or by reading shared memory.
-  const double instructions = tiling.rows / Fragment::rows * (matmul_step_bytes / 32.0) * problem.sums;
+  const double instructions = tiling.rows / Fragment::rows * (matmul_step_bytes / 32.0) * problem.sums * problem.passes;
   const double products = instructions * std::max(tiling.columns / 2.0, 16 + tiling.columns / 4.0) +
                           (tiling.warpgroups == 1 ? lone_warpgroup_cycles : 0);
   const double loads = (tiling.is_swapped ? rows * problem.column_operands + columns * problem.row_operands
@@ -94,7 +94,7 @@ std::vector<MatmulTiling> rank_tilings(const MatmulProblem &problem, const Gener
     for (const int rows : {128, 64, 192, 256}) {
       for (const int columns : {256, 192, 160, 128, 96, 64, 48, 32, 16, 8}) {
         if (columns % (is_swapped ? problem.swapped_column_step : problem.column_step) != 0 ||
-            (!has_wgmma && (rows > 128 || columns > 128))) {
+            problem.row_period % (is_swapped ? columns : rows) != 0 || (!has_wgmma && (rows > 128 || columns > 128))) {
           continue;
         }
         const double tiles = std::ceil(tall / rows) * std::ceil(wide / columns) * problem.batch;

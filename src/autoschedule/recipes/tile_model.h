@@ -10,12 +10,14 @@ namespace sylvite::ir {
 struct MatmulProblem {
   double rows, columns, depth, batch;
   int operand_bytes, result_bytes;
-  /// How many sums a point has, and how many operands each side.
-  int sums = 1, row_operands = 1, column_operands = 1;
+  /// How many sums a point has, how many products each term takes, and how many operands each side.
+  int sums = 1, passes = 1, row_operands = 1, column_operands = 1;
   /// Whether the threads add each step's products to the sums, which takes twice the registers.
   bool adds_steps = false;
   /// The instruction's columns are a multiple of this, unswapped and swapped.
   int column_step = 8, swapped_column_step = 8;
+  /// A tile's rows must divide this; 0 allows any.
+  int row_period = 0;
   bool may_swap = true, must_swap = false, may_split = true, may_store_tiles = true;
 };
 

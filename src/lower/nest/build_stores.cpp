@@ -128,13 +128,22 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
   }
   // Weights that are zero past the end spare all their readers a guard.
   if (function.role == Following::Weights && function.schedule.memory == MemoryType::Register && !is_true(guard) &&
-      nest.placement == Placement::InKernel && conditions.empty()) {
+      nest.placement == Placement::InKernel && conditions.empty() && function.leader >= 0) {
     own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
+    // A read that is the same for all the terms, as a row's limit is, is needed whenever any step runs.
+    ExprSet of_terms;
+    std::ranges::for_each(nest.loops.loops(), [&](const auto &each) { of_terms.insert(each.variable); });
+    for (const Site *outer = &site; outer != storage[function.leader].computed_at; outer = outer->parent) {
+      if (outer->variable.defined()) {
+        of_terms.insert(outer->variable);
+      }
+    }
+    std::erase_if(of_terms, [&](const Expr &variable) { return !uses_variable(guard, variable); });
     const auto if_inside = [&](const Expr &read) {
       const auto owner = owners.find(read->entity->id);
       const bool is_in_tile =
           owner != owners.end() && program.functions[owner->second].schedule.memory == MemoryType::Register;
-      return is_in_tile ? read : only_where(read, guard);
+      return is_in_tile || !uses_any(read, of_terms) ? read : only_where(read, guard);
     };
     values[0] = select(guard, rewrite(values[0], Op::Load, if_inside), constant(values[0].type(), 0));
     guard = boolean(true);

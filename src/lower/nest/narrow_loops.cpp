@@ -5,6 +5,7 @@
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/whole_tiles.h"
 #include "lower/storage/size_storage.h"
+#include <deque>
 
 namespace sylvite::ir {
 
@@ -12,6 +13,7 @@ namespace {
 
 /// Loops with no more points than this are better unrolled with their mask.
 constexpr int64_t most_masked_points = 9;
+constexpr int64_t most_rows_compared = 256;
 /// The values in a limit add up to less than this, or else it narrows nothing.
 constexpr int64_t largest_sum_of_values = 1 << 29;
 
@@ -116,17 +118,51 @@ bool LoopNarrower::disturbs_ring(bool is_contiguous) const {
   return false;
 }
 
+Expr LoopNarrower::loosest_in_tile(const LimitInequality::Term &term, ExprMap<Interval> ranges) {
+  // Only a step on the tensor cores is long enough to repay a load for each row.
+  const StageSchedule &schedule = nest_.stage.schedule;
+  if (schedule.matmul_loops.empty() || nest_.loops.loops()[position_ + 1].loop.name != schedule.online_loop) {
+    return {};
+  }
+  for (const Expr &variable : program_.functions[nest_.function].variables) {
+    const Interval rows = ranges.at(variable);
+    const int64_t count = as_int(analyzer_.simplify(rows.max - rows.min + 1)).value_or(0);
+    if (count < 2 || count > most_rows_compared || !uses_variable(term.value, variable)) {
+      continue;
+    }
+    std::deque<Expr> values;
+    for (int row = 0; row < count; row++) {
+      ranges[variable] = Interval::point(rows.min + row);
+      if (!values.emplace_back(values_.value_at(site_, {nest_.function, nest_.stage_index}, term.value, ranges))
+               .defined()) {
+        return {};
+      }
+    }
+    for (; values.size() > 1; values.erase(values.begin(), values.begin() + 2)) {
+      values.push_back(binary(term.factor > 0 ? Op::Min : Op::Max, values[0], values[1]));
+    }
+    return values[0];
+  }
+  return {};
+}
+
 /// The values may be anything, so each is clamped before it joins any arithmetic.
 void LoopNarrower::fix(LoopLimit &limit, ScopeStack &scopes) {
   const LimitInequality &inequality = limit.inequality;
   const ExprMap<Interval> ranges = nest_.loops.ranges(position_ + 1, true);
   std::vector<Expr> values;
   int64_t weight = 0;
-  for (const auto &[value, factor] : inequality.terms) {
-    if (!values.emplace_back(values_.value_at(site_, {nest_.function, nest_.stage_index}, value, ranges)).defined()) {
-      return;
+  for (const LimitInequality::Term &term : inequality.terms) {
+    Expr &value = values.emplace_back(values_.value_at(site_, {nest_.function, nest_.stage_index}, term.value, ranges));
+    if (!value.defined()) {
+      value = inequality.is_plain ? loosest_in_tile(term, ranges) : Expr();
+      if (!value.defined()) {
+        return;
+      }
+      // Each row must still test its own.
+      limit.is_complete = false;
     }
-    weight += std::abs(factor);
+    weight += std::abs(term.factor);
   }
   limit.excess = inequality.coordinates;
   limit.is_exact = boolean(true);
@@ -261,7 +297,7 @@ void mark_masks(const Nest &nest, Stage &definition) {
     Expr is_inside = boolean(true), is_exact = boolean(true);
     for (const LoopLimit &part : nest.limits) {
       if (part.condition == limit.condition && part.holds == limit.holds) {
-        is_exact = is_exact && (part.excess.defined() ? part.is_exact : boolean(false));
+        is_exact = is_exact && (part.excess.defined() && part.is_complete ? part.is_exact : boolean(false));
         is_inside = part.excess.defined() ? is_inside && likely(part.excess <= 0) : is_inside;
       }
     }

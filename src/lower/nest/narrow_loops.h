@@ -31,6 +31,8 @@ private:
   /// Whether a ring could not do without some iterations. It can if it starts afresh with a loop that has no gaps.
   bool disturbs_ring(bool is_contiguous) const;
   void fix(LoopLimit &limit, ScopeStack &scopes);
+  /// For a value that differs from row to row of a tile, that of the row which it limits least. It may be undefined.
+  Expr loosest_in_tile(const LimitInequality::Term &term, ExprMap<Interval> ranges);
   /// The least that the limit's excess is in this iteration, for all the threads or lanes that must go the same way.
   /// Undefined if that is not known.
   Expr least_excess(const LoopLimit &limit, bool threads_agree);
