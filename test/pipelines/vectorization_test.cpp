@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "sylvite/sylvite.h"
 
 namespace sylvite {
@@ -164,6 +166,70 @@ TEST(Vectorization, AWholeLoopNeedsAConstantExtent) {
   f(x) = x;
   f.vectorize(x);
   EXPECT_THAT([&] { f.realize({8}); }, testing::ThrowsMessage<CompileError>(HasSubstr("Give that vectorize a factor")));
+}
+
+TEST(VectorLoads, AnUpsamplingIsRightAtEveryPhase) {
+  const Buffer<int> in = numbers(64);
+  Var x("x");
+  for (const int factor : {2, 3, 4}) {
+    Func out("out");
+    out(x) = in((x + 1) / factor) + 1000 * BoundaryConditions::repeat_edge(in)(x / factor - 2);
+    out.vectorize(x, 12);
+    for (int first = 0; first < factor; first++) {
+      Buffer<int> result(37);
+      result.set_min(first);
+      out.realize(result);
+      result.for_each_element([&](int i) {
+        EXPECT_EQ(result(i), pattern((i + 1) / factor) + 1000 * pattern(std::max(i / factor - 2, 0))) << i;
+      });
+    }
+  }
+}
+
+TEST(VectorLoads, AClampedConversionSaturates) {
+  float values[] = {NAN, -INFINITY, -3.5F, 2.9F, 41.5F, 16777218.F, 0x1p31F, INFINITY};
+  const Buffer<float> in(values);
+  const int converted[] = {0, INT32_MIN, -3, 2, 41, 16777218, INT32_MAX, INT32_MAX};
+  Var x("x");
+  Param<int> limit("limit");
+  Func out("out");
+  out(x) = {clamp(cast<int>(in(x)), 1, 40), clamp(cast<int>(in(x)), 0, limit), max(cast<int>(in(x)), 3)};
+  out.vectorize(x, 8);
+  for (const int high : {-2, 16777217, INT32_MAX}) {
+    limit.set(high);
+    const Realization results = out.realize({8});
+    for (int i = 0; i < 8; i++) {
+      EXPECT_EQ(Buffer<int>(results[0])(i), std::clamp(converted[i], 1, 40));
+      EXPECT_EQ(Buffer<int>(results[1])(i), std::max(std::min(converted[i], high), 0));
+      EXPECT_EQ(Buffer<int>(results[2])(i), std::max(converted[i], 3));
+    }
+  }
+}
+
+TEST(VectorLoads, ALoopInsideAVectorStaysVectorizedAtAnEdge) {
+  ImageParam in(Float(32), 2, "in");
+  Var x("x"), c("c");
+  Func out("out");
+  out(x, c) = BoundaryConditions::repeat_edge(in)(x - 1, c);
+  out.reorder(c, x).vectorize(x, 8);
+  const std::string code = out.lowered_stmt(get_host_target());
+  for (size_t at = code.find(" out["); at != std::string::npos; at = code.find(" out[", at + 1)) {
+    EXPECT_EQ(code.substr(at, 10), " out[ramp(");
+  }
+  EXPECT_THAT(code, HasSubstr(" out[ramp("));
+}
+
+TEST(VectorLoads, ATailInAnInteriorTileIsDense) {
+  ImageParam in(Float(32), 2, "in");
+  Param<int> reach("reach");
+  Var x("x"), y("y"), xi("xi"), yi("yi");
+  Func f("f"), out("out");
+  f(x, y) = BoundaryConditions::repeat_edge(in)(x, y) * 2;
+  out(x, y) = f(x - reach, y) + f(x + reach, y);
+  out.tile(x, y, xi, yi, 16, 8);
+  f.compute_at(out, x).vectorize(x, 16);
+  const std::string code = out.lowered_stmt(get_host_target());
+  EXPECT_THAT(code, testing::ContainsRegex("steady_end < f.x.extent:\n[^\n]* = [^\n]*in\\[ramp\\("));
 }
 
 } // namespace

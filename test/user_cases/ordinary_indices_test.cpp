@@ -1,4 +1,5 @@
 // Indices and limits that programs write every day, and that need more than intervals of an int32.
+#include <bit>
 #include <cmath>
 
 #include "support/pipelines.h"
@@ -103,6 +104,14 @@ TEST_P(OrdinaryIndices, AnOutputMayBeAnInputThatARootStageHasRead) {
 TEST_P(OrdinaryIndices, TheStrideOfOneElementIsNeverWrong) {
   in.set(samples({12, 1}).transposed(0, 1));
   EXPECT_TRUE(holds(values_of(in(0, x), 12), [](int i, int) { return sample(i); }));
+}
+
+TEST_P(OrdinaryIndices, AScaledPixelIsTheExactQuotient) {
+  for (const float white : {255.F, 65535.F, 1023.F, -0.7F, 0x1.fffffep5F}) {
+    const Expr pixel = cast<uint16_t>(x * 13);
+    EXPECT_TRUE(holds(values_of(reinterpret<int>(strict_float(cast<float>(pixel) / white)), 5042),
+                      [&](int i, int) { return std::bit_cast<int>(static_cast<float>(i * 13) / white); }));
+  }
 }
 
 using SharedSize = PipelineTest;

@@ -39,6 +39,18 @@ llvm::Value *Emitter::compute_integer(const Expr &e) {
     return compute_shift(e);
   }
   Value *a = value_of(e[0]), *b = value_of(e[1]);
+  // A GPU has no narrow arithmetic, and its assembler would extend each operand of a product anew.
+  if (!capabilities_.has_vector_unit && e.op() >= Op::Add && e.op() <= Op::Mul && e.type().is_scalar() &&
+      e.type().bits() < 32 && (e.op() == Op::Mul || llvm::isa<llvm::TruncInst>(a) || llvm::isa<llvm::TruncInst>(b))) {
+    const auto low_bits_of = [&](Value *value) {
+      const auto *narrowed = llvm::dyn_cast<llvm::TruncInst>(value);
+      return builder_.CreateZExtOrTrunc(narrowed != nullptr ? narrowed->getOperand(0) : value, builder_.getInt32Ty());
+    };
+    using Opcode = llvm::Instruction;
+    const auto opcode = e.op() == Op::Add ? Opcode::Add : e.op() == Op::Sub ? Opcode::Sub : Opcode::Mul;
+    Value *wide_a = low_bits_of(a);
+    return builder_.CreateTrunc(builder_.CreateBinOp(opcode, wide_a, low_bits_of(b)), a->getType());
+  }
   bool is_signed = e[0].type().is_int();
   // Only index arithmetic gains from the promise. A regrouped sum of data may wrap on its way to the right result.
   bool never_wraps = is_signed && e.type().bits() >= 32 && !is_data(e);

@@ -179,19 +179,25 @@ llvm::Value *Emitter::compute_vector_clamp(const Expr &e) {
     high = step.op() == Op::Min ? min(high, limit) : high;
     low = binary(step.op(), low, limit);
   }
-  constexpr float greatest_exact = 0x1.fffffep30F;
-  if (context_.analyzer.range(low).min.value_or(-1) < 0 ||
-      context_.analyzer.range(high).max.value_or(INT32_MAX) > static_cast<int64_t>(greatest_exact)) {
+  if (context_.analyzer.range(low).min.value_or(-1) < 0) {
     return nullptr;
   }
-  Value *value = value_of(inner[0]);
-  Value *zero = llvm::ConstantFP::get(value->getType(), 0),
-        *greatest = llvm::ConstantFP::get(value->getType(), greatest_exact);
-  value = builder_.CreateSelect(builder_.CreateFCmpOGT(value, zero), value, zero);
-  value = builder_.CreateSelect(builder_.CreateFCmpOLT(value, greatest), value, greatest);
+  low = context_.analyzer.simplify(low);
+  high = max(low, high);
+  const auto in_lanes = [&](const Expr &limit) { return value_of(broadcast(limit, e.type().lanes())); };
+  // Limits that a float holds exactly can be applied before the conversion.
+  const bool are_exact = context_.analyzer.range(high).max.value_or(INT32_MAX) <= 1 << 24;
+  Value *value = value_of(inner[0]), *least = in_lanes(cast(Float(32), are_exact ? low : Expr(0))),
+        *greatest = in_lanes(are_exact ? cast(Float(32), high) : float_constant(Float(32), 0x1p31));
+  value = builder_.CreateSelect(builder_.CreateFCmpOGT(value, least), value, least);
+  Value *fits = builder_.CreateFCmpOLT(value, greatest);
+  if (are_exact) {
+    return builder_.CreateFPToSI(builder_.CreateSelect(fits, value, greatest), type_of(e.type()));
+  }
   value = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, builder_.CreateFPToSI(value, type_of(e.type())),
-                                         value_of(broadcast(high, e.type().lanes())));
-  return builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value, value_of(broadcast(low, e.type().lanes())));
+                                         in_lanes(high));
+  value = builder_.CreateSelect(fits, value, in_lanes(high));
+  return is_constant(low, 0) ? value : builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, value, in_lanes(low));
 }
 
 /// LLVM's own saturating conversions are slow, for vectors and in kernels alike.

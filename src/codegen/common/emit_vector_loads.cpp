@@ -89,12 +89,16 @@ llvm::Value *Emitter::gather(const Expr &e) {
   Expr varying = e[0], common = constant(varying.type().element_of(), 0);
   while (varying.op() == Op::Add || varying.op() == Op::Sub) {
     const size_t side = varying[1].op() == Op::Broadcast || varying.op() == Op::Sub ? 1 : 0;
-    if (varying[side].op() != Op::Broadcast || !varying[side][0].type().is_scalar() || is_data(varying[side]) ||
-        !is_extreme(varying[1 - side])) {
+    if (varying[side].op() != Op::Broadcast || !varying[side][0].type().is_scalar() || is_data(varying[side])) {
       break;
     }
     common = binary(varying.op(), common, varying[side][0]);
     varying = Expr(varying[1 - side]);
+  }
+  // Any other part of a sum may have wrapped.
+  if (!is_extreme(varying)) {
+    varying = e[0];
+    common = constant(common.type(), 0);
   }
   Value *indices = value_of(varying), *base = element_pointer(e, common);
   llvm::Type *word = builder_.getInt64Ty(), *element_type = memory_type_of(e.type().element_of());

@@ -16,6 +16,16 @@ namespace sylvite::ir {
 
 namespace id = llvm::Intrinsic;
 
+namespace {
+
+/// Whether `e` divides a converted integer by a constant of modest size, as in `pixel / 255.0f`.
+bool scales_an_integer(const Expr &e) {
+  const double size = e.op() == Op::Div ? std::abs(as_float(e[1]).value_or(0)) : 0;
+  return size >= 0x1p-32 && size <= 0x1p32 && e[0].op() == Op::Cast && e[0][0].type().is_int_or_uint();
+}
+
+} // namespace
+
 void KernelEmitter::require(Generation::Feature feature, const char *what) const {
   if (!generation_of(kernels_.capability_).has(feature)) {
     const int oldest = oldest_with(feature).capability;
@@ -161,6 +171,14 @@ void KernelEmitter::emit_async_copy(const AsyncCopy &copy) {
 }
 
 llvm::Value *KernelEmitter::compute_float_function(const Expr &e) {
+  if (e.type() == Float(32) && is_strict(e) && scales_an_integer(e)) {
+    // One correction makes the product with a constant's reciprocal the exact quotient, if nothing underflows.
+    const auto divisor = static_cast<float>(*as_float(e[1]));
+    Value *dividend = value_of(e[0]), *reciprocal = llvm::ConstantFP::get(builder_.getFloatTy(), 1 / divisor);
+    Value *estimate = builder_.CreateFMul(dividend, reciprocal);
+    Value *residue = builder_.CreateFMA(estimate, llvm::ConstantFP::get(builder_.getFloatTy(), -divisor), dividend);
+    return builder_.CreateFMA(residue, reciprocal, estimate);
+  }
   if (e.type() != Float(32) || is_strict(e)) {
     return nullptr;
   }

@@ -164,6 +164,11 @@ private:
     if (let != nullptr && here_.relaxed.innermost_in(let->value) != nullptr) {
       return here_.relaxed.with_let(*let, work);
     }
+    // A loop inside a vectorized one must have the same range in every lane.
+    if (loop != nullptr && loop->kind == LoopKind::Vectorized && !in_kernel_) {
+      const Interval lanes{0, loop->extent->reads_memory ? Expr() : without_likely(loop->extent) - 1};
+      return here_.relaxed.with({loop->variable, lanes, RelaxedVariables::Kind::VectorLanes}, work);
+    }
     if (loop == nullptr && (let == nullptr || !uses_any(let->value, here_.varying))) {
       return work();
     }

@@ -197,6 +197,8 @@ public:
 
   UsualCase find(const Stmt &s) {
     result_.body = usual(s);
+    // A scalar clamp, such as that of a tail, is cheap beside those that keep a vector's loads from being dense.
+    result_.belongs_further_in |= keeps_scalar_clamp_ && !frees_vectors_;
     return std::move(result_);
   }
 
@@ -329,6 +331,17 @@ private:
            (is_marked(e[0]) || is_marked(e[1]) || is_marked_extremum(contains_op(e[0], Op::Likely) ? e[0] : e[1]));
   }
 
+  /// Whether a clamp has an effect only in the last iteration of a loop further in. A tile far from every edge may
+  /// still have that, so it must not be part of what makes a tile usual.
+  bool is_tail_of_inner_loop(const Expr &condition) {
+    const RelaxedVariables::Variable *inner = relaxed_.innermost_in(condition);
+    if (inner == nullptr || inner->kind != Kind::LongLoop || !inner->range.is_bounded()) {
+      return false;
+    }
+    const Analyzer::Scope before_last = surroundings_.analyzer.bind(inner->variable, {0, inner->range.max - 1});
+    return surroundings_.analyzer.can_prove(condition);
+  }
+
   /// Tries to make `condition == wanted` part of the usual case.
   bool accept(const Expr &condition, bool wanted, bool is_clamp) {
     Demand demand;
@@ -341,10 +354,15 @@ private:
     Expr needed = demand.condition();
     bool varies_inside = (demand.relaxed_over & ~(1U << static_cast<int>(Kind::Let))) != 0;
     bool varies_here = loop_.defined() && uses_variable(needed, loop_);
+    if (!is_true(needed) && varies_here && is_clamp && is_tail_of_inner_loop(without_likely(condition))) {
+      return false;
+    }
     if (!is_true(needed) && !varies_here) {
       // The same for the whole call, and false for a clamp across a whole row. It must not spoil the other marks.
       if (varies_inside && !uses_any(needed, surroundings_.varying)) {
-        result_.belongs_further_in |= may_defer_ && demand.was_relaxed_over(Kind::LongLoop);
+        const bool is_cheap = is_clamp && !demand.was_relaxed_over(Kind::VectorLanes) && loop_.defined();
+        (is_cheap ? keeps_scalar_clamp_ : result_.belongs_further_in) |=
+            may_defer_ && demand.was_relaxed_over(Kind::LongLoop);
         return false;
       }
       if (uses_any(needed, surroundings_.never)) {
@@ -352,6 +370,7 @@ private:
       }
     }
 
+    frees_vectors_ = frees_vectors_ || (varies_here && demand.was_relaxed_over(Kind::VectorLanes) && is_clamp);
     // A clamp that no loop from here inwards changes is hoisted anyway.
     result_.saves_work = result_.saves_work || demand.was_relaxed_over(Kind::VectorLanes) ||
                          ((varies_inside || varies_here || !is_clamp) && !contains_serial_loop(statement_));
@@ -383,6 +402,7 @@ private:
   Surroundings &surroundings_;
   RelaxedVariables &relaxed_;
   UsualCase result_;
+  bool keeps_scalar_clamp_ = false, frees_vectors_ = false;
   /// The one whose expressions are being rewritten.
   Stmt statement_;
   ExprMap<bool> marked_;
