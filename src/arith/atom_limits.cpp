@@ -16,7 +16,9 @@ Expr greatest_quotient(Context &context, const Expr &e) {
     const Facts *facts = context.facts_of(e);
     return facts ? facts->max : Expr();
   }
-  if (e.op() != Op::Div || e->depth > 8 || range_of(context, e[1]).min <= 0) {
+  // Each level is simplified again, and a real loop is fused only a few times.
+  constexpr int deepest_quotient = 8;
+  if (e.op() != Op::Div || e->depth > deepest_quotient || range_of(context, e[1]).min <= 0) {
     return {};
   }
   Expr numerator = greatest_quotient(context, e[0]);

@@ -27,6 +27,7 @@ bool may_be_end(const Expr &e) {
 
 /// Appends inequalities of integers that are true wherever `condition` has the value `holds`.
 void append_inequalities(const Expr &condition, bool holds, std::vector<Expr> &found) {
+  // Each costs a proof, and one that is left out only loosens a bound.
   constexpr size_t most_inequalities = 8;
   if (found.size() >= most_inequalities) {
     return;

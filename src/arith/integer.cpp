@@ -27,6 +27,7 @@ Wide wide_gcd(Wide a, Wide b) {
 
 /// Falls back on a power of two where the numbers get too large.
 Alignment reduced(Wide modulus, Wide remainder) {
+  // Far above any alignment that matters, and low enough that a product of two still fits a Wide.
   constexpr int64_t largest = int64_t{1} << 40;
   if (modulus > largest || (modulus == 0 && (remainder >= unbounded || remainder <= -unbounded))) {
     modulus = wide_gcd(modulus, largest);

@@ -324,6 +324,7 @@ Expr simplify_keeping_clamps(Context &context, const Expr &e) {
 
 bool may_rearrange(Context &context, const Linear &form) {
   auto has_data = [](const Linear::Term &term) { return is_data(term.atom); };
+  // Data wraps, so its terms may move only if no sum or difference of two such forms could overflow an int32.
   constexpr int64_t small = int64_t{1} << 29;
   return std::none_of(form.terms.begin(), form.terms.end(), has_data) ||
          range_of_terms(context, form).is_within(-small, small);

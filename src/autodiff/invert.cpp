@@ -150,6 +150,7 @@ private:
 
   /// A guess at the extent of the longest axis in `e`.
   int64_t length(const Expr &e) const {
+    // Only their order matters: an axis of the output counts as longer than a window, unless its extent is known.
     constexpr int64_t usual_dimension = 1 << 20, usual_window = 64;
     int64_t longest = 0;
     for (const Axis &axis : unknown) {

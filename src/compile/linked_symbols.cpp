@@ -26,6 +26,7 @@ StringRef first_ptx_token(StringRef text) {
                                               : word.take_front();
 }
 
+/// The simulator has a lexer of its own, since it shares no code with the compiler. A fuzzer holds the two together.
 std::vector<StringRef> ptx_tokens(StringRef text) {
   std::vector<StringRef> tokens;
   while (!(text = text.ltrim()).empty()) {

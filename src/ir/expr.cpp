@@ -32,7 +32,8 @@ thread_local std::vector<std::shared_ptr<const void>> *pending_releases = nullpt
 
 Node::~Node() {
   // A shallow node may recurse. An entity may hold expressions of its own, so it never does.
-  if (depth <= 32) {
+  constexpr int deepest_recursion = 32; // Fits the smallest stack that a caller's thread may have.
+  if (depth <= deepest_recursion) {
     operands.clear();
     if (entity.use_count() != 1) {
       return;

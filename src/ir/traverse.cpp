@@ -20,6 +20,7 @@ private:
   std::pmr::monotonic_buffer_resource resource_{bytes_.data(), bytes_.size()};
 };
 
+/// Room that a walk reserves at its start, so that a small expression never makes it grow.
 constexpr size_t usual_walk_nodes = 13;
 
 /// During a walk the root keeps every node alive, so a pointer will do as a key.

@@ -14,6 +14,7 @@ namespace {
 
 /// The register allocator needs memory for each value in each block that it lives through.
 void keep_values_in_memory(llvm::Function &function) {
+  // In blocks. A value that is used further on goes to the stack, which bounds that memory.
   constexpr int farthest_in_register = 16;
   std::vector<llvm::Instruction *> long_lived;
   for (llvm::BasicBlock &block : function) {
@@ -44,6 +45,7 @@ size_t longest_block(const llvm::Module &module) {
 }
 
 void split_long_blocks(llvm::Module &module) {
+  // Short enough that quadratic time in a piece is negligible, and long enough that its branch is too.
   constexpr size_t piece = 256;
   std::vector<llvm::Instruction *> cuts;
   for (llvm::Function &function : module) {
@@ -64,6 +66,7 @@ void split_long_blocks(llvm::Module &module) {
 }
 
 void spare_long_glue(llvm::Module &module) {
+  // Only hundreds of buffers or stages make this many, and their work dwarfs that of the checks.
   constexpr unsigned most_blocks = 1024;
   for (llvm::Function &function : module) {
     if (!function.getName().starts_with("pipeline.body") || function.size() <= most_blocks) {
@@ -80,6 +83,7 @@ void spare_long_glue(llvm::Module &module) {
 }
 
 void cut_long_sums(llvm::Module &module) {
+  // Bounds the terms that it lists. Shorter sums, as all ordinary ones are, stay whole.
   constexpr int longest_chain = 256;
   llvm::DenseMap<const llvm::Value *, int> chains;
   for (llvm::Function &function : module) {
@@ -115,6 +119,7 @@ bool has_very_many_branches(const llvm::Module &module) {
 }
 
 bool has_very_deep_loops(llvm::Module &module) {
+  // Tiling a few dimensions twice stays within this.
   constexpr unsigned deepest_analyzed = 12;
   return llvm::any_of(module, [](llvm::Function &function) {
     if (function.size() <= deepest_analyzed) {

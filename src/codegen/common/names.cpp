@@ -1,8 +1,8 @@
 #include "codegen/common/names.h"
 
-#include <cstdio>
-
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
+#include <llvm/Support/JSON.h>
 #include <llvm/Support/Regex.h>
 
 namespace sylvite::ir {
@@ -80,32 +80,16 @@ bool may_name_device_function(const std::string &name) {
 }
 
 std::string as_json(const std::string &text) {
-  std::string json = "\"";
-  auto escape = [&](unsigned unit) {
-    char digits[16];
-    std::snprintf(digits, sizeof digits, "\\u%04x", unit);
-    json += digits;
-  };
-  const auto *next = reinterpret_cast<const llvm::UTF8 *>(text.data()), *end = next + text.size();
-  while (next < end) {
-    const llvm::UTF8 *start = next;
-    llvm::UTF32 point = 0;
-    if (llvm::convertUTF8Sequence(&next, end, &point, llvm::strictConversion) != llvm::conversionOK) {
-      point = 0xfffd;
-      next = start + 1;
-    }
-    if (point == '"' || point == '\\') {
-      json += {'\\', static_cast<char>(point)};
-    } else if (point >= ' ' && point <= '~') {
-      json += static_cast<char>(point);
-    } else if (point < 0x10000) {
-      escape(point);
-    } else {
-      escape(0xd800 + ((point - 0x10000) >> 10));
-      escape(0xdc00 + (point & 0x3ff));
-    }
+  std::string written;
+  llvm::raw_string_ostream(written) << llvm::json::Value(llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text));
+  // ptxas takes only ASCII, even in a comment.
+  llvm::SmallVector<llvm::UTF16> units;
+  llvm::convertUTF8ToUTF16String(written, units);
+  std::string ascii;
+  for (const llvm::UTF16 unit : units) {
+    ascii += unit <= '~' ? std::string(1, static_cast<char>(unit)) : "\\u" + llvm::utohexstr(unit, true, 4);
   }
-  return json + '"';
+  return ascii;
 }
 
 } // namespace sylvite::ir

@@ -125,7 +125,9 @@ void HostEmitter::emit_on_stack(const Allocate &allocate, std::optional<int64_t>
   llvm::AllocaInst *slot = entry_alloca(
       llvm::ArrayType::get(memory_type_of(array.type), std::max<int64_t>(reserved / array.type.bytes(), 1)));
   // A vector that straddles two cache lines takes twice as long.
-  slot->setAlignment(llvm::Align(std::max(allocate.layout.alignment, reserved >= 64 ? 64 : 16)));
+  constexpr int cache_line = 64, least_alignment = 16;
+  slot->setAlignment(
+      llvm::Align(std::max(allocate.layout.alignment, reserved >= cache_line ? cache_line : least_alignment)));
   builder_.CreateLifetimeStart(slot);
 
   Value *fits = always_fits ? builder_.getTrue() : builder_.CreateICmpSLE(bytes, builder_.getInt64(reserved));

@@ -19,6 +19,7 @@ constexpr std::pair<Expr BufferArgument::Dimension::*, size_t> dimension_fields[
     {&BufferArgument::Dimension::stride, offsetof(sylvite_dimension_t, stride)}};
 
 bool is_long(const Module &pipeline) {
+  // Past this many stages and buffers, LLVM takes longer over one function than over one for each stage.
   constexpr size_t most_parts = 64;
   size_t parts = pipeline.program.buffers.size();
   visit(pipeline.body, [&](const Stmt &s) {

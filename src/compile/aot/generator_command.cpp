@@ -87,6 +87,7 @@ std::vector<std::string> split_at_commas(const std::string &text) {
   return words;
 }
 
+/// Not by getopt, which the apps use: it has global state, and this runs inside a program that may be using it.
 Command parse_command(int argc, char **argv) {
   constexpr std::string_view known_flags[] = {"-g", "-o", "-f", "-n", "-e", "-r", "-t", "-v", "-p", "-d"};
   Command command;

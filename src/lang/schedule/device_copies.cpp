@@ -6,6 +6,7 @@ namespace sylvite {
 
 namespace {
 
+/// A copy is bound by memory, so any block of a few warps will do.
 constexpr int copy_threads = 128;
 
 void check_is_plain_copy(const ir::FuncContents &func, const char *directive) {

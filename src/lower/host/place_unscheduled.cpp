@@ -9,6 +9,7 @@ namespace sylvite::ir {
 
 namespace {
 
+/// Blocks of this size fill a multiprocessor of every generation.
 constexpr int initializing_threads = 256;
 
 bool has_loop(const Stage &stage, LoopKind kind) {

@@ -9,6 +9,7 @@
 namespace sylvite::runtime {
 namespace {
 
+/// Unloading them needs a wait for the whole context, so this many share one.
 constexpr size_t most_retired_modules = 32;
 
 /// A descriptor has no lock of its own, so each borrows one of these.

@@ -44,7 +44,7 @@ TEST(Kernels, CarryBoundsAndBufferLabels) {
   std::string ptx = test.generate(staged_reverse(test, in, out, 64)).ptx;
   EXPECT_THAT(ptx, HasSubstr(".maxntid 32"));
   EXPECT_THAT(ptx, HasSubstr(".minnctapersm 3"));
-  EXPECT_THAT(ptx, HasSubstr(R"(// @buffer kernel0_stage param 0 "a \"b\"\u000a\u00e9\ufffd")"));
+  EXPECT_THAT(ptx, HasSubstr(R"(// @buffer kernel0_stage param 0 "a \"b\"\n\u00e9\ufffd")"));
   EXPECT_THAT(ptx, HasSubstr(R"(// @buffer kernel0_stage param 1 ".entry")"));
   EXPECT_THAT(ptx, HasSubstr(R"(// @buffer kernel0_stage shared 64 128 "tile")"));
   test::Assembly assembly = test::assemble_ptx(ptx);
