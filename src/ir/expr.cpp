@@ -4,26 +4,13 @@
 #include <bit>
 #include <exception>
 
+#include "ir/fingerprint.h"
 #include "ir/interrupt.h"
 #include "ir/support.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-uint64_t scramble(uint64_t x) {
-  x = (x ^ x >> 32) * 0xd6e8feb86659fd93U;
-  x = (x ^ x >> 32) * 0xd6e8feb86659fd93U;
-  return x ^ x >> 32;
-}
-
-/// A permutation of the state for each input, in which every input bit reaches all 128 bits of the state.
-void absorb(Fingerprint &state, uint64_t high, uint64_t low) {
-  state.low ^= low;
-  state.high = scramble((state.high ^ high) + state.low + 0x9e3779b97f4a7c15U);
-  state.low = scramble(std::rotl(state.low, 29) ^ state.high);
-  state.high += std::rotl(state.low, 17);
-}
 
 /// What the outermost ~Node on this thread still has to release.
 thread_local std::vector<std::shared_ptr<const void>> *pending_releases = nullptr;
@@ -80,17 +67,12 @@ Expr new_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, En
   node->has_effects = op == Op::Print || op == Op::Require || (op == Op::Call && payload != 0);
   node->op_mask = uint64_t{1} << static_cast<int>(op);
 
-  uint64_t header = static_cast<uint64_t>(op) | uint64_t{type.code()} << 8 | static_cast<uint64_t>(type.bits()) << 16 |
-                    static_cast<uint64_t>(type.lanes()) << 24 | uint64_t{strict} << 40 | operands.size() << 41;
-  absorb(node->fingerprint, header, payload);
   if (entity) {
-    absorb(node->fingerprint, 1, entity->id);
     node->entity_mask = uint64_t{1} << entity->id % 64;
     node->newest_variable = op == Op::Variable ? entity->id : 0;
   }
   for (const Expr &operand : operands) {
     internal_check(operand.defined(), "an expression has an undefined operand");
-    absorb(node->fingerprint, operand->fingerprint.high, operand->fingerprint.low);
     node->reads_memory |= operand->reads_memory;
     node->has_effects |= operand->has_effects;
     node->depth = std::max(node->depth, operand->depth + 1);
@@ -98,6 +80,7 @@ Expr new_node(Op op, Type type, std::vector<Expr> operands, uint64_t payload, En
     node->entity_mask |= operand->entity_mask;
     node->newest_variable = std::max(node->newest_variable, operand->newest_variable);
   }
+  node->fingerprint = fingerprint_of(op, type, strict, payload, entity.get(), operands);
   // Passes recurse, and this is what their stack is sure to hold.
   if (constexpr uint32_t deepest = 250'000; node->depth > deepest) {
     user_error("An expression is nested past the limit of ", deepest, " operations, each the operand of the next. ",
@@ -143,11 +126,7 @@ Expr with_operands(const Expr &e, std::vector<Expr> operands) {
 }
 
 uint64_t id_of_text(const std::string &text) {
-  Fingerprint state;
-  for (char letter : text) {
-    absorb(state, 0, static_cast<unsigned char>(letter));
-  }
-  return state.low;
+  return fingerprint_of(text).low;
 }
 
 Expr Symbols::variable(std::string name, Type type) {
