@@ -131,8 +131,11 @@ int sylvite_rt_device_address(sylvite_rt_call *call, sylvite_buffer_t *buffer, c
 
 // ---- Temporaries. Free each through the call that made it, or leave it to sylvite_rt_end. ----
 
-/// Host memory, aligned to at least 16 bytes. `name` is the Func's, for messages. A negative size is an error.
+/// Host memory, aligned to 64 bytes. `name` is the Func's, for messages. A negative size is an error.
 int sylvite_rt_host_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, void **address);
+/// The same for any power of two. With 16 or less, an allocator that aligns as malloc does is asked only once.
+int sylvite_rt_host_malloc_aligned(sylvite_rt_call *call, const char *name, int64_t bytes, int32_t alignment,
+                                   void **address);
 void sylvite_rt_host_free(sylvite_rt_call *call, void *address);
 
 /// Device memory from the pool, in the order of the call's stream, aligned to 256 bytes. Free it as soon as its last

@@ -46,8 +46,7 @@ llvm::Align element_alignment(const Expr &access) {
 }
 
 llvm::Align first_lane_alignment(const Expr &access, const Capabilities &capabilities) {
-  // A custom allocator on the host need give no more than malloc does.
-  const uint64_t most_that_matters = capabilities.has_vector_unit ? 16 : 64;
+  const uint64_t most_that_matters = capabilities.has_vector_unit ? host_alignment : 64;
   uint64_t known = std::min(access->payload & -access->payload, most_that_matters);
   return llvm::Align(std::max<uint64_t>(known, access.type().bytes()));
 }

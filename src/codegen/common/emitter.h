@@ -12,6 +12,9 @@
 
 namespace sylvite::ir {
 
+/// All that host code assumes of an address, since a custom allocator need give no more than malloc does.
+inline constexpr int host_alignment = 16;
+
 /// What all the functions of one pipeline share.
 struct EmitContext {
   Analyzer analyzer;

@@ -106,7 +106,8 @@ void HostEmitter::emit_allocate(const Allocate &allocate) {
   } else if (on_device) {
     home.device_address = ask_runtime("sylvite_rt_device_malloc", {name, bytes}, builder_.getPtrTy());
   } else if (array.memory == MemoryType::Global) {
-    storage_[array.id].base = ask_runtime("sylvite_rt_host_malloc", {name, bytes}, builder_.getPtrTy());
+    storage_[array.id].base = ask_runtime("sylvite_rt_host_malloc_aligned",
+                                          {name, bytes, builder_.getInt32(host_alignment)}, builder_.getPtrTy());
   } else if (array.memory == MemoryType::Stack || array.memory == MemoryType::Register) {
     emit_on_stack(allocate, context_.analyzer.range(size).max, bytes);
     return;
@@ -133,7 +134,10 @@ void HostEmitter::emit_on_stack(const Allocate &allocate, std::optional<int64_t>
   Value *fits = always_fits ? builder_.getTrue() : builder_.CreateICmpSLE(bytes, builder_.getInt64(reserved));
   Value *base = emit_choice(
       fits, [&]() -> Value * { return slot; },
-      [&] { return ask_runtime("sylvite_rt_host_malloc", {text(array.name), bytes}, builder_.getPtrTy()); });
+      [&] {
+        return ask_runtime("sylvite_rt_host_malloc_aligned",
+                           {text(array.name), bytes, builder_.getInt32(host_alignment)}, builder_.getPtrTy());
+      });
   storage_[array.id].base = base;
   stack_bytes_ += reserved;
   emit(allocate.body);

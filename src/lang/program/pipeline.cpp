@@ -60,7 +60,9 @@ Func Pipeline::get_func(size_t index) const {
 Func Pipeline::get_func(const std::string &name, int rank) const {
   int count = 0;
   for (const ir::FuncContents *func : producers_first(contents().outputs)) {
-    if ((func->name == name || ir::without_generated_numbers(func->name) == name) && count++ == rank) {
+    const bool has_claimed_it = func->claimed_name && *func->claimed_name == name;
+    if ((func->name == name || has_claimed_it || ir::without_generated_numbers(func->name) == name) &&
+        count++ == rank) {
       return handle_to(*func);
     }
   }

@@ -24,6 +24,7 @@ const sylvite_rt_symbol *sylvite_rt_symbols() {
       SYLVITE_SYMBOL(sylvite_rt_host_address),
       SYLVITE_SYMBOL(sylvite_rt_device_address),
       SYLVITE_SYMBOL(sylvite_rt_host_malloc),
+      SYLVITE_SYMBOL(sylvite_rt_host_malloc_aligned),
       SYLVITE_SYMBOL(sylvite_rt_host_free),
       SYLVITE_SYMBOL(sylvite_rt_device_malloc),
       SYLVITE_SYMBOL(sylvite_rt_device_free),

@@ -8,8 +8,7 @@
 namespace sylvite::runtime {
 namespace {
 
-/// All that generated code relies on, and what malloc gives.
-constexpr uintptr_t host_alignment = 16;
+constexpr int cache_line_bytes = 64;
 
 size_t checked_size(const char *name, int64_t bytes) {
   if (bytes < 0) {
@@ -18,16 +17,16 @@ size_t checked_size(const char *name, int64_t bytes) {
   return std::max<int64_t>(bytes, 1);
 }
 
-uint8_t *allocate_host(Call &call, const char *name, size_t bytes) {
+uint8_t *allocate_host(Call &call, const char *name, size_t bytes, uintptr_t alignment) {
   void *block = sylvite_malloc(call.context(), bytes);
-  if (reinterpret_cast<uintptr_t>(block) % host_alignment != 0) {
+  if (reinterpret_cast<uintptr_t>(block) % alignment != 0) {
     sylvite_free(call.context(), block);
-    block = sylvite_malloc(call.context(), bytes + host_alignment - 1);
+    block = sylvite_malloc(call.context(), bytes + alignment - 1);
   }
   if (!block) {
     fail(sylvite_error_code_out_of_memory, "Could not allocate %zu bytes of host memory for %s.", bytes, name);
   }
-  const uintptr_t address = (reinterpret_cast<uintptr_t>(block) + host_alignment - 1) & ~(host_alignment - 1);
+  const uintptr_t address = (reinterpret_cast<uintptr_t>(block) + alignment - 1) & ~(alignment - 1);
   call.defer({[](Call &owner, const Call::Cleanup &cleanup) { sylvite_free(owner.context(), cleanup.data); }, address,
               block, nullptr});
   return reinterpret_cast<uint8_t *>(address);
@@ -47,7 +46,12 @@ CUdeviceptr allocate_temporary_on_device(Call &call, const char *name, size_t by
 using namespace sylvite::runtime;
 
 int sylvite_rt_host_malloc(sylvite_rt_call *call, const char *name, int64_t bytes, void **address) {
-  return guarded([&] { *address = allocate_host(Call::from(call), name, checked_size(name, bytes)); });
+  return sylvite_rt_host_malloc_aligned(call, name, bytes, cache_line_bytes, address);
+}
+
+int sylvite_rt_host_malloc_aligned(sylvite_rt_call *call, const char *name, int64_t bytes, int32_t alignment,
+                                   void **address) {
+  return guarded([&] { *address = allocate_host(Call::from(call), name, checked_size(name, bytes), alignment); });
 }
 
 void sylvite_rt_host_free(sylvite_rt_call *call, void *address) {
@@ -68,7 +72,7 @@ int sylvite_rt_buffer_malloc(sylvite_rt_call *call, const char *name, int64_t by
     const size_t size = checked_size(name, bytes);
     *buffer = {};
     buffer->type = sylvite_type_of<uint8_t>();
-    buffer->host = allocate_host(state, name, size);
+    buffer->host = allocate_host(state, name, size, cache_line_bytes);
     buffer->device = allocate_temporary_on_device(state, name, size);
     Allocation *allocation = Allocation::attach_temporary(*buffer, size, state);
     state.defer({[](Call &, const Call::Cleanup &cleanup) { static_cast<Allocation *>(cleanup.data)->release(); },

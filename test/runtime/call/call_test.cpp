@@ -85,7 +85,7 @@ TEST(Call, FreesTheTemporariesThatAFailureLeaves) {
     void *blocks[100];
     for (void *&block : blocks) {
       TRY(sylvite_rt_host_malloc(call, "small", 10, &block));
-      EXPECT_EQ(reinterpret_cast<uintptr_t>(block) % 16, 0);
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(block) % 64, 0);
     }
     for (int i = 0; i < 100; i += 4) {
       sylvite_rt_host_free(call, blocks[i]);
