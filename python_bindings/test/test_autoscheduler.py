@@ -86,6 +86,23 @@ def test_the_cpu_gets_threads_and_vectors():
     assert "ramp" in statement
 
 
+@pytest.mark.parametrize("target", [CPU, GPU])
+def test_a_pipeline_too_long_to_be_checked_whole(target):
+    source = sv.ImageParam(sv.UInt(32), 2, "source")
+    pixels = wanted = np.random.default_rng(1).integers(2**32, size=(9 + 12, 37 + 12), dtype=np.uint32)
+    out = source
+    for i in range(72):
+        before, out = out, sv.Func(f"stage{i}")
+        dx, dy = int(i % 6 == 0), int(i % 6 == 3)
+        out[x, y] = before[x, y] * 3 + (before[x + dx, y + dy] >> 1)
+        wanted = wanted[: len(wanted) - dy, : wanted.shape[1] - dx] * 3 + (wanted[dy:, dx:] >> 1)
+    out.set_estimates([(0, 4096), (0, 4096)]).autoschedule(target)
+    source.set(pixels)
+    np.testing.assert_array_equal(out.realize([37, 9], target), wanted)
+    if target == GPU:
+        assert 0 < kernel_count(out.compile_to_ptx(target)) < 24
+
+
 def test_without_estimates():
     source, out = sv.ImageParam(sv.Float(32), 2, "source"), sv.Func("out")
     out[y] = sv.maximum(source[sv.RDom([(0, source.width())]), y])
@@ -224,6 +241,22 @@ def test_printed_python_gives_the_same_code(make, target):
         assert out.lowered_stmt(CPU) == algorithm.out.lowered_stmt(CPU) != make().out.lowered_stmt(CPU)
     else:
         assert out.compile_to_ptx(target) == automatic_ptx(make, target)
+
+
+def test_printed_python_for_several_outputs_and_funcs_with_no_names():
+    def make():
+        a = sv.ImageParam(sv.Float(32), 2, "a")
+        r = sv.RDom([(0, a.width())])
+        mean, scaled, energy = sv.Func(), sv.Func("scaled"), sv.Func("energy")
+        mean[y] = sv.sum(a[r, y]) / a.width()
+        scaled[x, y] = a[x, y] / mean[y]
+        energy[y] = sv.sum(a[r, y] ** 2)
+        return {"scaled": scaled, "energy": energy}
+
+    called, pasted = sv.Pipeline(list(make().values())), make()
+    exec(called.autoschedule(SM_90).to_source("python"), dict(pasted))
+    assert "shfl" in called.compile_to_ptx(SM_90)
+    assert sv.Pipeline(list(pasted.values())).compile_to_ptx(SM_90) == called.compile_to_ptx(SM_90)
 
 
 def test_printed_cpp_gives_the_same_code(tmp_path):

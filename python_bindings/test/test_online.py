@@ -185,6 +185,27 @@ def test_a_term_with_no_repair_is_refused(term, message):
         total.update().online(r, [top])
 
 
+def test_sums_from_different_running_values_are_refused():
+    a, r = rows()
+    top, mean, squares, total = sv.funcs("top mean squares total")
+    top[y] = sv.maximum(a[r, y])
+    mean[y] = sv.sum(a[r, y]) / a.width()
+    squares[y] += (a[r, y] - mean[y]) ** 2
+    total[y] += sv.exp(a[r, y] - top[y])
+    with pytest.raises(sv.CompileError, match="squares and total are measured from different running values"):
+        total.update().online(r, [top, mean, squares])
+
+
+def test_a_loop_outside_the_steps_must_be_one_of_every_reduction():
+    a, r = rows()
+    top, mixed = sv.funcs("top mixed")
+    top[y] = sv.maximum(a[r, y])
+    mixed[x, y] += sv.exp(a[r, y] - top[y]) * x
+    mixed.update().reorder(r, x).online(r, [top])
+    with pytest.raises(sv.CompileError, match=r"mixed.*its loop x is outside that, and maximum has no dimension x"):
+        sv.lambda_func(x, y, mixed[x, y]).lowered_stmt()
+
+
 def log_sum_exp(start=0.0):
     a, r = rows()
     top, total, out = sv.funcs("top total out")
@@ -245,7 +266,7 @@ def as_a_task(a, r, top, total):
         (after_specialize, "total.*Call it before specialize"),
         (twice, "total is online already"),
         (factoring_the_steps, "step is the loop that online steps in"),
-        (parallel_steps, r"total.*\bstep\b"),
+        (parallel_steps, "total.* is online, .* but step is a parallel loop"),
         (as_a_task, "total.*computes top in its loops, so it cannot"),
     ],
 )
