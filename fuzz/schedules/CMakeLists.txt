@@ -6,4 +6,4 @@ target_compile_options(fuzz_schedules PRIVATE -O1)
 target_link_libraries(fuzz_schedules PRIVATE sylvite_app_support)
 
 add_test(NAME fuzz_schedules.found COMMAND fuzz_schedules --no-shrink --replay ${CMAKE_CURRENT_SOURCE_DIR}/found)
-add_test(NAME fuzz_schedules.seeded COMMAND fuzz_schedules --seed 1 --seconds 60)
+add_test(NAME fuzz_schedules.seeded COMMAND fuzz_schedules --seed 1 --scripts 600)

@@ -17,7 +17,7 @@ def wide(value: Any) -> sv.Expr:
 def rms_norm(a: Array, weight: Array, eps: Any = 1e-6) -> sv.Func:
     r = sv.RDom([(0, a.width())])
     scale, out = sv.funcs("scale out")
-    scale[y] = 1 / sv.sqrt(sv.sum(wide(a[r, y]) ** 2) / a.width() + eps)
+    scale[y] = sv.rsqrt(sv.sum(wide(a[r, y]) ** 2) / a.width() + eps)
     out[x, y] = sv.cast(a.type(), a[x, y] * scale[y] * weight[x])
     return out.bound(x, 0, a.width()).bound(y, 0, a.height())
 

@@ -214,6 +214,7 @@ private:
     switch (const auto function = static_cast<MathFunction>(e->payload)) {
     case Sqrt:
       return pass(e[0], g * number(0.5) / result);
+    case Rsqrt:
     case FastInverseSqrt:
       return pass(e[0], g * number(-0.5) * result * result * result);
     case FastInverse:
@@ -251,6 +252,15 @@ private:
     case Exp:
     case FastExp:
       return pass(e[0], g * result);
+    case Exp2:
+    case FastExp2:
+      return pass(e[0], g * number(std::numbers::ln2) * result);
+    case Expm1:
+      return pass(e[0], g * of(Exp, x));
+    case Log2:
+      return pass(e[0], g * number(std::numbers::log2e) / x);
+    case Log1p:
+      return pass(e[0], g / (one + x));
     case Log:
     case FastLog:
       return pass(e[0], g / x);
@@ -275,7 +285,9 @@ private:
     case Round:
     case Trunc:
       return;
-    default:
+    case Popcount:
+    case CountLeadingZeros:
+    case CountTrailingZeros:
       internal_error("no derivative is known for ", e);
     }
   }

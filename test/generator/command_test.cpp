@@ -66,6 +66,14 @@ TEST_F(GeneratorCommand, AValueOverridesAnAliasDefault) {
   EXPECT_THAT(read("wide_blur.stmt"), AllOf(HasSubstr("blurred"), Not(HasSubstr("storage for rows"))));
 }
 
+TEST_F(GeneratorCommand, WritesTheAutoschedulersSchedule) {
+  ASSERT_EQ(run("-g faulty -e schedule,ptx -p libautoschedule_adams2019.so target=host-cuda autoscheduler=Adams2019"),
+            0)
+      << errors;
+  EXPECT_THAT(read("faulty.schedule.h"), HasSubstr("gpu_blocks"));
+  EXPECT_THAT(read("faulty.ptx"), HasSubstr(".entry"));
+}
+
 TEST_F(GeneratorCommand, WritesTheRuntimeAlone) {
   ASSERT_EQ(run("-r runtime target=host"), 0) << errors;
   EXPECT_THAT(files(), ElementsAre("runtime.a"));
@@ -88,7 +96,7 @@ TEST_F(GeneratorCommand, RefusesBadOptions) {
   expect_refusal("-x 1", "There is no option -x");
   expect_refusal("blur", "\"blur\" is neither an option nor NAME=VALUE");
   expect_refusal("-g blur target=host -e h,cpp_stub", "The output \"cpp_stub\" is unsupported");
-  expect_refusal("-g blur target=host -p plugin.so", "Plugins (-p) are unsupported");
+  expect_refusal("-g blur target=host -p plugin.so", "it has no other plugins");
   expect_refusal("-g blur target=host -t soon", "-t must be an integer");
   expect_refusal("-g blur target=host-metal", "metal is unsupported");
   expect_refusal("-g blur target=host,host-user_context", "must agree in architecture and in user_context");
@@ -100,7 +108,7 @@ TEST_F(GeneratorCommand, RefusesBadValues) {
   expect_refusal("-g blur target=host radius=1.5", "radius must be an integer, not \"1.5\"");
   expect_refusal("-g blur target=host is_tiled=yes", "is_tiled must be one of false, true");
   expect_refusal("-g blur target=host radios=1", "has no parameter radios. It has: target, radius");
-  expect_refusal("-g blur target=host autoscheduler=Adams2019", "Autoschedulers are unsupported");
+  expect_refusal("-g blur target=host autoscheduler=Adams1999", "There is no autoscheduler called \"Adams1999\"");
   expect_refusal("-g blur target=host image.type=uint8", "image has the type uint16, so it cannot be given uint8");
   expect_refusal("-g blur target=host image.size=2", "image is not an array");
   expect_refusal("-g layers target=host", "images has no size");

@@ -201,7 +201,9 @@ std::optional<HostTiling> choose_host_tiling(Draft &draft) {
   // Strips for plain stages, tiles for stencils, single rows for reductions along them, and tall tiles for products.
   std::vector<std::pair<int, int>> shapes{{0, plain_rows}, {0, rows}, {columns, rows}, {0, 4}, {columns / 8, 4 * rows}};
   if (vars.size() == 1) {
-    shapes = {{power_of_two_for(head.span_of(vars[0]).extent() / enough_tasks, 1, 16384), 0}};
+    // A task has whole vectors, unless that would leave too few tasks.
+    const int least = head.span_of(vars[0]).extent() < enough_tasks ? 1 : vector_lanes(draft.machine, head.stages[0]);
+    shapes = {{power_of_two_for(head.span_of(vars[0]).extent() / enough_tasks, least, 16384), 0}};
   }
   std::optional<HostTiling> best;
   for (const auto &[width, height] : shapes) {

@@ -189,7 +189,10 @@ llvm::Value *Emitter::compute_vector_clamp(const Expr &e) {
   const bool are_exact = context_.analyzer.range(high).max.value_or(INT32_MAX) <= 1 << 24;
   Value *value = value_of(inner[0]), *least = in_lanes(cast(Float(32), are_exact ? low : Expr(0))),
         *greatest = in_lanes(are_exact ? cast(Float(32), high) : float_constant(Float(32), 0x1p31));
-  value = builder_.CreateSelect(builder_.CreateFCmpOGT(value, least), value, least);
+  // Not a select: LLVM drops one that follows a maximum with the same constant, though that lets a NaN through.
+  llvm::FastMathFlags either_zero;
+  either_zero.setNoSignedZeros();
+  value = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::maximumnum, value, least, either_zero);
   Value *fits = builder_.CreateFCmpOLT(value, greatest);
   if (are_exact) {
     return builder_.CreateFPToSI(builder_.CreateSelect(fits, value, greatest), type_of(e.type()));

@@ -347,11 +347,12 @@ Func &Func::gpu_scan(const LoopLevel &tile, int threads, int points, const LoopL
   check_defined(*contents_, "it is scanned");
   constexpr int most_points = 64;
   if (threads < 1 || threads > ir::most_threads || threads % ir::warp_size != 0 || points < 1 || points > most_points) {
-    ir::user_error(name(), ".gpu_scan: a tile has whole warps, of up to ", ir::most_threads,
+    ir::user_error(given_name(), ".gpu_scan: a tile has whole warps, of up to ", ir::most_threads,
                    " threads in all, and each has from 1 to ", most_points, " points, not ", threads, " and ", points,
                    '.');
   }
-  const ir::Tiling tiling{tile, threads, points, ir::uniform_int(origin, "The origin of " + name() + ".gpu_scan")};
+  const ir::Tiling tiling{tile, threads, points,
+                          ir::uniform_int(origin, "The origin of " + given_name() + ".gpu_scan")};
   ir::Values values = ir::ScanMatcher(*contents_).result(tiling, row);
   contents_->definitions.resize(1);
   contents_->definitions[0].values = std::move(values);

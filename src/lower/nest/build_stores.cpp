@@ -181,12 +181,14 @@ bool StoreBuilder::add_nothing_past(const Expr &guard, const Nest &nest, const s
     const Storage *staged = storage_of(read);
     return staged != nullptr && staged->zero_outside ? &*staged->zero_outside : nullptr;
   };
-  const PastTheEnd end{guard, staged_region, filled_region, analyzer};
+  const std::vector<std::string> &tile = nest.stage.schedule.matmul_loops;
+  const auto name_of = [](const auto &each) { return each.loop.name; };
+  const Expr depth = tile.empty() ? Expr() : std::ranges::find(nest.loops.loops(), tile[0], name_of)->variable;
+  const PastTheEnd end{guard, staged_region, filled_region, analyzer, depth};
   std::vector<Expr> unguarded;
   unguarded.reserve(values.size());
   for (size_t i = 0; i < values.size(); i++) {
-    unguarded.push_back(end.without_guard(load(storage[nest.function].arrays[i], point), values[i],
-                                          !nest.stage.schedule.matmul_loops.empty()));
+    unguarded.push_back(end.without_guard(load(storage[nest.function].arrays[i], point), values[i]));
   }
   if (!std::ranges::all_of(unguarded, &Expr::defined)) {
     return false;

@@ -142,19 +142,23 @@ Stmt build_scan(const Function &function, const ScanProgress &progress, Symbols 
                              build_stage(static_cast<int>(function.stages.size()) - 1, coordinates, steps)));
     return block(std::move(stages));
   };
-  Stmt catching_up;
+  ConstantRange known;
+  Expr count, first;
   {
     Analyzer::Scope restarts = analyzer.assume(!resumes);
-    const ConstantRange known = analyzer.range(fresh.min - start);
-    if (known.max.value_or(1) > 0) {
-      const bool is_short = known.min == known.max && known.max && *known.max <= longest_unrolled_catching_up;
-      const Expr count = is_short ? constant(Int(32), *known.max) : analyzer.simplify(fresh.min - start);
-      const Expr step = symbols.variable(function.name + ".catch_up");
-      const Expr position = analyzer.simplify(start) + step;
-      Analyzer::Scope in_loop = analyzer.bind(step, {0, count - 1});
-      catching_up =
-          For{step, count, is_short ? LoopKind::Unrolled : LoopKind::Serial, build_stages(Interval::point(position))};
-    }
+    known = analyzer.range(fresh.min - start);
+    count = analyzer.simplify(fresh.min - start);
+    first = analyzer.simplify(start);
+  }
+  // The stages do not assume a restart: they would drop the limits of their reads, and footprints see no guards.
+  Stmt catching_up;
+  if (known.max.value_or(1) > 0) {
+    const bool is_short = known.min == known.max && known.max && *known.max <= longest_unrolled_catching_up;
+    count = is_short ? constant(Int(32), *known.max) : count;
+    const Expr step = symbols.variable(function.name + ".catch_up");
+    Analyzer::Scope in_loop = analyzer.bind(step, {0, count - 1});
+    catching_up =
+        For{step, count, is_short ? LoopKind::Unrolled : LoopKind::Serial, build_stages(Interval::point(first + step))};
   }
   return block({guarded(!resumes, catching_up), build_stages(fresh)});
 }

@@ -114,7 +114,25 @@ Expr PastTheEnd::masked(const Expr &value, const Expr &otherwise) const {
   return select(likely(guard), safe, otherwise);
 }
 
-Expr PastTheEnd::without_guard(const Expr &target, const Expr &value, bool may_mask) const {
+/// A scale is the same for all of a tile's terms, so it is read for the first.
+void PastTheEnd::sort_factors(const Expr &e, Expr &moving, Expr &scale) const {
+  if (!uses_variable(analyzer.simplify(plain(e)), depth)) {
+    const ExprMap<Expr> first{{depth, 0}};
+    const Expr has_terms = analyzer.simplify(substitute(guard, first));
+    Expr own = substitute(e, first);
+    own = is_true(has_terms)
+              ? own
+              : PastTheEnd{has_terms, staged_region, filled_region, analyzer, depth}.masked(own, constant(e.type(), 0));
+    scale = scale.defined() ? scale * own : own;
+  } else if (e.op() == Op::Mul && !e->strict) {
+    sort_factors(e[0], moving, scale);
+    sort_factors(e[1], moving, scale);
+  } else {
+    moving = moving.defined() ? moving * e : e;
+  }
+}
+
+Expr PastTheEnd::without_guard(const Expr &target, const Expr &value) const {
   if ((value.op() != Op::Add && value.op() != Op::Sub) || value->strict || value->has_effects) {
     return {};
   }
@@ -124,9 +142,13 @@ Expr PastTheEnd::without_guard(const Expr &target, const Expr &value, bool may_m
   if (old == target && is_zero(term)) {
     return value;
   }
-  if (!may_mask || term.op() != Op::Mul || reads_target(term)) {
+  if (!depth.defined() || term.op() != Op::Mul || reads_target(term)) {
     return {};
   }
+  Expr moving, scale;
+  sort_factors(term, moving, scale);
+  const bool is_scaled = scale.defined() && moving.defined() && moving.op() == Op::Mul;
+  term = is_scaled ? moving : term;
   if (!is_zero(term)) {
     // Zero times a factor that is not finite would not be zero.
     const size_t other = is_zero(term[0]) ? 1 : 0;
@@ -139,6 +161,7 @@ Expr PastTheEnd::without_guard(const Expr &target, const Expr &value, bool may_m
     factors[other] = cast(term.type(), masked(factor, constant(factor.type(), 0)));
     term = with_operands(term, std::move(factors));
   }
+  term = is_scaled ? term * scale : term;
   old = old == target ? old : masked(old, target);
   return with_operands(value, side == 0 ? std::vector{old, term} : std::vector{term, old});
 }

@@ -30,12 +30,14 @@ struct PastTheEnd {
   /// If that Func is a copy, the region outside which it holds zeros; else null.
   Callback<const Box *(const Expr &)> filled_region;
   Analyzer &analyzer;
+  /// The variable along k of a `tile_matmul`, if it is one. It is then enough that one factor of a product is zero.
+  Expr depth;
 
-  /// A value to store to `target` that needs no guard; undefined if there is none. With `may_mask`, it is enough that
-  /// one factor of a product is zero there.
-  Expr without_guard(const Expr &target, const Expr &value, bool may_mask) const;
+  /// A value to store to `target` that needs no guard; undefined if there is none.
+  Expr without_guard(const Expr &target, const Expr &value) const;
 
 private:
+  void sort_factors(const Expr &e, Expr &moving, Expr &scale) const;
   bool is_covered(const Expr &read) const;
   bool is_zero(const Expr &term) const;
   Expr masked(const Expr &value, const Expr &otherwise) const;

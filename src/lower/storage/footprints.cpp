@@ -21,6 +21,13 @@ Interval whole_range(const Stmt &s) {
   return is_narrowed ? Interval{let->value[0][1], let->value[1]} : Interval();
 }
 
+/// A promise's limit, like a loop's extent, may cancel against the rest of the index.
+bool is_in_a_promise(const Interval &interval, const Expr &variable) {
+  const auto limit_uses_it = [&](const Expr &promise) { return uses_variable(promise[1], variable); };
+  return interval.is_point() && (std::ranges::any_of(find_all(interval.min, Op::PromiseAtMost), limit_uses_it) ||
+                                 std::ranges::any_of(find_all(interval.min, Op::PromiseAtLeast), limit_uses_it));
+}
+
 } // namespace
 
 Interval relax(Interval interval, std::span<const Stmt> enclosing, Analyzer &analyzer) {
@@ -44,7 +51,8 @@ Interval relax(Interval interval, std::span<const Stmt> enclosing, Analyzer &ana
     const auto *loop = enclosing[i].as<For>();
     const auto *let = enclosing[i].as<Let>();
     const Expr &variable = loop != nullptr ? loop->variable : let->variable;
-    if (std::ranges::any_of(moving, [&](const auto &entry) { return uses(entry.second, variable); })) {
+    if (std::ranges::any_of(moving, [&](const auto &entry) { return uses(entry.second, variable); }) ||
+        (!moving.empty() && is_in_a_promise(interval, variable))) {
       flush();
     }
     if (!uses(interval, variable)) {
