@@ -36,6 +36,8 @@ struct Request {
   Shape shape;
   Target target;
   Knobs knobs;
+  // Whether to leave the algorithm without a schedule.
+  bool is_plain = false;
 
   bool on_gpu() const { return target.has_gpu_feature(); }
 };

@@ -45,6 +45,9 @@ Func define_bilateral(const Request &request) {
     return lerp(along_y(0), along_y(1), depth - layer);
   };
   smooth(x, y, c) = slice(0) / slice(1);
+  if (request.is_plain) {
+    return smooth;
+  }
 
   for (Func stage : {blur_z, blur_y}) {
     stage.compute_root().bound(part, 0, 2).bound(z, 0, steps + 1).unroll(part);

@@ -77,6 +77,17 @@ Callable compile(const App &app, const Shape &shape, const Knobs &knobs, const T
   return output.compile_to_callable({request.input}, target);
 }
 
+Callable compile_automatically(const App &app, const Image &example, int tuning_seconds, const Target &target) {
+  const Shape shape = shape_of(example);
+  Request request{ImageParam(app.type, 3, "input"), shape, target, {}, true};
+  fix_shape(request.input, shape);
+  Func output = app.define(request);
+  fix_shape(output.output_buffer(), shape);
+  request.input.set(example);
+  tuning_seconds > 0 ? output.pipeline().tune(example.copy(), tuning_seconds, target) : output.autoschedule(target);
+  return output.compile_to_callable({request.input}, target);
+}
+
 Image test_pattern(Type type, const Shape &shape) {
   Image image(type, shape.width, shape.height, shape.channels);
   const float white = type.is_float() ? 1 : static_cast<float>(1 << type.bits());

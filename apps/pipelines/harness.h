@@ -16,6 +16,8 @@ void fix_shape(OutputImageParam buffer, const Shape &shape);
 
 // Takes the input and the output.
 Callable compile(const App &app, const Shape &shape, const Knobs &knobs, const Target &target);
+// The same algorithm, autoscheduled for images like this one, or tuned on it if there are seconds for that.
+Callable compile_automatically(const App &app, const Image &example, int tuning_seconds, const Target &target);
 
 // Gradients, edges and noise. Floats are from 0 to 1.
 Image test_pattern(Type type, const Shape &shape);

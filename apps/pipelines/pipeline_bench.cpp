@@ -19,7 +19,8 @@ struct Options {
   std::vector<Shape> shapes;
   std::map<std::string, std::vector<int>> knobs;
   std::string input_path, output_path;
-  bool on_cpu = false, check_only = false, help = false;
+  bool on_cpu = false, check_only = false, is_automatic = false, help = false;
+  int tuning_seconds = 0;
 };
 
 Shape parse_shape(const std::string &text) {
@@ -69,6 +70,11 @@ Flags make_flags(Options &options) {
                  [&](const std::string &text) { options.shapes.push_back(parse_shape(text)); });
   flags.add_switch("cpu", "Use the CPU schedules.", options.on_cpu);
   flags.add_switch("check", "Only verify. Uses the simulator if there is no GPU.", options.check_only);
+  flags.add_switch("auto", "Also autoschedule each, and time that beside its own schedule.", options.is_automatic);
+  flags.add("tune", "SECONDS", "As --auto, but tune each for this long.", [&](const std::string &text) {
+    options.tuning_seconds = parse_int(text, 1);
+    options.is_automatic = true;
+  });
   flags.add("input", "FILE", "A PNG or JPEG to run one app on.",
             [&](const std::string &path) { options.input_path = path; });
   flags.add("output", "FILE", "Where its result goes.", [&](const std::string &path) { options.output_path = path; });
@@ -125,6 +131,28 @@ void time_beside_copy(const App &app, const Launch &launch, const Image &input, 
               rounds.baseline_seconds() * 1e6 * (app.input_reads + 1) / 2);
 }
 
+bool check_automatic(const App &app, const Callable &by_hand, const Image &input, const Planes &expected,
+                     const Options &options, const Target &target) {
+  const Callable automatic = compile_automatically(app, input, options.tuning_seconds, target);
+  Image output = input.copy();
+  if (!options.on_cpu && output.copy_to_device() != 0) {
+    throw std::runtime_error(sylvite_last_error());
+  }
+  automatic(input, output);
+  const std::string error = compare(app, output, expected);
+  std::printf("%s, autoscheduled: %s%s", app.name.c_str(), error.empty() ? "ok" : "FAILED: ", error.c_str());
+  if (error.empty() && !options.check_only) {
+    AlternatingRounds rounds([&] { automatic(input, output); }, [&] { by_hand(input, output); },
+                             options.on_cpu ? host_seconds : device_seconds);
+    for (int round = 0; round < AlternatingRounds::default_count; round++) {
+      rounds.run();
+    }
+    std::printf("  %.1f us, %.2f times its own schedule's", rounds.our_seconds() * 1e6, 1 / rounds.speed_ratio());
+  }
+  std::printf("\n");
+  return error.empty();
+}
+
 bool check_and_time(const App &app, const Shape &shape, const Options &options, const Target &target) {
   const std::vector<Knobs> variants = variants_of(app, options);
   std::vector<Callable> callables(variants.size());
@@ -166,7 +194,7 @@ bool check_and_time(const App &app, const Shape &shape, const Options &options, 
     std::printf("\n");
     std::fflush(stdout);
   }
-  return ok;
+  return ok && (!options.is_automatic || check_automatic(app, callables[0], input, expected, options, target));
 }
 
 void check_options(const Options &options) {
@@ -180,8 +208,9 @@ void check_options(const Options &options) {
     return;
   }
   if (options.input_path.empty() || options.output_path.empty() || options.apps.size() != 1 || options.check_only ||
-      !options.shapes.empty() || variants_of(*options.apps[0], options).size() != 1) {
-    throw UsageError("To filter a file give one --app, --input and --output, without --size, --check or lists.");
+      options.is_automatic || !options.shapes.empty() || variants_of(*options.apps[0], options).size() != 1) {
+    throw UsageError(
+        "To filter a file give one --app, --input and --output, without --size, --check, --auto or lists.");
   }
 }
 

@@ -22,6 +22,9 @@ Func define_softmax(const Request &request) {
   weight(x, y, c) = exp(row(x, y, c) - largest(y, c));
   total(y, c) += weight(r, y, c);
   softmax(x, y, c) = weight(x, y, c) * (1 / total(y, c));
+  if (request.is_plain) {
+    return softmax;
+  }
 
   if (!request.on_gpu()) {
     const int lanes = request.target.natural_vector_size<float>();
@@ -90,6 +93,9 @@ Func define_equalize(const Request &request) {
   shift(level) = cast<int16_t>(cast<int64_t>(rank(level)) * (levels - 1) / (width * height) - level);
   const Expr moved = cast<int16_t>(request.input(x, y, c)) + shift(cast<int>(luma(x, y)));
   equalized(x, y, c) = cast<uint8_t>(clamp(moved, 0, levels - 1));
+  if (request.is_plain) {
+    return equalized;
+  }
 
   const int rows = request.on_gpu() ? request.knobs.at("rows") : 64;
   Func partial = histogram.compute_root().update().split(r.y, r_strip, r_row, rows).rfactor(r_strip, strip);

@@ -18,6 +18,9 @@ Func define_blur(const Request &request) {
   Func across("across"), blur("blur");
   across(x, y, c) = mean(in(x - 1, y, c), in(x, y, c), in(x + 1, y, c));
   blur(x, y, c) = mean(across(x, y - 1, c), across(x, y, c), across(x, y + 1, c));
+  if (request.is_plain) {
+    return blur;
+  }
 
   if (request.on_gpu()) {
     const int rows = request.knobs.at("rows");
@@ -84,6 +87,9 @@ Func define_unsharp(const Request &request) {
   down(x, y) = gaussian([&](int i) { return luma(x, y + i); });
   detail(x, y) = luma(x, y) - gaussian([&](int i) { return down(x + i, y); });
   sharp(x, y, c) = request.input(x, y, c) + detail(x, y);
+  if (request.is_plain) {
+    return sharp;
+  }
 
   if (request.on_gpu()) {
     const int rows = request.knobs.at("rows"), threads_x = request.knobs.at("threads_x");
