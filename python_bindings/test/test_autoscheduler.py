@@ -103,6 +103,23 @@ def test_a_pipeline_too_long_to_be_checked_whole(target):
         assert 0 < kernel_count(out.compile_to_ptx(target)) < 24
 
 
+@pytest.mark.parametrize("target", [CPU, GPU])
+@pytest.mark.parametrize("estimate", [(203, 37), (4096, 4096)])
+def test_sums_and_scans_down_columns_stay_within_the_width(estimate, target):
+    source = sv.ImageParam(sv.Int(32), 2, "source").set_estimates([(0, extent) for extent in estimate])
+    r = sv.RDom([(0, source.height())])
+    running, scanned, sums = sv.funcs("running scanned sums")
+    running[x, y] = 0
+    running[x, r] = running[x, r - 1] + source[x, r]
+    scanned[x, y] = running[x, y]
+    sums[x] = sv.sum(source[x, r]) * 2
+    values = (random(1, 37, 203) * 100).astype(np.int32)
+    source.set(values)
+    for out, wanted in [(scanned, values.cumsum(0)), (sums, values.sum(0) * 2)]:
+        out.set_estimates([(0, extent) for extent in estimate[: wanted.ndim]]).autoschedule(target)
+        np.testing.assert_array_equal(out.realize(list(wanted.shape[::-1]), target), wanted)
+
+
 def test_without_estimates():
     source, out = sv.ImageParam(sv.Float(32), 2, "source"), sv.Func("out")
     out[y] = sv.maximum(source[sv.RDom([(0, source.width())]), y])

@@ -129,29 +129,38 @@ def test_a_matmul_with_a_scale_for_each_row(first, second):
         assert_close(found, exact(left) @ exact(right).T * row_scales[:, None] * column_scales, 2**-9)
 
 
-def test_a_matmul_with_a_scale_for_each_block():
-    skip_unless_it_runs(SM_90)
-    a, b = matrices(sv.Float8E4M3(), "a", "b")
-    of_a, of_b = (sv.ImageParam(sv.Float(32), 2, name) for name in ("of_a", "of_b"))
-    k = sv.RDom([(0, a.width() // 128 * 128)])
-    product, out = sv.funcs("product out")
-    product[x, y] += sv.f32(a[k, y]) * sv.f32(b[k, x]) * of_a[k // 128, y] * of_b[k // 128, x // 128]
-    out[x, y] = product[x, y]
+def tiles_by_hand(out, product, k, operands):
     (xi, yi, group), step, inner = sv.vars("xi yi group"), sv.RVar("step"), sv.RVar("inner")
     out.tile(x, y, xi, yi, 64, 64).gpu_blocks(x, y)
     product.compute_at(out, x).store_in(sv.MemoryType.Register)
     product.update().split(k, step, inner, 128).split(y, group, yi, 64).reorder(x, yi, inner, group, step)
     product.update().gpu_warpgroups(group).tile_matmul(inner, x, yi)
-    for tile in (a.in_(), b.in_()):
-        tile.compute_at(product, step).store_in(sv.MemoryType.GPUShared).gpu_copy()
-    compiled = out.compile_to_callable([a, b, of_a, of_b], SM_90)
+    for operand in operands:
+        operand.in_().compute_at(product, step).store_in(sv.MemoryType.GPUShared).gpu_copy()
+
+
+@pytest.mark.parametrize("how", ["by hand", "scaled products", "scaled operands"])
+def test_a_matmul_with_a_scale_for_each_block(how):
+    a, b = matrices(sv.Float8E4M3(), "a", "b")
+    of_a, of_b = (sv.ImageParam(sv.Float(32), 2, name) for name in ("of_a", "of_b"))
+    k = sv.RDom([(0, a.width())])
+    factors, scales = (sv.f32(a[k, y]), sv.f32(b[k, x])), (of_a[k // 128, y], of_b[k // 128, x // 128])
+    product, out = sv.funcs("product out")
+    if how == "scaled operands":
+        product[x, y] += (factors[0] * scales[0]) * (factors[1] * scales[1])
+    else:
+        product[x, y] += factors[0] * factors[1] * scales[0] * scales[1]
+    out[x, y] = product[x, y]
+    if how == "by hand":
+        tiles_by_hand(out, product, k, [a, b])
+    compiled = compiled_for(out, [a, b, of_a, of_b], SM_90)
     assert matrix_instructions(compiled.ptx()) == {"wgmma e4m3"}
 
-    left, right = (random(rows, rows, 384, dtype=ml_dtypes.float8_e4m3fn) for rows in (70, 136))
+    left, right = (random(rows, rows, 304, dtype=ml_dtypes.float8_e4m3fn) for rows in (70, 136))
     row_scales, block_scales, found = random(3, 70, 3), random(4, 2, 3), random(5, 70, 136)
     compiled(left, right, row_scales, block_scales, found)
-    scaled_left = exact(left) * row_scales.repeat(128, 1)
-    scaled_right = exact(right) * block_scales.repeat(128, 0).repeat(128, 1)[:136]
+    scaled_left = exact(left) * row_scales.repeat(128, 1)[:, :304]
+    scaled_right = exact(right) * block_scales.repeat(128, 0).repeat(128, 1)[:136, :304]
     assert_close(found, scaled_left @ scaled_right.T, 2**-9)
 
 

@@ -130,5 +130,5 @@ def test_what_cannot_be_scanned_is_refused(step, threads, message):
     total[x, y] = 0
     total[r, y] = step(total, r, a[r, y])
     out[x, y] = total[x, y]
-    with pytest.raises(sv.CompileError, match=rf"total\S*\.gpu_scan: {message}"):
+    with pytest.raises(sv.CompileError, match=rf"total\.gpu_scan: {message}"):
         total.gpu_scan(sv.LoopLevel(out, x), threads, 1)

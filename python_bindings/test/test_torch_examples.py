@@ -39,7 +39,6 @@ def test_add_and_rms_norm(on_target):
     assert_close(out, functional.rms_norm(a.double() + residual, [WIDTH], weight.double(), 0.5), torch.bfloat16)
 
 
-@pytest.mark.parametrize("on_target", [GPU], indirect=True)
 def test_layer_norm_and_its_backward_pass(on_target):
     a, weight, bias, gradient = random(ROWS, WIDTH) + 3, random(WIDTH), random(WIDTH), random(ROWS, WIDTH)
     leaves = [each.double().requires_grad_() for each in (a, weight, bias)]
