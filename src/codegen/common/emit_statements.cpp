@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/c_string.h"
+#include "ir/traverse.h"
 
 namespace sylvite::ir {
 
@@ -24,6 +25,11 @@ void Emitter::forget_impure_since(size_t size) {
   for (; impure_order_.size() > size; impure_order_.pop_back()) {
     impure_values_.erase(impure_order_.back());
   }
+}
+
+void Emitter::rebind(const Expr &variable, Value *value) {
+  std::erase_if(pure_values_, [&](const auto &known) { return uses_variable(known.first, variable); });
+  pure_values_[variable] = value;
 }
 
 void Emitter::end_statement() {

@@ -86,6 +86,8 @@ protected:
   virtual Value *compute_float_function(const Expr &e) = 0;
   /// Gives `e` a value until the current Scope ends.
   void bind(const Expr &e, Value *value);
+  /// Gives a bound variable another value, and forgets all that was worked out from the old one.
+  void rebind(const Expr &variable, Value *value);
   bool is_strict(const Expr &e) const { return e->strict || context_.strict_float; }
   /// Calls a C or device function of the user's, whose type follows from the arguments. They are the values of
   /// `operands`.

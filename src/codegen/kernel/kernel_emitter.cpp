@@ -69,7 +69,41 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   builder_.CreateRetVoid();
 }
 
+/// A loop of products wants every register. LLVM would work out the thread's masks and addresses ahead of time, and
+/// keep them alive throughout, unless it cannot tell that the thread's number is still the same.
+void KernelEmitter::emit_around_products(const Block &sequence) {
+  const auto is_loop_of_products = [](const Stmt &s) { return s.as<For>() != nullptr && contains(s, &is_wgmma_fence); };
+  const auto masks_by_thread = [&](const Stmt &s) {
+    const auto *store = s.as<Store>();
+    return store != nullptr && std::ranges::any_of(find_all(store->value, Op::Select), [&](const Expr &mask) {
+             return mask.type() == Float(32) && mask[2] == type_min(mask.type()) &&
+                    uses_variable(mask[0], thread_in_warpgroup_);
+           });
+  };
+  Value *thread = value_of(thread_in_warpgroup_);
+  bool has_waited = false;
+  for (const Stmt &step : sequence.stmts) {
+    emit(step);
+    const bool starts_masks =
+        step.as<Wait>() != nullptr && !std::exchange(has_waited, true) &&
+        std::ranges::any_of(sequence.stmts, [&](const Stmt &s) { return contains(s, masks_by_thread); });
+    if (starts_masks || contains(step, is_loop_of_products)) {
+      llvm::FunctionType *type = llvm::FunctionType::get(builder_.getInt32Ty(), false);
+      llvm::CallInst *again = builder_.CreateCall(llvm::InlineAsm::get(type, "mov.u32 $0, %tid.x;", "=r", true));
+      again->setOnlyAccessesInaccessibleMemory();
+      again->addRangeRetAttr(llvm::ConstantRange(llvm::APInt(32, 0), llvm::APInt(32, warpgroup_size)));
+      rebind(thread_in_warpgroup_, again);
+    }
+  }
+  if (value_of(thread_in_warpgroup_) != thread) {
+    rebind(thread_in_warpgroup_, thread);
+  }
+}
+
 void KernelEmitter::emit(const Stmt &s) {
+  if (thread_in_warpgroup_.defined() && s.defined() && s.as<Block>() != nullptr) {
+    return emit_around_products(*s.as<Block>());
+  }
   Emitter::emit(s);
   // Each guarded load ends a basic block. LLVM would sink a whole unrolled sum of them to the block that uses it, and
   // so keep every operand alive until then. An empty instruction that takes the sum so far holds each step in place.
@@ -158,6 +192,9 @@ void KernelEmitter::bind_ids(const Launch &launch) {
   static constexpr id::ID block_ids[] = {id::nvvm_read_ptx_sreg_ctaid_x, id::nvvm_read_ptx_sreg_ctaid_y,
                                          id::nvvm_read_ptx_sreg_ctaid_z};
   size_t next_parameter = parameters_.arrays.size() + parameters_.values.size();
+  if (is_constant(launch.threads[0].extent, warpgroup_size) && contains(launch.body, &is_wgmma_fence)) {
+    thread_in_warpgroup_ = launch.threads[0].variable;
+  }
   for (int axis = 0; axis < 3; axis++) {
     const Launch::Axis &threads = launch.threads[axis], &blocks = launch.blocks[axis];
     Value *block = read_id(block_ids[axis], blocks.extent, axis == 0 ? INT32_MAX : grid_height_limit);
@@ -170,8 +207,7 @@ void KernelEmitter::bind_ids(const Launch &launch) {
     if (threads.variable.defined()) {
       Value *thread = read_id(thread_ids[axis], threads.extent, most_threads);
       // From a shuffle ptxas learns that a warpgroup's number is uniform, and keeps descriptors out of the registers.
-      if (axis == 1 && !llvm::isa<llvm::Constant>(thread) &&
-          contains(launch.body, [](const Stmt &s) { return is_wgmma_fence(s); })) {
+      if (axis == 1 && !llvm::isa<llvm::Constant>(thread) && thread_in_warpgroup_.defined()) {
         thread = builder_.CreateIntrinsic(
             id::nvvm_shfl_sync_idx_i32, {builder_.getInt32(~0U), thread, builder_.getInt32(0), builder_.getInt32(31)});
       }

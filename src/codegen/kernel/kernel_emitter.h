@@ -19,6 +19,7 @@ private:
   // kernel_emitter.cpp: parameters, ids and memory.
   static llvm::Function &declare(KernelModule &kernels, const KernelParameters &parameters);
   void emit(const Stmt &s) override;
+  void emit_around_products(const Block &sequence);
   void bind_parameters();
   void bind_tensor_maps(const Launch &launch);
   void bind_ids(const Launch &launch);
@@ -51,6 +52,8 @@ private:
 
   KernelModule &kernels_;
   const KernelParameters &parameters_;
+  /// Undefined in a kernel with no wgmma.
+  Expr thread_in_warpgroup_;
   int64_t local_bytes_ = 0;
 };
 

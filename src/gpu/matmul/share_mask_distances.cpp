@@ -24,6 +24,38 @@ Expr with_one_distance(const Expr &comparison) {
   return with_operands(comparison, own == 0 ? std::vector{moved[1], distance} : std::vector{distance, moved[1]});
 }
 
+/// `limit` with another constant below or above a distance, as one comparison; undefined if they are not alike.
+Expr joined(const Expr &limit, const Expr &other) {
+  if ((limit.op() != Op::Less && limit.op() != Op::LessEqual) || other.op() != limit.op() ||
+      limit[0].type() != Int(32)) {
+    return {};
+  }
+  const size_t side = as_int(limit[0]) ? 0 : 1;
+  const std::optional<int64_t> own = as_int(limit[side]), others = as_int(other[side]);
+  constexpr int64_t longest_side = 1024;
+  if (!own || !others || other[0].type() != Int(32) || std::abs(*own - *others) > longest_side) {
+    return {};
+  }
+  const Expr moved = clamp(other[1 - side], -farthest_limit, farthest_limit) + static_cast<int>(*own - *others);
+  const Expr nearest = binary(side == 0 ? Op::Min : Op::Max, limit[1 - side], moved);
+  return with_operands(limit, side == 0 ? std::vector{limit[0], nearest} : std::vector{nearest, limit[1]});
+}
+
+/// A mask inside a mask, such as a causal one in the last step, needs only the nearer limit on each side.
+Expr with_one_mask(const Expr &outer) {
+  const Expr &inner = outer[1];
+  if (inner.op() != Op::Select || inner[2] != outer[2] || !outer.type().is_scalar() || outer[2]->reads_memory) {
+    return outer;
+  }
+  Expr mask = boolean(true), last = outer[0];
+  for (const Expr &limit : conjuncts(inner[0])) {
+    const Expr both = joined(last, limit);
+    last = both.defined() ? both : last;
+    mask = both.defined() ? mask : mask && limit;
+  }
+  return select(last && mask, inner[1], outer[2]);
+}
+
 } // namespace
 
 void share_mask_distances(Module &module) {
@@ -39,6 +71,7 @@ void share_mask_distances(Module &module) {
     for (const Op op : {Op::Less, Op::LessEqual}) {
       launch.body = rewrite(launch.body, op, [](const Expr &comparison) { return with_one_distance(comparison); });
     }
+    launch.body = rewrite(launch.body, Op::Select, [](const Expr &mask) { return with_one_mask(mask); });
     return launch;
   });
 }

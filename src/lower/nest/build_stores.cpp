@@ -3,6 +3,7 @@
 #include "ir/intrinsics.h"
 #include "ir/traverse.h"
 #include "lower/host/needed_stages.h"
+#include "lower/nest/fuse_exponentials.h"
 #include "lower/nest/level_errors.h"
 #include "lower/nest/stage_body.h"
 #include "lower/nest/whole_tiles.h"
@@ -126,26 +127,7 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
                              add_nothing_past(condition, nest, point, values);
     guard = is_harmless ? guard : guard && likely(condition);
   }
-  // Weights that are zero past the end spare all their readers a guard.
-  if (function.role == Following::Weights && function.schedule.memory == MemoryType::Register && !is_true(guard) &&
-      nest.placement == Placement::InKernel && conditions.empty() && function.leader >= 0) {
-    own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
-    // A read that is the same for all the terms, as a row's limit is, is needed whenever any step runs.
-    ExprSet of_terms;
-    std::ranges::for_each(nest.loops.loops(), [&](const auto &each) { of_terms.insert(each.variable); });
-    for (const Site *outer = &site; outer != storage[function.leader].computed_at; outer = outer->parent) {
-      if (outer->variable.defined()) {
-        of_terms.insert(outer->variable);
-      }
-    }
-    std::erase_if(of_terms, [&](const Expr &variable) { return !uses_variable(guard, variable); });
-    const auto if_inside = [&](const Expr &read) {
-      const auto owner = owners.find(read->entity->id);
-      const bool is_in_tile =
-          owner != owners.end() && program.functions[owner->second].schedule.memory == MemoryType::Register;
-      return is_in_tile || !uses_any(read, of_terms) ? read : only_where(read, guard);
-    };
-    values[0] = select(guard, rewrite(values[0], Op::Load, if_inside), constant(values[0].type(), 0));
+  if (!is_true(guard) && conditions.empty() && mask_online_term(guard, nest, site, values[0])) {
     guard = boolean(true);
   }
   const bool is_one_step = nest.stage.schedule.atomic && spans_several_values(function, nest.stage);
@@ -163,6 +145,49 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
     body = If{conditions[i], body};
   }
   return guarded(guard, body);
+}
+
+bool StoreBuilder::mask_online_term(const Expr &guard, const Nest &nest, const Site &site, Expr &value) const {
+  const Function &function = program.functions[nest.function];
+  if (function.leader < 0 || nest.placement != Placement::InKernel) {
+    return false;
+  }
+  const bool is_weight = function.role == Following::Weights && function.schedule.memory == MemoryType::Register;
+  const bool is_peak = function.role == Following::Peak && value.op() == Op::Max && value.type().is_float() &&
+                       !nest.stage.reduction.empty() && only_ends_reduction(nest, guard) &&
+                       !program.functions[function.leader].stages[1].schedule.matmul_loops.empty();
+  if (!is_weight && !is_peak) {
+    return false;
+  }
+  // A read that is the same for all the terms, as a row's limit is, is needed whenever any step runs.
+  ExprSet of_terms;
+  std::ranges::for_each(nest.loops.loops(), [&](const auto &each) { of_terms.insert(each.variable); });
+  for (const Site *outer = &site; outer != storage[function.leader].computed_at; outer = outer->parent) {
+    if (outer->variable.defined()) {
+      of_terms.insert(outer->variable);
+    }
+  }
+  std::erase_if(of_terms, [&](const Expr &variable) { return !uses_variable(guard, variable); });
+  const auto if_inside = [&](const Expr &read) {
+    const auto owner = owners.find(read->entity->id);
+    const bool is_in_tile =
+        owner != owners.end() && program.functions[owner->second].schedule.memory == MemoryType::Register;
+    return is_in_tile || !uses_any(read, of_terms) ? read : only_where(read, guard);
+  };
+  value = rewrite(value, Op::Load, if_inside);
+  // The peak and the weights mask a term alike, so that it is done once.
+  const auto masked = [&](const Expr &term) { return select(guard, term, type_min(term.type())); };
+  if (is_peak) {
+    const bool is_old_first = value[0].op() == Op::Load && value[0].array() == storage[nest.function].arrays[0];
+    value = max(value[is_old_first ? 0 : 1], masked(value[is_old_first ? 1 : 0]));
+    return true;
+  }
+  const Expr term = term_of_fused_exponential(value);
+  value = term.defined() ? rewrite(value, term.op(), [&](const Expr &e) { return e == term ? masked(e) : e; })
+                         : select(guard, value, constant(value.type(), 0));
+  // Weights that are zero past the end spare all their readers a guard.
+  storage[nest.function].zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
+  return true;
 }
 
 bool StoreBuilder::add_nothing_past(const Expr &guard, const Nest &nest, const std::vector<Expr> &point,

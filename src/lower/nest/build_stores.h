@@ -23,6 +23,8 @@ private:
   /// are changed to make it so.
   bool add_nothing_past(const Expr &guard, const Nest &nest, const std::vector<Expr> &point,
                         std::vector<Expr> &values) const;
+  /// Makes the peak or the weights of an online reduction right with no guard, if `nest` is one of those.
+  bool mask_online_term(const Expr &guard, const Nest &nest, const Site &site, Expr &value) const;
 };
 
 } // namespace sylvite::ir

@@ -75,6 +75,12 @@ Expr fused(const Expr &weight) {
 
 } // namespace
 
+Expr term_of_fused_exponential(const Expr &weight) {
+  const bool is_fused = weight.op() == Op::Branch && is_math(weight[1], MathFunction::FastExp2) &&
+                        is_math(weight[1][0], MathFunction::Fma) && !as_float(weight[1][0][0]);
+  return is_fused ? weight[1][0][0] : Expr();
+}
+
 void fuse_exponentials(Module &module) {
   Program &program = module.program;
   for (Function &function : program.functions) {

@@ -8,4 +8,7 @@ namespace sylvite::ir {
 
 void fuse_exponentials(Module &module);
 
+/// If that pass made `weight`, the part of it for which minus infinity gives a weight of 0; else undefined.
+Expr term_of_fused_exponential(const Expr &weight);
+
 } // namespace sylvite::ir

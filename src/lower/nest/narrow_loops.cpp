@@ -130,18 +130,27 @@ Expr LoopNarrower::loosest_in_tile(const LimitInequality::Term &term, ExprMap<In
     if (count < 2 || count > most_rows_compared || !uses_variable(term.value, variable)) {
       continue;
     }
+    const Interval all = site_.kernel_entry->regions.ranges.at({nest_.function, nest_.stage_index}).at(variable);
+    const Expr row = program_.symbols.variable("row");
+    ranges[variable] = Interval::point(row);
+    const Analyzer::Scope is_inside = analyzer_.bind(row, all);
+    const Expr value = values_.value_at(site_, {nest_.function, nest_.stage_index}, term.value, ranges);
+    if (!value.defined()) {
+      return {};
+    }
+    // A tile at the edge looks at rows further in, so that no address needs a clamp of its own.
+    const int last = static_cast<int>(count) - 1;
+    const Expr first = analyzer_.simplify(max(min(rows.min, all.max - last), all.min));
     std::deque<Expr> values;
-    for (int row = 0; row < count; row++) {
-      ranges[variable] = Interval::point(rows.min + row);
-      if (!values.emplace_back(values_.value_at(site_, {nest_.function, nest_.stage_index}, term.value, ranges))
-               .defined()) {
-        return {};
-      }
+    for (int i = 0; i <= last; i++) {
+      values.push_back(substitute(value, {{row, make_node(Op::PromiseAtMost, Int(32), {first + i, all.max})}}));
     }
     for (; values.size() > 1; values.erase(values.begin(), values.begin() + 2)) {
       values.push_back(binary(term.factor > 0 ? Op::Min : Op::Max, values[0], values[1]));
     }
-    return values[0];
+    return make_node(
+        Op::Branch, value.type(),
+        {all.min + last <= all.max, values[0], term.factor > 0 ? type_min(value.type()) : type_max(value.type())});
   }
   return {};
 }
