@@ -23,7 +23,7 @@ def microseconds(steps: Sequence[Callable[[], Any]], calls: int = 4, rounds: int
     times: list[list[float]] = [[] for _ in steps]
     for _ in range(rounds):
         for graph, own in zip(graphs, times, strict=True):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call]
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
             # The GPU is still busy with this replay when the timed one is queued.
             graph.replay()
             start.record()

@@ -42,6 +42,13 @@ void RegionFinder::require(int function, const Box &region) {
 
 void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> ranges) {
   add_reduction_ranges(program_.functions[function].stages[stage], ranges);
+  // After rfactor, a specialization may run along a Var that its stage scatters to.
+  const Box *outer = place_.outer_region(function);
+  for (size_t d = 0;
+       outer != nullptr && !program_.functions[function].stages[stage].specializations.empty() && d < outer->size();
+       d++) {
+    ranges.try_emplace(program_.functions[function].variables[d], (*outer)[d]);
+  }
   if (program_.functions[function].is_extern) {
     // These are the ranges of one of its own tiles.
     Box tile;
