@@ -321,8 +321,8 @@ def test_masks_on_the_tensor_cores(masked, target):
 def test_a_document_mask_skips_the_keys_of_earlier_documents(target):
     skip_unless_it_runs(target)
     check = attention(target, -np.inf)
-    q, k, v = (random(seed, count, HEAD_SIZE, dtype=bfloat16) for seed, count in enumerate((50, 1024, 1024)))
-    whole = tensor_instructions_run_by(lambda: check(q, k, v, np.zeros(50)))
-    last_quarter = tensor_instructions_run_by(lambda: check(q, k, v, 770 + np.arange(50) // 20 * 9))
+    q, k, v = (random(seed, count, HEAD_SIZE, dtype=bfloat16) for seed, count in enumerate((200, 1024, 1024)))
+    whole = tensor_instructions_run_by(lambda: check(q, k, v, np.zeros(200)))
+    last_quarter = tensor_instructions_run_by(lambda: check(q, k, v, 770 + np.arange(200) // 20 * 9))
     if whole is not None:
         assert last_quarter * 4 == whole > 0
