@@ -32,7 +32,7 @@ void multiply(Func sums, const LoopLevel &level, const RVar &k, const Var &x, co
 void schedule_forward(Forward &a, const Target &target) {
   const Problem &p = a.problem;
   const bool is_narrow = p.head_size <= 128, on_hopper = has_wgmma(target);
-  const int queries = 64 * p.knob("warpgroups", on_hopper && is_narrow ? 3 : 2);
+  const int queries = 64 * p.knob("warpgroups", !on_hopper ? 1 : is_narrow ? 3 : 2);
   const int keys = p.knob("keys", on_hopper && is_narrow ? 128 : is_narrow || on_hopper ? 64 : 32);
   const bool is_persistent = p.knob("persistent", on_hopper && p.variant == Variant::Plain) != 0;
   const Func result = on_hopper ? a.out.cache_write() : Func();

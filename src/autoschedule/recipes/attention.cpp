@@ -1,6 +1,7 @@
 // A product whose weights come from other products, of queries and keys. The loop over keys computes those a tile at a
 // time, and any softmax runs online in it, so that nothing of size queries x keys is stored.
 #include <algorithm>
+#include <numeric>
 
 #include "autoschedule/analysis/accesses.h"
 #include "autoschedule/recipes/gpu_loops.h"
@@ -8,7 +9,6 @@
 #include "autoschedule/recipes/recipes.h"
 #include "ir/traverse.h"
 #include "tables/matrix_instructions.h"
-#include <numeric>
 
 namespace sylvite::ir {
 
@@ -222,9 +222,9 @@ private:
     };
     // A third warpgroup hides the softmax of the other two, if it has the registers.
     const bool is_narrow = has_wgmma && width <= 128 && scores_.size() == 1;
-    const int usual = waves(1) == 1 || queries <= Fragment::rows        ? 1
-                      : is_narrow && waves(3) * 3 * 0.85 < waves(2) * 2 ? 3
-                                                                        : 2;
+    const int usual = waves(1) == 1 || queries <= Fragment::rows || !has_wgmma ? 1
+                      : is_narrow && waves(3) * 3 * 0.85 < waves(2) * 2        ? 3
+                                                                               : 2;
     tiles.warpgroups = std::clamp(draft_.choose("warpgroups", usual, {1, 2, 3}), 1, 4);
     tiles.slots = std::max(draft_.choose("slots", 2, {3}), 1);
     const bool stores_tiles = has_wgmma && head_.func->types.size() == 1 && draft_.choose("stores_tiles", 1, {0}) != 0;
@@ -236,8 +236,15 @@ private:
     }
     tiles.keys = draft_.choose("keys", tiles.keys, {64, 96, 128});
     // Masked tiles are uneven, so the hardware deals those out better than a fixed order would.
-    const bool is_masked =
-        contains_op(mixed_->of_rows[0].opened, Op::Select) || !is_true(mixed_->update().definition->predicate);
+    const auto has_mask = [](const FuncNode *node) {
+      return std::ranges::any_of(node->stages, [](const StageNode &stage) {
+        return !is_true(stage.definition->predicate) || contains_op(stage.definition->values[0], Op::Select);
+      });
+    };
+    const bool is_masked = std::ranges::any_of(draft_.graph.funcs(), [&](const FuncContents *func) {
+      const FuncNode &node = draft_.graph.node(*func);
+      return node.order.size() == head_.order.size() && has_mask(&node);
+    });
     tiles.is_persistent = draft_.choose("persistent", has_wgmma && !is_masked ? 1 : 0, {0, 1}) != 0;
 
     const std::optional<Handle> result =

@@ -131,7 +131,7 @@ void ProductKernel::split_depth(Draft &draft, int count, int step) {
   total.update().reorder({x, together, r_piece}).unroll({x, together});
 
   head = sums[0].make(name_of(*product.node) + "_stored", "in");
-  head.compute_root();
+  head.compute_root().call("align_storage", {x, 8});
   std::vector<Expr> order = product.node->func->variables;
   std::ranges::stable_partition(order, [&](const Expr &variable) { return variable == product.x; });
   if (order != product.node->func->variables) {

@@ -14,7 +14,7 @@ struct ProductKernel {
 
   /// Has each of `pieces` blocks sum a part of k, a multiple of `step` long, into memory. A second kernel adds the
   /// parts up, always in one order, and computes the real head.
-  void split_depth(Draft &draft, int pieces, int step);
+  void split_depth(Draft &draft, int count, int step);
 
   /// The head's loops that stand for the products' other Vars.
   Terms loops_besides(const std::vector<Expr> &vars) const;

@@ -14,6 +14,8 @@ namespace {
 constexpr double shortest_row = 32;
 /// Reading a longer row again would not find it in the cache.
 constexpr double cached_row_bytes = 48 * 1024;
+/// A multiprocessor's threads then have 64 KB in hand.
+constexpr double bytes_of_a_thread = 32;
 /// One block is through this many iterations before a second kernel could start.
 constexpr double quick_row = 32768;
 
@@ -64,9 +66,7 @@ public:
                                }))->stages[1];
     const int lanes = lanes_along(longest, rvars_by_density(longest)[0]);
     const double pieces = longest.domain() / lanes;
-    // Few rows need more threads each to fill the GPU.
-    const double wanted = std::max(pieces / 4, std::min(pieces, draft_.machine.enough_threads() / rows_));
-    const int usual = power_of_two_for(wanted, 4, pieces * 16 > cached_row_bytes ? most_threads : 512);
+    const int usual = usual_threads_for(pieces, longest.domain());
     const int threads =
         power_of_two_for(draft_.choose("threads", usual, {32, 64, 128, 256, 512, 1024}), 1, most_threads);
     const int turns = draft_.choose("turns", power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4), {1, 2, 4, 8});
@@ -107,6 +107,20 @@ public:
   }
 
 private:
+  int usual_threads_for(double pieces, double length) const {
+    double row_bytes = 0;
+    for (const Member &source : group_.sources()) {
+      row_bytes += source.node->points() * 2 > rows_ * length ? length * source.node->bytes : 0;
+    }
+    // A second pass finds its row in L1 only if the rows that a multiprocessor has in hand are few.
+    const bool reads_again = head_.points() > rows_ || (reductions_.size() > 1 && row_bytes <= cached_row_bytes);
+    const double for_cache = reads_again ? std::min(std::max(row_bytes / bytes_of_a_thread, pieces / 4), 512.0)
+                                         : std::min<double>(pieces / 4, usual_threads);
+    // Few rows need more threads each to fill the GPU.
+    const double wanted = std::min(pieces, std::max(for_cache, draft_.machine.enough_threads() / rows_));
+    return power_of_two_for(wanted, 4, pieces * 16 > cached_row_bytes ? most_threads : 512);
+  }
+
   bool is_one_for_each_row(const Member &member) const {
     const std::vector<Expr> vars = member.head_vars();
     return vars.size() == member.reach.size() && member.node->points() * 2 > rows_ &&
@@ -213,7 +227,8 @@ bool split_reduction(Draft &draft) {
   constexpr int turns = 4;
   const double threads_of_piece = reduction->points() * (is_by_rows ? usual_threads : 1.0 / lanes);
   const double most_pieces = stage.domain() / (is_by_rows ? usual_threads * lanes * turns : 2 * turns);
-  const double threads = machine.enough_threads() * draft.choose("load", 4, {1, 2, 8, 16}) / (is_by_rows ? 2 : 4);
+  const double threads =
+      machine.enough_threads() * draft.choose("load", is_by_rows ? 4 : 2, {1, 2, 4, 8}) / (is_by_rows ? 2 : 4);
   const int pieces = static_cast<int>(std::max(std::min(threads / threads_of_piece, most_pieces), 1.0));
 
   const Handle head = draft.root(), total = draft.defining(*reduction);
@@ -242,9 +257,18 @@ bool split_reduction(Draft &draft) {
     partial.compute_at(stored, loops.thread).store_in("Register").unroll({x});
     partial.update().reorder(Terms{x} + writer.loops(rvars)).split(r, r, together, turns).unroll({x, together});
   }
-  const int tree = power_of_two_for(pieces / 4.0, 4, usual_threads);
-  total.compute_at(head, take_rows(head, {}, writer.loops(draft.head.vars()), {1, tree})).store_in("Register");
-  reduce_over_threads(total.update(), {r_piece}, {1, tree});
+  // Each load of the second kernel takes a whole sector of neighbouring columns.
+  const Terms points = writer.loops(draft.head.vars());
+  const bool takes_sectors =
+      !is_by_rows && lanes > 1 && !draft.is_cautious && vars[0] == reduction->vars()[0] && points.size() == 1;
+  const int tree = power_of_two_for(pieces / 4.0, 4, takes_sectors ? warp_size : usual_threads);
+  if (takes_sectors) {
+    const Term column = writer.part_of(points[0], "p"), own = writer.loop(vars[0]);
+    head.split(points[0], points[0], column, 8).unroll({column});
+    total.unroll({own}).update().reorder({own, r_piece}).unroll({own});
+  }
+  total.compute_at(head, take_rows(head, {}, points, {1, tree})).store_in("Register");
+  reduce_over_threads(total.update(), {r_piece}, {1, tree, takes_sectors ? turns : 1});
   draft.describe(concat(name_of(*reduction), " has too few points to fill the GPU, so one kernel reduces ", pieces,
                         " pieces of each, and a second combines those in a fixed order."));
   return true;

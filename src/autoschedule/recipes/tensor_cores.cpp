@@ -134,16 +134,15 @@ private:
       open_factor(Factor(product_.of_columns[0]));
     }
     const Type rows = product_.of_rows[0].value.type(), columns = product_.of_columns[0].value.type();
-    if ((instruction_ = instruction_for(rows, columns)) != nullptr) {
+    instruction_ = instruction_for(rows, columns);
+    if (instruction_ != nullptr) {
       in_registers_ = has_few_rows && !product_.of_columns[0].is_copy ? Side::Columns : Side::Neither;
     } else if (rows.can_represent(columns) || columns.can_represent(rows)) {
       in_registers_ = rows.can_represent(columns) ? Side::Columns : Side::Rows;
       const Type wide = in_registers_ == Side::Rows ? columns : rows;
       instruction_ = instruction_for(wide, wide);
     }
-    // One row against packed weights is quicker without the tensor cores' tiles.
-    return instruction_ != nullptr && !(in_registers_ != Side::Neither &&
-                                        draft_.choose("tensor_cores", product_.row_count() > 1 ? 1 : 0, {0, 1}) == 0);
+    return instruction_ != nullptr && (in_registers_ == Side::Neither || draft_.choose("tensor_cores", 1, {0}) != 0);
   }
 
   bool choose_tiling() {
@@ -183,10 +182,11 @@ private:
         completed({draft_.choose("tile_rows", tiling_.rows), draft_.choose("tile_columns", tiling_.columns),
                    draft_.choose("swaps", tiling_.is_swapped ? 1 : 0) != 0, draft_.choose("pieces", tiling_.pieces)},
                   problem, gpu_);
-    const int steps = std::clamp(
-        draft_.choose("steps", in_registers_ == Side::Columns && tiling_.slots >= 8 && !product_.is_scaled ? 2 : 1,
-                      {1, 2}),
-        1, 4);
+    // Longer steps mean fewer waits, which counts where tiles are small or the threads work between steps.
+    const bool is_deep = problem.depth * type.bytes() >= 8.0 * matmul_step_bytes * tiling_.pieces;
+    const bool wants_long_steps = is_deep && !product_.is_scaled && product_.update().rvars().size() == 1 &&
+                                  tiling_.slots >= (instruction_->has_short_sums ? 6 : 10);
+    const int steps = std::clamp(draft_.choose("steps", wants_long_steps ? 2 : 1, {1, 2, 4}), 1, 4);
     depth_ = steps * matmul_step_bytes / type.bytes();
     // The second halves of a split operand take a slot of their own.
     tiling_.slots = tiling_.slots / steps - (splits_operands_ ? 1 : 0);

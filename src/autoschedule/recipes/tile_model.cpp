@@ -10,11 +10,17 @@ namespace sylvite::ir {
 namespace {
 
 // In cycles of a multiprocessor, fitted to an H100.
-constexpr double cached_bytes_per_cycle = 56, memory_bytes_per_cycle_of_each = 12.5, memory_latency = 1400;
-constexpr double start_cycles = 3000, second_kernel_cycles = 3500;
-constexpr double cycles_per_stored_point = 0.2, cycles_per_point_of_stored_tile = 0.045, cycles_between_tiles = 300;
+constexpr double cached_bytes_per_cycle = 60, memory_bytes_per_cycle_of_each = 13.6, memory_latency = 2300;
+constexpr double start_cycles = 3300, second_kernel_cycles = 2300, partial_bytes_per_cycle_of_each = 9;
+constexpr double cycles_between_tiles = 500;
+/// To store a point by TMA or as a swapped tile's partial sum, and in any other way.
+constexpr double cycles_per_quick_point = 0.046, cycles_per_stored_point = 0.3;
 /// One warpgroup leaves the tensor cores idle between its steps.
-constexpr double lone_warpgroup_cycles = 60;
+constexpr double lone_warpgroup_cycles = 160;
+/// TMA takes longer to fill a row with zeros than to load it, and twice as long over one that starts inside a sector.
+constexpr double cycles_per_missing_row = 4.4, sector_bytes = 32;
+/// The share of the shorter of two tasks that the longer does not hide.
+constexpr double unhidden_in_step = 0.03, unhidden_in_all = 0.37;
 
 /// For each warpgroup that stores its result by TMA.
 constexpr int panel_bytes = 16 * 1024;
@@ -28,17 +34,22 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
   const double rows = std::min<double>(tiling.rows, tall), columns = std::min<double>(tiling.columns, wide);
 
   // Each instruction takes 32 bytes of k, and is bound by its sums or by reading shared memory.
-  const double instructions = tiling.rows / Fragment::rows * (matmul_step_bytes / 32.0) * problem.sums * problem.passes;
+  const int bands = tiling.rows / Fragment::rows;
+  const double instructions = bands * (matmul_step_bytes / 32.0) * problem.sums * problem.passes;
   const double products = instructions * std::max(tiling.columns / 2.0, 16 + tiling.columns / 4.0) +
                           (tiling.warpgroups == 1 ? lone_warpgroup_cycles : 0);
-  const double loads = (tiling.is_swapped ? rows * problem.column_operands + columns * problem.row_operands
-                                          : rows * problem.row_operands + columns * problem.column_operands) *
-                       matmul_step_bytes / cached_bytes_per_cycle;
+  const auto of_both = [&](double down, double across) {
+    return tiling.is_swapped ? down * problem.column_operands + across * problem.row_operands
+                             : down * problem.row_operands + across * problem.column_operands;
+  };
+  const bool splits_sectors = std::fmod(problem.depth * problem.operand_bytes, sector_bytes) == sector_bytes / 2;
+  const double loads = of_both(rows, columns) * matmul_step_bytes / cached_bytes_per_cycle * (splits_sectors ? 2 : 1) +
+                       of_both(tiling.rows - rows, tiling.columns - columns) * cycles_per_missing_row;
   const double step =
-      std::max({products, loads, memory_latency / (tiling.slots - 1)}) + 0.05 * std::min(products, loads);
+      std::max({products, loads, memory_latency / (tiling.slots - 1)}) + unhidden_in_step * std::min(products, loads);
+  const bool stores_quickly = tiling.stores_tiles || (tiling.is_swapped && tiling.pieces > 1);
   const double ending =
-      cycles_between_tiles +
-      rows * columns * (tiling.stores_tiles ? cycles_per_point_of_stored_tile : cycles_per_stored_point);
+      cycles_between_tiles + rows * columns * (stores_quickly ? cycles_per_quick_point : cycles_per_stored_point);
   const double waves = std::ceil(tiles / gpu.usual_sm_count);
 
   const double points = problem.rows * problem.columns * problem.batch;
@@ -46,11 +57,13 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
                            problem.depth * problem.batch * problem.operand_bytes +
                        points * problem.result_bytes;
   const double bandwidth = memory_bytes_per_cycle_of_each * gpu.usual_sm_count;
+  const double partial_bytes = points * tiling.pieces * problem.sums * sizeof(float);
   const double second_pass =
-      tiling.pieces == 1 ? 0 : second_kernel_cycles + points * tiling.pieces * problem.sums * sizeof(float) / bandwidth;
-  // The two overlap, but not wholly.
+      tiling.pieces == 1
+          ? 0
+          : second_kernel_cycles + partial_bytes / (partial_bytes_per_cycle_of_each * gpu.usual_sm_count);
   const double on_chip = waves * (steps * step + ending), off_chip = bytes / bandwidth;
-  return start_cycles + std::max(on_chip, off_chip) + 0.1 * std::min(on_chip, off_chip) + second_pass;
+  return start_cycles + std::max(on_chip, off_chip) + unhidden_in_all * std::min(on_chip, off_chip) + second_pass;
 }
 
 } // namespace

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "arith/data.h"
 #include "arith/linear.h"
@@ -106,7 +105,7 @@ llvm::Value *Emitter::compute(const Expr &e) {
     break;
   }
   if (is_short_float(e[0].type())) {
-    return value_of(with_wider_floats(e));
+    return compute_short_float(e);
   }
   if (e.op() == Op::Math) {
     return compute_math(e);
@@ -231,28 +230,6 @@ llvm::Value *Emitter::compute_float_to_integer(const Expr &e) {
   return holds_greatest
              ? builder_.CreateTrunc(whole, type_of(to))
              : builder_.CreateSelect(builder_.CreateFCmpOLT(inside, number(limit)), whole, value_of(type_max(to)));
-}
-
-llvm::Value *Emitter::compute_half_cast(const Expr &e) {
-  bool narrows = is_short_float(e.type());
-  Type half = narrows ? e.type() : e[0].type(), other = narrows ? e[0].type() : e.type();
-  if (other.element_of() != Float(32)) {
-    return value_of(cast_through_float32(e));
-  }
-  if (half.is_float8() && narrows && capabilities_.rounds_to_float8) {
-    const auto convert =
-        half == Float8E4M3() ? llvm::Intrinsic::nvvm_ff_to_e4m3x2_rn : llvm::Intrinsic::nvvm_ff_to_e5m2x2_rn;
-    Value *value = value_of(e[0]);
-    return builder_.CreateTrunc(builder_.CreateIntrinsic(convert, {value, value}), type_of(half));
-  }
-  if (half.is_float8() ||
-      !(half.is_bfloat() ? narrows && capabilities_.rounds_to_bfloat16 : capabilities_.converts_float16)) {
-    return value_of(cast_in_software(e));
-  }
-  llvm::Type *native = type_of(half)->getWithNewType(half.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());
-  Value *value = value_of(e[0]);
-  return narrows ? builder_.CreateBitCast(builder_.CreateFPTrunc(value, native), type_of(half))
-                 : builder_.CreateFPExt(builder_.CreateBitCast(value, native), type_of(other));
 }
 
 llvm::Value *Emitter::compute_reinterpret(const Expr &e) {

@@ -131,12 +131,19 @@ private:
   Value *compute_cast(const Expr &e);
   Value *compute_float_to_integer(const Expr &e);
   Value *compute_vector_clamp(const Expr &e);
-  Value *compute_half_cast(const Expr &e);
   Value *compute_reinterpret(const Expr &e);
   Value *compute_shuffle(const Expr &e);
   Value *repeat(Value *value, int times);
   Value *lane_of(Value *value, int lane);
   Value *from_lanes(Type type, Callback<Value *(int)> lane_value);
+
+  // emit_short_floats.cpp
+  bool has_arithmetic(Type type) const;
+  Value *as_native(Value *bits, Type type);
+  Value *compute_short_float(const Expr &e);
+  Value *compute_half_cast(const Expr &e);
+  /// Null unless `e` converts an integer of so few values that they fit in the mantissa.
+  Value *convert_small_integer(const Expr &e);
 
   // emit_arithmetic.cpp
   Value *compute_integer(const Expr &e);

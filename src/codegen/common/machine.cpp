@@ -154,6 +154,8 @@ Machine Machine::gpu(int capability, bool exact, bool has_tensor_copies) {
                            .converts_float16 = true,
                            .rounds_to_bfloat16 = generation.has(Generation::RoundingToBfloat16),
                            .rounds_to_float8 = generation.has(Generation::RoundingToFloat8),
+                           .has_float16_arithmetic = true,
+                           .has_bfloat16_arithmetic = generation.has(Generation::RoundingToBfloat16),
                            .adds_float16_atomically = true,
                            .adds_bfloat16_atomically = generation.has(Generation::AtomicBfloat16Add),
                            .has_nan_extremes = generation.has(Generation::ExtremesOfNaN),

@@ -18,6 +18,8 @@ namespace sylvite::ir {
 struct Capabilities {
   bool fused_multiply_add = false;
   bool converts_float16 = false, rounds_to_bfloat16 = false, rounds_to_float8 = false;
+  /// Whether it adds, subtracts and multiplies 16-bit floats as they are.
+  bool has_float16_arithmetic = false, has_bfloat16_arithmetic = false;
   bool adds_float16_atomically = false, adds_bfloat16_atomically = false;
   /// Whether one instruction gives the greater of two float32 values, and NaN if either is.
   bool has_nan_extremes = false;

@@ -24,6 +24,7 @@ public:
     for (const BufferArgument &buffer : module.program.buffers) {
       for (const BufferArgument::Dimension &passed : buffer.passed) {
         at_zero_[passed.min] = 0;
+        extents_.insert(passed.extent);
       }
     }
   }
@@ -57,6 +58,8 @@ private:
     int lanes = 1;
     /// The mins that decide where it starts.
     std::vector<Expr> mins = {};
+    /// The extents of arguments at which a guard ends it.
+    std::vector<Expr> ends = {};
   };
 
   void find_runs(const Stmt &s) {
@@ -114,6 +117,11 @@ private:
       run.lanes = std::max(run.lanes, lanes);
       std::ranges::copy_if(find_all(index, Op::Variable), std::back_inserter(run.mins),
                            [&](const Expr &variable) { return at_zero_.contains(variable); });
+      for (Expr inner = index; inner.op() == Op::PromiseAtMost; inner = Expr(inner[0])) {
+        if (const Expr end = analyzer_.simplify(substitute(inner[1], at_zero_) + 1); extents_.contains(end)) {
+          run.ends.push_back(end);
+        }
+      }
     }
   }
 
@@ -143,10 +151,18 @@ private:
       require(equal(device_address(array, layout.dimensions.size(), written_.contains(array->id)) % bytes, 0));
     }
     // The points of a run then pass or fail a guard together. One long row has only its last tile to lose.
-    if (const Expr &extent = layout.dimensions[run.dimension].extent;
-        is_argument && extent.op() == Op::Variable && (layout.dimensions.size() > 1 || runs_have_rows())) {
-      int &lanes = multiples_[extent];
-      lanes = std::max(lanes, run.lanes);
+    std::vector<Expr> ends = run.ends;
+    if (const Expr &extent = layout.dimensions[run.dimension].extent; is_argument && extent.op() == Op::Variable) {
+      ends.push_back(extent);
+    }
+    for (const Expr &end : runs_have_rows() ? ends : std::vector<Expr>()) {
+      require_multiple(end, run.lanes);
+    }
+  }
+
+  void require_multiple(const Expr &extent, int lanes) {
+    if (int &known = multiples_[extent]; known < lanes) {
+      known = lanes;
       const bool had_gained = has_gained_;
       require(equal(extent % lanes, 0));
       has_gained_ = had_gained;
@@ -187,6 +203,7 @@ private:
   Analyzer analyzer_;
   /// For the min of each argument.
   ExprMap<Expr> at_zero_;
+  ExprSet extents_;
   /// The loops around the current statement, and their extents.
   std::vector<std::pair<Expr, int64_t>> unrolled_;
   /// By the Array's id.

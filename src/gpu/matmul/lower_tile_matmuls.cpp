@@ -104,10 +104,22 @@ private:
 
   /// Rows can be read under any swizzle, so a Tile's wish comes first.
   void want_swizzle(const MatrixFactor &factor) {
-    if (factor.source != MatrixFactor::Source::Computed) {
-      const std::pair wish(factor.source, factor.swizzle_bytes);
-      auto &settled = swizzles_.try_emplace(factor.value->entity->id, wish).first->second;
+    const auto want = [&](const Expr &tile, int bytes) {
+      const std::pair wish(factor.source, bytes);
+      auto &settled = swizzles_.try_emplace(tile->entity->id, wish).first->second;
       settled = std::min(settled, wish);
+    };
+    if (factor.source != MatrixFactor::Source::Computed) {
+      return want(factor.value, factor.swizzle_bytes);
+    }
+    // The lanes of a warp read eight rows at once, which would otherwise share their banks.
+    for (const Expr &read : find_all(factor.value, Op::Load)) {
+      const std::optional<Plane> plane =
+          is_shared(read.array()->memory) ? plane_of(layouts_.at(read->entity->id)) : std::nullopt;
+      if (plane && plane->height % swizzle_rows == 0 &&
+          widest_swizzle(plane->width * read.type().bytes()) == plane->width * read.type().bytes()) {
+        want(read, plane->width * read.type().bytes());
+      }
     }
   }
 

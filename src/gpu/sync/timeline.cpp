@@ -188,12 +188,16 @@ private:
         !indices.empty() && indices.back().op() == Op::RingSlot) {
       kind.slot = static_cast<int>(*as_int(indices.back()[1]));
     }
-    const auto stage = std::ranges::find_if(stages_.rbegin(), stages_.rend(), [&](const OpenStage &open) {
+    const auto makes_it = [&](const OpenStage &open) {
       return std::ranges::any_of(open.produce->arrays, [&](const ArrayRef &own) { return own->id == kind.array->id; });
-    });
-    if (stage != stages_.rend()) {
+    };
+    if (const auto stage = std::ranges::find_if(stages_.rbegin(), stages_.rend(), makes_it); stage != stages_.rend()) {
       kind.stage = stage->produce->name;
-      kind.pure_stage = stage->produce->is_update ? std::nullopt : std::optional(stage->event);
+      // Pure stages that share their loops are each one run through all of those.
+      const OpenStage &group = *std::ranges::find_if(stages_, makes_it);
+      const OpenStage &run =
+          group.produce->is_update || group.produce->arrays == stage->produce->arrays ? *stage : group;
+      kind.pure_stage = stage->produce->is_update ? std::nullopt : std::optional(run.event);
     }
     std::vector<Effect> &effects = timeline_.effects_;
     auto same = std::ranges::find(effects.begin() + first_effect_, effects.end(), kind, &Effect::is);

@@ -10,6 +10,32 @@ namespace sylvite::ir {
 
 namespace {
 
+/// Null unless `s` is nothing but loops around one store.
+const Store *lone_store(const Stmt &s) {
+  const auto *loop = s.as<For>();
+  return loop != nullptr && loop->kind == LoopKind::Unrolled ? lone_store(loop->body) : s.as<Store>();
+}
+
+Stmt with_lone_value(const Stmt &s, const Expr &value) {
+  const auto *store = s.as<Store>();
+  return store != nullptr ? Store{store->target, value}
+                          : map_children(s, [&](const Stmt &body) { return with_lone_value(body, value); });
+}
+
+/// Fills registers with a Branch first, and applies what surrounds it after. The assembler overlaps work only within a
+/// run that has no branches, so this leaves it a long one.
+Stmt separate_branches(const Stmt &s) {
+  const Store *store = s.as<For>() != nullptr ? lone_store(s) : nullptr;
+  const std::vector<Expr> branches = store != nullptr ? find_all(store->value, Op::Branch) : std::vector<Expr>();
+  if (branches.size() != 1 || branches[0] == store->value || branches[0].type() != store->target.type() ||
+      store->target.array()->memory != MemoryType::Register || store->value->has_effects ||
+      arrays_read(s).contains(store->target->entity->id)) {
+    return map_children(s, [](const Stmt &child) { return separate_branches(child); });
+  }
+  const Expr rest = rewrite(store->value, Op::Branch, [&](const Expr &) { return store->target; });
+  return block({with_lone_value(s, branches[0]), with_lone_value(s, rest)});
+}
+
 class Unswitcher {
 public:
   Stmt unswitch(const Stmt &s) {
@@ -90,7 +116,7 @@ private:
 
 void unswitch_loops(Module &module) {
   module.body = map_launches(module.body, [](Launch launch) {
-    launch.body = Unswitcher().unswitch(launch.body);
+    launch.body = Unswitcher().unswitch(separate_branches(launch.body));
     return launch;
   });
 }

@@ -45,6 +45,32 @@ bool only_ends_reduction(const Nest &nest, const Expr &guard) {
   return true;
 }
 
+/// Whether the peak or the weights of an online reduction read one value of an input for a whole row of terms.
+bool is_same_for_all_terms(const Expr &read, const Program &program, const Function &function, const Stage &stage) {
+  if (function.leader < 0 || (function.role != Following::Peak && function.role != Following::Weights) ||
+      read.array()->role != Array::Role::Input) {
+    return false;
+  }
+  // The weights have a Var for each of the leader's RVars.
+  ExprSet of_terms;
+  for (size_t i = 0; i < program.functions[function.leader].stages[1].reduction.size(); i++) {
+    if (function.role == Following::Weights) {
+      of_terms.insert(function.variables[i]);
+    }
+  }
+  std::ranges::for_each(stage.reduction, [&](const ReductionVariable &r) { of_terms.insert(r.variable); });
+  return !of_terms.empty() && !uses_any(read, of_terms);
+}
+
+/// With no predicate, the peak and the weights share the read, and so the mask that is made from it.
+Expr clamped_within(const Expr &read, const Function &function, const Box &needed) {
+  ExprMap<Expr> inside;
+  for (size_t d = 0; d < needed.size(); d++) {
+    inside.emplace(function.variables[d], clamp(function.variables[d], needed[d].min, needed[d].max));
+  }
+  return substitute(read, inside);
+}
+
 } // namespace
 
 Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
@@ -73,6 +99,9 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
     }
     auto within = [&](const Site &outer, const Expr &access) {
       const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
+      if (is_same_for_all_terms(access, program, function, nest.stage)) {
+        return clamped_within(access, function, needed);
+      }
       return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer);
     };
     // A stage covers its own reads, and those of an atomic update must stay the same as its target.

@@ -65,20 +65,24 @@ Expr fused(const Expr &weight) {
   const double factor = rate * (is_math(weight, MathFunction::FastExp) ? std::numbers::log2e : 1);
   const Expr offset = strictly(distance[1] * float_constant(Float(32), -factor));
   const auto [value, scale] = as_scaled(distance[0]);
-  const Expr exponent = math(MathFunction::Fma, {value, float_constant(Float(32), scale * factor), offset});
-  const Expr exact =
-      strictly(strictly(value * float_constant(Float(32), scale)) - distance[1]) * float_constant(Float(32), factor);
   const Expr is_small = math(MathFunction::Abs, {offset}) < float_constant(Float(32), largest_fused_centre);
-  return make_node(Op::Branch, Float(32),
-                   {is_small, math(MathFunction::FastExp2, {exponent}), math(MathFunction::FastExp2, {exact})});
+  const auto either = [&](const Expr &if_small, double otherwise) {
+    return select(is_small, if_small, float_constant(Float(32), otherwise));
+  };
+  // Only a large centre takes a branch, and has its exact distances worked out there.
+  const Expr exact = strictly(strictly(value * float_constant(Float(32), scale)) - distance[1]);
+  const Expr operand = make_node(Op::Branch, Float(32), {is_small, value, exact});
+  return math(MathFunction::FastExp2,
+              {math(MathFunction::Fma,
+                    {operand, either(float_constant(Float(32), scale * factor), factor), either(offset, 0)})});
 }
 
 } // namespace
 
 Expr term_of_fused_exponential(const Expr &weight) {
-  const bool is_fused = weight.op() == Op::Branch && is_math(weight[1], MathFunction::FastExp2) &&
-                        is_math(weight[1][0], MathFunction::Fma) && !as_float(weight[1][0][0]);
-  return is_fused ? weight[1][0][0] : Expr();
+  const bool is_fused = is_math(weight, MathFunction::FastExp2) && is_math(weight[0], MathFunction::Fma) &&
+                        weight[0][0].op() == Op::Branch && !as_float(weight[0][0][1]);
+  return is_fused ? weight[0][0][1] : Expr();
 }
 
 void fuse_exponentials(Module &module) {

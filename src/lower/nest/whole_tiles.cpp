@@ -17,16 +17,6 @@ bool is_constant_zero(const Expr &e) {
   return is_constant(e, 0) || as_float(e) == 0.0;
 }
 
-/// Whether the peak or the weights of an online reduction read one value of an input for a whole row of terms.
-bool is_same_for_all_terms(const Expr &read, const Function &function, const Stage &stage) {
-  if (function.leader < 0 || read.array()->role != Array::Role::Input) {
-    return false;
-  }
-  return function.role == Following::Weights ? !uses_variable(read, function.variables[0])
-                                             : function.role == Following::Peak && stage.reduction.size() == 1 &&
-                                                   !uses_variable(read, stage.reduction[0].variable);
-}
-
 } // namespace
 
 Expr read_only_within(const Expr &read, const Function &function, const Stage &stage, const Box &needed,
@@ -47,15 +37,9 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
     }
     return load(inner.array(), {indices_of(inner).begin(), indices_of(inner).end()}, own);
   };
-  const bool is_row_value = is_same_for_all_terms(read, function, stage);
   for (size_t d = 0; d < needed.size(); d++) {
     const Expr &variable = function.variables[d];
     if (stage.args[d] != variable) {
-      continue;
-    }
-    // With no predicate, the peak and the weights share the read, and so the mask that is made from it.
-    if (is_row_value) {
-      promised.emplace(variable, clamp(variable, needed[d].min, needed[d].max));
       continue;
     }
     // A factor of tile_matmul is read once for a whole row or column, so no guard may tie it to one point of that.

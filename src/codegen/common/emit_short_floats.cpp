@@ -1,0 +1,101 @@
+// The Emitter's floats of 8 and 16 bits, which it keeps as integers.
+#include "codegen/common/emitter.h"
+
+#include <llvm/IR/IntrinsicsNVPTX.h>
+
+#include "codegen/common/expansions.h"
+#include "ir/build.h"
+#include "tables/float_formats.h"
+
+namespace sylvite::ir {
+
+namespace {
+
+ConstantRange range_of_lanes(const Expr &e, Analyzer &analyzer) {
+  if (e.op() != Op::Concat) {
+    return e.type().is_scalar() ? analyzer.range(e) : ConstantRange();
+  }
+  ConstantRange all = range_of_lanes(e[0], analyzer);
+  for (const Expr &part : std::span(e->operands).subspan(1)) {
+    const ConstantRange own = range_of_lanes(part, analyzer);
+    all.min = all.min && own.min ? std::min(all.min, own.min) : std::nullopt;
+    all.max = all.max && own.max ? std::max(all.max, own.max) : std::nullopt;
+  }
+  return all;
+}
+
+} // namespace
+
+bool Emitter::has_arithmetic(Type type) const {
+  return type.bits() == 16 &&
+         (type.is_bfloat() ? capabilities_.has_bfloat16_arithmetic : capabilities_.has_float16_arithmetic);
+}
+
+llvm::Value *Emitter::as_native(Value *bits, Type type) {
+  llvm::Type *element = type.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy();
+  return builder_.CreateBitCast(bits, type_of(type)->getWithNewType(element));
+}
+
+/// A float32 has over twice their digits, so rounding through it gives what the instructions do.
+llvm::Value *Emitter::compute_short_float(const Expr &e) {
+  if (e.op() < Op::Add || e.op() > Op::Mul || !has_arithmetic(e.type())) {
+    return value_of(with_wider_floats(e));
+  }
+  using Opcode = llvm::Instruction;
+  const auto opcode = e.op() == Op::Add ? Opcode::FAdd : e.op() == Op::Sub ? Opcode::FSub : Opcode::FMul;
+  Value *a = as_native(value_of(e[0]), e.type()), *b = as_native(value_of(e[1]), e.type());
+  return builder_.CreateBitCast(builder_.CreateBinOp(opcode, a, b), type_of(e.type()));
+}
+
+/// Puts it in the mantissa of the power of two whose last place is 1, and then takes that power away.
+llvm::Value *Emitter::convert_small_integer(const Expr &e) {
+  const Type type = e.type();
+  const int64_t power = type.is_bfloat() ? 128 : 1024;
+  const ConstantRange range = has_arithmetic(type) ? range_of_lanes(e[0], context_.analyzer) : ConstantRange();
+  if (!range.min || !range.max || *range.min < -power || *range.min > 0 || *range.max >= *range.min + power) {
+    return nullptr;
+  }
+  const auto bits_of = [&](int64_t value) {
+    return llvm::ConstantInt::get(type_of(type), float_format(type.element_of())->to_bits(static_cast<double>(value)));
+  };
+  Value *value = builder_.CreateIntCast(value_of(e[0]), type_of(type), e[0].type().is_int());
+  value =
+      builder_.CreateOr(builder_.CreateAdd(value, llvm::ConstantInt::get(type_of(type), -*range.min)), bits_of(power));
+  return builder_.CreateBitCast(
+      builder_.CreateFSub(as_native(value, type), as_native(bits_of(power - *range.min), type)), type_of(type));
+}
+
+llvm::Value *Emitter::compute_half_cast(const Expr &e) {
+  bool narrows = is_short_float(e.type());
+  Type half = narrows ? e.type() : e[0].type(), other = narrows ? e[0].type() : e.type();
+  if (Value *converted = other.is_int_or_uint() && narrows ? convert_small_integer(e) : nullptr) {
+    return converted;
+  }
+  if (other.is_int_or_uint() && narrows) {
+    // A float32 holds these exactly, so there is still only one rounding.
+    constexpr int64_t exact = 1 << 24;
+    const ConstantRange range = range_of_lanes(e[0], context_.analyzer);
+    if (range.min.value_or(-2 * exact) >= -exact && range.max.value_or(2 * exact) <= exact) {
+      return value_of(cast(half, cast(Float(32, half.lanes()), e[0])));
+    }
+  }
+  if (other.element_of() != Float(32)) {
+    return value_of(cast_through_float32(e));
+  }
+  if (half.is_float8() && narrows && capabilities_.rounds_to_float8) {
+    const auto convert =
+        half == Float8E4M3() ? llvm::Intrinsic::nvvm_ff_to_e4m3x2_rn : llvm::Intrinsic::nvvm_ff_to_e5m2x2_rn;
+    Value *value = value_of(e[0]);
+    return builder_.CreateTrunc(builder_.CreateIntrinsic(convert, {value, value}), type_of(half));
+  }
+  if (half.is_float8() ||
+      !(half.is_bfloat() ? narrows && capabilities_.rounds_to_bfloat16 : capabilities_.converts_float16)) {
+    return value_of(cast_in_software(e));
+  }
+  llvm::Type *native = type_of(half)->getWithNewType(half.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());
+  Value *value = value_of(e[0]);
+  return narrows ? builder_.CreateBitCast(builder_.CreateFPTrunc(value, native), type_of(half))
+                 : builder_.CreateFPExt(as_native(value, half), type_of(other));
+}
+
+} // namespace sylvite::ir
