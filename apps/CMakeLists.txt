@@ -76,4 +76,8 @@ add_executable(attention_bench attention/attention_bench.cpp)
 target_link_libraries(attention_bench PRIVATE sylvite_attention)
 set_source_files_properties(${attention_sources} attention/attention_bench.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
+add_executable(sylvite_demo demo/demo.cpp)
+target_compile_options(sylvite_demo PRIVATE -O1)
+target_link_libraries(sylvite_demo PRIVATE sylvite_app_support)
+
 add_subdirectory(link_cuda)

@@ -7,7 +7,7 @@ Expr wide(const Expr &value) {
   return cast<float>(value);
 }
 
-void start_at_zero(OutputImageParam array) {
+void start_at_zero(const OutputImageParam &array) {
   for (int d = 0; d < array.dimensions(); d++) {
     array.dim(d).set_min(0);
   }
@@ -31,7 +31,8 @@ Inputs::Inputs(const Problem &problem)
       feature(0, problem.head_size, "feature") {}
 
 Expr Inputs::logit_of(const Expr &dot) const {
-  const Expr score = dot * problem.scale(), never = Float(32).min();
+  Expr score = dot * problem.scale();
+  const Expr never = Float(32).min();
   switch (problem.pass == Pass::Decoding ? Variant::Ragged : problem.variant) {
   case Variant::Plain:
     return score;

@@ -35,12 +35,13 @@ void schedule_forward(Forward &a, const Target &target) {
   const int queries = 64 * p.knob("warpgroups", !on_hopper ? 1 : is_narrow ? 3 : 2);
   const int keys = p.knob("keys", on_hopper && is_narrow ? 128 : is_narrow || on_hopper ? 64 : 32);
   const bool is_persistent = p.knob("persistent", on_hopper && p.variant == Variant::Plain) != 0;
-  const Func result = on_hopper ? a.out.cache_write() : Func();
+  const bool is_staged = p.knob("staged", on_hopper) != 0;
+  const Func result = is_staged ? a.out.cache_write() : Func();
 
   // A block takes a tile of queries. The last tiles go first, since a causal mask leaves them the most keys.
   for (Func output : {a.out, a.log_total}) {
     output.split(a.i, a.i, row, queries).reverse(a.i).fuse(a.i, a.h, block).fuse(block, a.b, block);
-    output.split(block, turn, block, is_persistent ? gpu_sm_count() : Expr(1));
+    output.split(block, turn, block, is_persistent ? gpu_sm_count() + 1 - p.knob("persistent", 1) : Expr(1));
     is_persistent ? output.reorder(turn, block).gpu_blocks(block) : output.gpu_blocks(turn);
   }
   a.log_total.compute_with(a.out, turn);
@@ -51,11 +52,11 @@ void schedule_forward(Forward &a, const Target &target) {
   multiply(a.mixed, tile, inner, a.d, a.i);
   a.mixed.update().online(step, {a.top, a.total});
   multiply(a.dot, keys_step, a.feature, a.j, a.i);
-  stage(a.q.in(), tile, 1, target);
+  stage(a.q.in(), tile, p.knob("query_slots", 1), target);
   stage(a.k.in(), keys_step, p.knob("slots", 2), target);
   stage(a.v.in(), keys_step, p.knob("slots", 2), target);
 
-  if (on_hopper) {
+  if (is_staged) {
     a.out.tile(a.d, row, panel, warpgroup, a.d, row, 64, 64).gpu_warpgroups(warpgroup).unroll(panel);
     a.out.gpu_copy(a.d, row, CopyEngine::TMA);
     Func(result).compute_at(a.out, panel).hoist_storage(a.out, warpgroup).store_in(MemoryType::GPUShared);

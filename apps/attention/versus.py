@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 from torch.nn import attention, functional
 from torch.nn.attention import flex_attention as flex
 
 sys.path.append(str(Path(__file__).parents[2] / "python_bindings" / "examples"))
 import timing
 
-Tensor = torch.Tensor
 TOKENS, HEADS, WINDOW, CAP, DOCUMENT, PAGE = 16384, 16, 1024, 50, 700, 128
 
 
@@ -30,7 +30,11 @@ class Case(NamedTuple):
 
 
 CASES = {
-    **{f"{n}{name}": Case("cudnn", n, variant=v) for n in (1024, 4096, 16384) for name, v in (("", "plain"), ("c", "causal"))},
+    **{
+        f"{n}{name}": Case("cudnn", n, variant=v)
+        for n in (1024, 4096, 16384)
+        for name, v in (("", "plain"), ("c", "causal"))
+    },
     "64": Case("cudnn", head_size=64),
     "64c": Case("cudnn", head_size=64, variant="causal"),
     "256": Case("cudnn", head_size=256),
@@ -44,7 +48,9 @@ CASES = {
 
 
 def compile_ours(library: ctypes.CDLL, case: Case) -> Callable[..., None]:
-    flags = f"versus --pass {case.kind} --variant {case.variant} --head-size {case.head_size} {case.flags}".encode().split()
+    flags = (
+        f"versus --pass {case.kind} --variant {case.variant} --head-size {case.head_size} {case.flags}".encode().split()
+    )
     library.attention_compile.restype = ctypes.c_void_p
     handle = library.attention_compile(len(flags), (ctypes.c_char_p * (len(flags) + 1))(*flags))
     if not handle:
@@ -80,14 +86,18 @@ def exact(case: Case, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 def rival_of(name: str, case: Case) -> Callable[..., Any]:
     if name == "flex":
-        mask = flex.create_block_mask(lambda b, h, i, j: is_seen(case.variant, i, j), None, None, case.length, case.length)
+        mask = flex.create_block_mask(
+            lambda b, h, i, j: is_seen(case.variant, i, j), None, None, case.length, case.length
+        )
         change = capped if case.variant == "softcap" else None
         return functools.partial(torch.compile(flex.flex_attention), score_mod=change, block_mask=mask)
     flash, cudnn = attention.SDPBackend.FLASH_ATTENTION, attention.SDPBackend.CUDNN_ATTENTION
 
     def run(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         with attention.sdpa_kernel({"cudnn": [cudnn], "flash": [flash], "any": [flash, cudnn]}[name]):
-            return functional.scaled_dot_product_attention(q, k, v, is_causal=case.variant == "causal", enable_gqa=q.shape[1] != k.shape[1])
+            return functional.scaled_dot_product_attention(
+                q, k, v, is_causal=case.variant == "causal", enable_gqa=q.shape[1] != k.shape[1]
+            )
 
     return run
 
@@ -113,7 +123,9 @@ def forward(library: ctypes.CDLL, case: Case) -> Race:
     expected = exact(case, q[-1, -1], k[-1, -1], v[-1, -1])
     measure = rival_of("flex" if case.rival == "flex" else "flash", case)
     errors = (timing.relative_error(found[-1, -1], expected) for found in (out, measure(q, k, v)))
-    return Race(ours, functools.partial(measure if case.rival == "flex" else rival_of(case.rival, case), q, k, v), *errors)
+    return Race(
+        ours, functools.partial(measure if case.rival == "flex" else rival_of(case.rival, case), q, k, v), *errors
+    )
 
 
 def backward(library: ctypes.CDLL, case: Case) -> Race:
@@ -136,7 +148,9 @@ def decoding(library: ctypes.CDLL, case: Case) -> Race:
     q, out = (random(case.batch, 8, 4, case.head_size) for _ in range(2))
     k, v = (random(case.batch, 8, case.length, case.head_size) for _ in range(2))
     pages = torch.randperm(case.batch * case.length // PAGE, device="cuda")
-    paged = [each.unflatten(2, (-1, PAGE)).transpose(1, 2).flatten(0, 1)[pages.argsort()].contiguous() for each in (k, v)]
+    paged = [
+        each.unflatten(2, (-1, PAGE)).transpose(1, 2).flatten(0, 1)[pages.argsort()].contiguous() for each in (k, v)
+    ]
     marks = torch.full((case.batch, 1), case.length, dtype=torch.int32, device="cuda")
     ours = functools.partial(compile_ours(library, case), q, *paged, marks, pages.int().view(case.batch, -1), out)
     ours()
@@ -160,7 +174,11 @@ def main() -> None:
     library = ctypes.CDLL(flags.library)
     for name in flags.case:
         case = CASES[name]
-        print(f"{name:10}", measure(library, case._replace(flags=f"{case.flags} --knob {flags.knob}") if flags.knob else case), flush=True)
+        print(
+            f"{name:10}",
+            measure(library, case._replace(flags=f"{case.flags} --knob {flags.knob}") if flags.knob else case),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

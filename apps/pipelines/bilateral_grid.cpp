@@ -22,10 +22,11 @@ Expr binomial(const std::function<Expr(int)> &sample) {
 
 Func define_bilateral(const Request &request) {
   // `part` is 0 for the sum of a cell's pixels, and 1 for their number.
-  const Var x("x"), y("y"), z("z"), c("c"), part("part"), xi("xi"), yi("yi"), xp("xp"), yp("yp");
+  const Var x("x"), y("y"), z("z"), c("c"), part("part"), xi("xi"), yi("yi"), yp("yp");
   const RDom r(0, cell, 0, cell, "r");
   const Func in = BoundaryConditions::repeat_edge(request.input);
-  Func sample("sample"), grid("grid"), blur_z("blur_z"), blur_x("blur_x"), blur_y("blur_y"), smooth("smooth");
+  Func sample("sample"), grid("grid"), blur_z("blur_z"), blur_x("blur_x"), blur_y("blur_y"), row("row"),
+      smooth("smooth");
   sample(x, y, c) = clamp(in(x, y, c), 0.f, 1.f);
   const Expr splatted = sample(x * cell + r.x - cell / 2, y * cell + r.y - cell / 2, c);
   grid(part, x, y, z, c) = 0.f;
@@ -33,16 +34,17 @@ Func define_bilateral(const Request &request) {
   blur_z(part, x, y, z, c) = binomial([&](int i) { return grid(part, x, y, z + i, c); });
   blur_x(part, x, y, z, c) = binomial([&](int i) { return blur_z(part, x + i, y, z, c); });
   blur_y(part, x, y, z, c) = binomial([&](int i) { return blur_x(part, x, y + i, z, c); });
+  row(part, x, y, z, c) =
+      lerp(blur_y(part, x, y / cell, z, c), blur_y(part, x, y / cell + 1, z, c), cast<float>(y % cell) / cell);
 
   const Expr depth = clamp(request.input(x, y, c), 0.f, 1.f) * steps;
   const Expr layer = clamp(cast<int>(depth), 0, steps - 1);
   const auto slice = [&](int which) {
-    const auto along_x = [&](int dy, int dz) {
-      return lerp(blur_y(which, x / cell, y / cell + dy, layer + dz, c),
-                  blur_y(which, x / cell + 1, y / cell + dy, layer + dz, c), cast<float>(x % cell) / cell);
+    const auto along_x = [&](int dz) {
+      return lerp(row(which, x / cell, y, layer + dz, c), row(which, x / cell + 1, y, layer + dz, c),
+                  cast<float>(x % cell) / cell);
     };
-    const auto along_y = [&](int dz) { return lerp(along_x(0, dz), along_x(1, dz), cast<float>(y % cell) / cell); };
-    return lerp(along_y(0), along_y(1), depth - layer);
+    return lerp(along_x(0), along_x(1), depth - layer);
   };
   smooth(x, y, c) = slice(0) / slice(1);
   if (request.is_plain) {
@@ -57,29 +59,22 @@ Func define_bilateral(const Request &request) {
     // Each thread sums one cell, into its own column of shared memory.
     blur_z.reorder(part, z, x, y).gpu_tile(x, y, xi, yi, 32, 4).gpu_blocks(c).unroll(z);
     grid.compute_at(blur_z, x).reorder(part, z, x, y).gpu_threads(x, y).unroll(z);
-    grid.reorder_storage(x, y, part, z, c).update().gpu_threads(x, y).unroll(r.x);
-    sample.compute_at(grid, r.y).store_in(MemoryType::Register).unroll(x);
+    grid.reorder_storage(x, y, part, z, c).update().gpu_threads(x, y).unroll(r.x).unroll(r.y);
+    sample.compute_at(grid, x).store_in(MemoryType::Register).unroll(x).unroll(y);
     // A cell's layers lie side by side, so that the cells under a row of pixels take few cache lines.
-    const Var place("place"), thread("thread");
+    const Var place("place");
     for (Func stage : {blur_z, blur_y}) {
       stage.reorder_storage(part, z, x, y, c);
     }
     blur_y.reorder(part, z, x, y).fuse(z, x, place).gpu_tile(place, xi, 128).split(y, y, yi, 8);
     blur_y.reorder(part, yi, xi, place, y).gpu_blocks(y, c).unroll(yi);
     blur_x.compute_at(blur_y, xi).store_in(MemoryType::Register).unroll(part).unroll(y);
-    const int rows = request.knobs.at("rows"), threads_x = request.knobs.at("threads_x");
-    const int threads_y = request.knobs.at("threads_y");
-    smooth.tile(x, y, xi, yi, threads_x, rows * threads_y)
-        .split(yi, yi, yp, rows)
-        .reorder(yp, xi, yi)
-        .gpu_blocks(x, y, c)
-        .gpu_threads(xi, yi)
-        .unroll(yp);
-    // The cells under a block's pixels are staged in shared memory.
-    Func cells = blur_y.in().compute_at(smooth, x).reorder_storage(part, z, x, y, c);
-    cells.bound(part, 0, 2).bound(z, 0, steps + 1).reorder(part, z, x, y).fuse(z, x, place).fuse(place, y, place);
-    cells.split(place, place, thread, threads_x * threads_y).split(thread, yi, xi, threads_x);
-    cells.reorder(part, place, xi, yi).gpu_threads(xi, yi).unroll(part).unroll(place);
+    const int rows = request.knobs.at("rows"), threads = request.knobs.at("threads");
+    smooth.tile(x, y, xi, yp, threads, rows).reorder(yp, xi).gpu_blocks(x, y, c).gpu_threads(xi).unroll(yp);
+    // The grid at the height of each of a block's rows is staged in shared memory.
+    row.compute_at(smooth, x).reorder_storage(part, z, x, y, c).bound(part, 0, 2).bound(z, 0, steps + 1);
+    row.reorder(part, y, z, x).fuse(z, x, place).split(place, place, xi, threads).reorder(part, y, place, xi);
+    row.gpu_threads(xi).unroll(part).unroll(y).unroll(place);
   } else {
     const int lanes = request.target.natural_vector_size<float>();
     for (Func stage : {grid, blur_z, blur_x, blur_y}) {
@@ -159,7 +154,7 @@ App bilateral_app() {
           .summary = "A bilateral grid of floats, with 8x8 cells and 9 levels.",
           .type = Float(32),
           .shape = {8192, 8192},
-          .knobs = {{"threads_x", 32}, {"threads_y", 4}, {"rows", 8}},
+          .knobs = {{"threads", 128}, {"rows", 8}},
           .define = define_bilateral,
           .reference = bilateral_reference,
           .absolute_tolerance = 1e-4};

@@ -63,9 +63,9 @@ private:
       draft_.say("r0.where(r0x % 3 != 1)");
     }
     const bool is_variance = sum_ != "i32" && draft_.chance(50);
-    draft_.say("first(x) = ",
-               is_variance ? concat("sum(r0, ", wide("a(r0x, x)"), ") / ", wide("max(p0, 1)"))
-                           : wide(concat(draft_.pick({"sum", "maximum"}), "(r0, ", wide("a(r0x, x)"), ")")));
+    draft_.say("first(x) = ", is_variance
+                                  ? concat("sum(r0, ", wide("a(r0x, x)"), ") / ", wide("max(p0, 1)"))
+                                  : wide(concat(draft_.pick({"sum", "maximum"}), "(r0, ", wide("a(r0x, x)"), ")")));
     const std::string gap = concat("(", wide("a(r0x, x)"), " - first(x))");
     draft_.say("second(x) = ", wide("0"));
     draft_.say("second(x) = ", is_variance ? concat("second(x) + ", gap, " * ", gap)

@@ -10,9 +10,8 @@ import kernels
 import layers
 import timing
 import torch
+from torch import Tensor
 from torch.nn import functional
-
-Tensor = torch.Tensor
 
 
 class Sizes(NamedTuple):
@@ -99,11 +98,13 @@ def adamw(sizes: Sizes) -> Case:
             weights.mul_(0.999).addcdiv_(mean, (square / (1 - 0.999**3)).sqrt() + 1e-8, value=-0.1 / (1 - 0.9**3))
         else:
             options = {"lr": 0.1, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
-            state = [weights], [gradient], [mean], [square], [], [step]
+            state: Any = ([weights], [gradient], [mean], [square], [], [step])
             torch.ops.aten._fused_adamw_(*state, **options, amsgrad=False, maximize=False)
         return weights, mean, square
 
-    return Case(ours, plain, tuple(sizes.random(sizes.tokens * sizes.width, dtype=torch.float32).abs() for _ in range(4)))
+    return Case(
+        ours, plain, tuple(sizes.random(sizes.tokens * sizes.width, dtype=torch.float32).abs() for _ in range(4))
+    )
 
 
 def embedding(sizes: Sizes) -> Case:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import products
 import timing
 import torch
+from torch import Tensor
 
-Tensor = torch.Tensor
 ROTATED_BYTES = 200e6
 
 
@@ -45,7 +45,9 @@ def int4(rows: int) -> Case:
     return Case(
         lambda: products.int4_linear(a, packed, scales),
         lambda: torch._weight_int4pack_mm(a, shuffled, products.GROUP, scales_and_zeros),
-        lambda: a.float() @ ((torch.stack((low, high), 2).flatten(1) - 8.0) * scales.repeat_interleave(products.GROUP, 1)).T,
+        lambda: (
+            a.float() @ ((torch.stack((low, high), 2).flatten(1) - 8.0) * scales.repeat_interleave(products.GROUP, 1)).T
+        ),
         n * k // 2,
     )
 
@@ -78,7 +80,9 @@ def measure(name: str) -> str:
     error = timing.relative_error(cases[0].ours(), cases[0].exact())
     if not error < 0.005:
         raise SystemExit(f"{name} is off by {error:.4f} of its norm.")
-    ours, theirs = timing.microseconds([lambda: [c.ours() for c in cases], lambda: [c.theirs() for c in cases]], calls=1)
+    ours, theirs = timing.microseconds(
+        [lambda: [c.ours() for c in cases], lambda: [c.theirs() for c in cases]], calls=1
+    )
     return f"{name:12} {ours / len(cases):7.1f} us, {theirs / ours:.2f} of PyTorch's speed; error {error:.4f}"
 
 

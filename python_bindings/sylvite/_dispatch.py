@@ -44,7 +44,9 @@ class Dispatcher:
     # Of the first arguments.
     defaults: tuple[Any, ...] = ()
 
-    def __init__(self, name: str, static: Collection[int], target: Target, tune: float, lock: "threading.RLock") -> None:
+    def __init__(
+        self, name: str, static: Collection[int], target: Target, tune: float, lock: "threading.RLock"
+    ) -> None:
         self.name = name
         self.static = frozenset(static)
         self.target = target
@@ -176,11 +178,15 @@ class Dispatcher:
                 with self._lock:
                     if variant not in self._compiled:
                         fresh, outputs = self._funcs_to_compile(variant)
-                        self._compiled[variant] = compile_variant(fresh, outputs, variant, self.target, values, shapes, tuning)
+                        self._compiled[variant] = compile_variant(
+                            fresh, outputs, variant, self.target, values, shapes, tuning
+                        )
             return self._compiled[variant]
 
         variant = choose_variant(trace, signature, views, values, shapes)
-        plan = Plan(trace, variant, views, framework, values, shapes, compile, lambda dense: self.plan(dense, is_in_place))
+        plan = Plan(
+            trace, variant, views, framework, values, shapes, compile, lambda dense: self.plan(dense, is_in_place)
+        )
         # A plan outlives its call, and must not keep the arrays alive.
         tuning = Tuning(0, (), framework)
         return plan

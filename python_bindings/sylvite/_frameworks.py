@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sylvite._arrays import is_from
-from sylvite._core import BFloat, Float8E4M3, Float8E5M2, Bool, Buffer, Float, Float8E4M3, Float8E5M2, Int, Type, UInt
+from sylvite._core import BFloat, Bool, Buffer, Float, Float8E4M3, Float8E5M2, Int, Type, UInt
 
 ON_HOST = -1
 _DLPACK_CUDA = 2

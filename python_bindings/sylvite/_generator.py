@@ -79,7 +79,9 @@ class _Parameter:
                 return {"true": True, "false": False}[given.lower()]
             return _TYPES[given] if isinstance(self.default, Type) else type(self.default)(given)
         except (KeyError, TypeError, ValueError):
-            raise CompileError(f"The GeneratorParam {name} is a {type(self.default).__name__}, not {given!r}.") from None
+            raise CompileError(
+                f"The GeneratorParam {name} is a {type(self.default).__name__}, not {given!r}."
+            ) from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +109,9 @@ class _Port:
         if self.is_output:
             return Func(self.types or [], -1 if self.dimensions is None else self.dimensions, name)
         if self.types is None or self.dimensions is None:
-            raise CompileError(f"The input {name} needs the generator parameter {name}.{'dim' if self.types else 'type'}.")
+            raise CompileError(
+                f"The input {name} needs the generator parameter {name}.{'dim' if self.types else 'type'}."
+            )
         return Param(self.types[0], name) if self.is_scalar else ImageParam(self.types[0], self.dimensions, name)
 
     def bound_to(self, name: str, given: Any) -> Any:
@@ -187,7 +191,9 @@ class Generator:
         given = dict(zip(ports, inputs, strict=False))
         if len(inputs) + len(named_inputs) != len(ports) or (given | named_inputs).keys() != ports.keys():
             raise CompileError(f"{cls.__name__}.call takes each of these inputs once: {', '.join(ports)}.")
-        outputs = made._generate({name: ports[name].bound_to(name, value) for name, value in (given | named_inputs).items()})
+        outputs = made._generate(
+            {name: ports[name].bound_to(name, value) for name, value in (given | named_inputs).items()}
+        )
         if made._requirements:
             raise CompileError("add_requirement is unsupported in a generator that is called. Use it in the outer one.")
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -256,7 +262,9 @@ class Generator:
         return bool(self._autoscheduler.name)
 
     @classmethod
-    def compile_to_static_library(cls, prefix: PathLike, target: TargetLike = None, generator_params: _Values = None) -> None:
+    def compile_to_static_library(
+        cls, prefix: PathLike, target: TargetLike = None, generator_params: _Values = None
+    ) -> None:
         """Writes prefix.h and prefix.a, with a C function of the generator's name."""
         made = cls(get_target_from_environment() if target is None else target, generator_params)
         made.pipeline.compile_to_static_library(prefix, made.arguments, cls.name or cls.__name__, made.target())
@@ -291,7 +299,9 @@ def _create(name: str, target: TargetLike, values: _Values) -> Generator:
     return made(target, {**defaults, **(values or {})})
 
 
-def create_callable_from_generator(target: TargetLike | GeneratorContext, name: str, generator_params: _Values = None) -> Callable:
+def create_callable_from_generator(
+    target: TargetLike | GeneratorContext, name: str, generator_params: _Values = None
+) -> Callable:
     """Runs a registered generator, and compiles its pipeline just in time."""
     machine = target.target() if isinstance(target, GeneratorContext) else target
     return _create(name, machine, generator_params).compile_to_callable()

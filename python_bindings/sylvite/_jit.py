@@ -36,7 +36,9 @@ class _Forward(Dispatcher):
             raise TypeError(
                 f"static names {unknown[0]}, but {name} takes {', '.join(self.named) or 'nothing by name'}."
             )
-        super().__init__(name, [i for i, key in enumerate(self.named) if key in static], target, tune, threading.RLock())
+        super().__init__(
+            name, [i for i, key in enumerate(self.named) if key in static], target, tune, threading.RLock()
+        )
 
     def bind(self, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
         """As `inspect.Signature.bind`, in a tenth of the time and in a way that torch.compile can follow."""
@@ -81,7 +83,11 @@ class JitFunction:
     """What `jit` returns. Call it on arrays and numbers. Any number of threads may do so at once."""
 
     def __init__(
-        self, function: Function[..., Any], static: Iterable[str] = (), target: Target | str | None = None, tune: float = 0
+        self,
+        function: Function[..., Any],
+        static: Iterable[str] = (),
+        target: Target | str | None = None,
+        tune: float = 0,
     ) -> None:
         functools.update_wrapper(self, function)
         self._options = (static,) if isinstance(static, str) else tuple(static), str(target or "host"), tune

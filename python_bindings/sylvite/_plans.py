@@ -83,13 +83,23 @@ class Tuning(NamedTuple):
     framework: Framework
 
 
-def _tune(pipeline: Pipeline, trace: Trace, tuning: Tuning, variant: Variant, target: Target, values: Mapping[str, Any], shapes: Sequence[Any]) -> core.Schedule:
+def _tune(
+    pipeline: Pipeline,
+    trace: Trace,
+    tuning: Tuning,
+    variant: Variant,
+    target: Target,
+    values: Mapping[str, Any],
+    shapes: Sequence[Any],
+) -> core.Schedule:
     outputs = []
     for result, shape in zip(trace.results, shapes, strict=True):
         if result.assigned is not None and variant.signature.is_in_place:
             outputs.append(Buffer(tuning.arguments[result.assigned]))
         else:
-            outputs.append(Buffer(tuning.framework.allocator(shape, type_named(result.type, result.name), variant.device)()))
+            outputs.append(
+                Buffer(tuning.framework.allocator(shape, type_named(result.type, result.name), variant.device)())
+            )
             outputs[-1].set_min([evaluate(first, values) for first in result.mins])
     try:
         for parameter, value in zip(trace.inputs, tuning.arguments, strict=True):

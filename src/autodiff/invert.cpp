@@ -127,7 +127,7 @@ public:
         }
       }
     }
-    const Multiple chosen = *longest;
+    const Multiple chosen = std::move(*longest);
     terms.erase(longest);
     return solve_multiple(chosen, rest - sum_of(terms));
   }

@@ -114,6 +114,7 @@ Adjoints StageReverser::run_backwards(const Func &finished, const ExprMap<Sees> 
     everywhere.push_back({func_.variables[everywhere.size()], range});
   }
   std::vector<Expr> start;
+  start.reserve(values_.size());
   for (size_t i = 0; i < values_.size(); i++) {
     start.push_back(after_[i].func ? value_of(after_[i].anywhere(func_.variables, everywhere, workspace_))
                                    : constant(seeds_[i].type(), 0));

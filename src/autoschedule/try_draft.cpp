@@ -18,6 +18,7 @@ constexpr const char *last_strict_pass = "scalarize_registers";
 std::shared_ptr<FuncContents> stand_in_for(const FuncNode &node) {
   const std::shared_ptr<FuncContents> func = make_func(node.func->name);
   std::vector<Expr> zeros;
+  zeros.reserve(node.func->types.size());
   for (const Type &type : node.func->types) {
     zeros.push_back(type.is_handle() ? reinterpret(type, constant(UInt(64), 0)) : constant(type, 0));
   }
@@ -114,7 +115,7 @@ std::string refusal_of(Draft &draft, const Pipeline &pipeline) {
         // Its storage will be the compiler's own, so give this buffer the same rows.
         copy.output_buffers.clear();
         make_output_buffers(copy);
-        for (OutputImageParam buffer :
+        for (const OutputImageParam &buffer :
              head->order.empty() ? std::vector<OutputImageParam>() : outputs.back().output_buffers()) {
           buffer.dim(0).set_stride(sylvite::Expr());
           buffer.dim(head->order[0]).set_stride(1);

@@ -17,7 +17,7 @@ std::string_view trimmed(std::string_view whole) {
     text = text.trim();
   } while (text.consume_front(no_break_space) || text.consume_back(no_break_space) ||
            text.consume_front(byte_order_mark));
-  return text;
+  return {text.data(), text.size()};
 }
 
 std::string_view up_to(char mark, std::string_view text) {

@@ -25,12 +25,12 @@ std::string add_list(Instruction &instruction, const std::vector<Expr> &values, 
 }
 
 /// PTX that builds the operand's descriptor in the register `name`. Groups of eight rows follow each other, and only
-/// an operand that is dense in x or y spans several panels.
+/// an operand that is dense in x or y spans several panels. With no clusters, an address fits in its field.
 std::string describe(Instruction &instruction, const char *name, const MatrixOperand &operand) {
   int mode = operand.swizzle_bytes == 128 ? 1 : operand.swizzle_bytes == 64 ? 2 : 3;
   uint32_t low = (operand.is_dense_in_k ? 1 : operand.panel_bytes >> 4) << 16;
   uint32_t high = (8 * operand.swizzle_bytes >> 4) | static_cast<uint32_t>(mode) << 30;
-  return concat("bfe.u32 low, ", add(instruction, operand.address, Role::Read), ", 4, 14; add.u32 low, low, ", low,
+  return concat("shr.u32 low, ", add(instruction, operand.address, Role::Read), ", 4; add.u32 low, low, ", low,
                 "; mov.b32 high, ", high, "; mov.b64 ", name, ", {low, high}; ");
 }
 

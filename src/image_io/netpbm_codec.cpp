@@ -16,9 +16,10 @@ int next_number(const Bytes &bytes, size_t &at) {
   for (; at < bytes.size() && std::isdigit(bytes[at]) != 0 && number <= INT32_MAX; at++) {
     number = number * 10 + (bytes[at] - '0');
   }
-  if (number < 1 || number > INT32_MAX || at == bytes.size() || std::isspace(bytes[at++]) == 0) {
+  if (number < 1 || number > INT32_MAX || at == bytes.size() || std::isspace(bytes[at]) == 0) {
     throw RuntimeError("its header is damaged.");
   }
+  at++;
   return static_cast<int>(number);
 }
 

@@ -48,7 +48,7 @@ protected:
 
   static std::string text_of(const Expr &e) { return (std::ostringstream() << e).str(); }
 
-  std::mt19937 engine_{1};
+  std::mt19937 engine_{1}; // NOLINT(bugprone-random-generator-seed): each run must be the same.
 };
 
 TEST_F(Derivatives, OfEachOperation) {
@@ -129,7 +129,7 @@ TEST_F(Derivatives, ThroughEachKindOfUpdate) {
 
 TEST_F(Derivatives, OfAMatmulAreTwoPlainMatmuls) {
   ImageParam a(BFloat(16), 2, "a"), b(BFloat(16), 2, "b"), given(Float(32), 2, "given");
-  for (ImageParam image : {a, b}) {
+  for (const ImageParam &image : {a, b}) {
     image.dim(0).set_min(0).dim(1).set_min(0);
   }
   b.dim(1).set_extent(a.width());

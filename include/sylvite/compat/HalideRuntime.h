@@ -263,7 +263,7 @@ struct halide_thread {
 
 static inline void *sylvite_run_halide_thread(void *thread) {
   ((struct halide_thread *)thread)->work(((struct halide_thread *)thread)->closure);
-  return NULL;
+  return NULL; // NOLINT(modernize-use-nullptr)
 }
 
 /** Null if the system has no thread to give. */
@@ -272,16 +272,17 @@ static inline struct halide_thread *halide_spawn_thread(void (*work)(void *), vo
   if (thread) {
     thread->work = work;
     thread->closure = closure;
-    if (pthread_create(&thread->handle, NULL, sylvite_run_halide_thread, thread) == 0) {
+    if (pthread_create(&thread->handle, NULL, sylvite_run_halide_thread, thread) ==
+        0) { // NOLINT(modernize-use-nullptr)
       return thread;
     }
   }
   free(thread);
-  return NULL;
+  return NULL; // NOLINT(modernize-use-nullptr)
 }
 
 static inline void halide_join_thread(struct halide_thread *thread) {
-  pthread_join(thread->handle, NULL);
+  pthread_join(thread->handle, NULL); // NOLINT(modernize-use-nullptr)
   free(thread);
 }
 
@@ -299,7 +300,7 @@ static inline void halide_device_release(void *user_context, const halide_device
 
 static inline int halide_device_sync_global(void *user_context, const halide_device_interface_t *device) {
   (void)device;
-  return halide_device_sync(user_context, NULL);
+  return halide_device_sync(user_context, NULL); // NOLINT(modernize-use-nullptr): this is C too.
 }
 
 static inline int halide_buffer_copy(void *user_context, halide_buffer_t *source,

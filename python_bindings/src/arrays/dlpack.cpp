@@ -201,17 +201,18 @@ Managed *export_as(const Buffer<> &buffer) {
   const bool is_on_host = device_of(buffer) == on_host;
   auto exposure = is_on_host ? std::make_unique<runtime::HostView>(*buffer.get()) : nullptr;
   void *address = is_on_host ? buffer.raw_buffer()->host : reinterpret_cast<void *>(buffer.raw_buffer()->device);
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set below.
   auto *exported = new Export{{}, origin_of(buffer), *buffer.get(), {}, {}, std::move(exposure)};
   for (int d = buffer.dimensions(); d-- > 0;) {
     exported->shape.push_back(buffer.extent(d));
     exported->strides.push_back(buffer.stride(d));
   }
   const Type type = buffer.type();
-  const DLDataTypeCode code = type.is_bool()     ? kDLBool
+  const DLDataTypeCode code = type.is_bool()                         ? kDLBool
                               : type.is_bfloat() || type.is_float8() ? static_cast<DLDataTypeCode>(type.code())
-                              : type.is_float()  ? kDLFloat
-                              : type.is_int()    ? kDLInt
-                                                 : kDLUInt;
+                              : type.is_float()                      ? kDLFloat
+                              : type.is_int()                        ? kDLInt
+                                                                     : kDLUInt;
   const auto [device_type, device] = dlpack_device(buffer);
   exported->managed.dl_tensor = {address,
                                  {static_cast<DLDeviceType>(device_type), device},

@@ -39,7 +39,7 @@ Expr integer_literal(nb::handle object, const std::vector<Type> &beside) {
   if (const std::optional<int> value = as_small_int(object)) {
     return *value;
   }
-  const Expr wide = wide_integer(object);
+  Expr wide = wide_integer(object);
   for (const Type type : beside) {
     const bool fits = wide.type().is_int() ? type.can_represent(nb::cast<int64_t>(object))
                                            : type.can_represent(nb::cast<uint64_t>(object));

@@ -95,16 +95,16 @@ public:
   const std::vector<FuncNode *> &outputs() const { return outputs_; }
 
   /// Whether an open Func is better inlined than given a stage at root. If so, it is.
-  bool inline_after_all(FuncNode &node) const;
+  bool inline_after_all(FuncNode &own) const;
 
 private:
-  void classify(FuncNode &node, const std::unordered_set<uint64_t> &loop_owners);
-  void find_region(FuncNode &node);
-  void find_order(FuncNode &node) const;
-  void add_stages(FuncNode &node);
-  bool must_be_inlined(const FuncNode &node) const;
-  bool is_cheap_to_inline(const FuncNode &node) const;
-  void pass_on_uses(FuncNode &node);
+  void classify(FuncNode &own, const std::unordered_set<uint64_t> &loop_owners);
+  void find_region(FuncNode &own);
+  void find_order(FuncNode &own) const;
+  void add_stages(FuncNode &own);
+  bool must_be_inlined(const FuncNode &own) const;
+  bool is_cheap_to_inline(const FuncNode &own) const;
+  void pass_on_uses(FuncNode &own);
   void add_use(Read use);
 
   const Machine &machine_;

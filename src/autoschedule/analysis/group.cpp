@@ -103,6 +103,7 @@ bool Group::grow(Judge judge) {
     }
   }
   // Joining adds only Funcs that come later in this order.
+  // NOLINTNEXTLINE(modernize-loop-convert): the map grows meanwhile.
   for (auto next = read_.begin(); next != read_.end(); ++next) {
     const Member candidate = next->second;
     const FuncNode &node = *candidate.node;

@@ -202,10 +202,10 @@ bool is_over_before_output(const Program &program, size_t index) {
 }
 
 /// The first of the outputs that this one goes through the same points with, in the same iterations.
-const Function &pacesetter_of(const Program &program, const Function &output) {
+const Function *pacesetter_of(const Program &program, const Function &output) {
   const StageSchedule &schedule = output.stages[0].schedule;
   if (!schedule.shared_loops) {
-    return output;
+    return &output;
   }
   const Function &other = program.functions[schedule.shared_loops->function];
   const auto is_plain = [](const Function &each) {
@@ -226,20 +226,20 @@ const Function &pacesetter_of(const Program &program, const Function &output) {
       std::ranges::equal(shape_of(output), shape_of(other), have_same_bounds) &&
       std::ranges::equal(schedule.splits, other.stages[0].schedule.splits, are_same) &&
       std::ranges::equal(schedule.loops, other.stages[0].schedule.loops, {}, &Loop::name, &Loop::name);
-  return keeps_pace ? other : output;
+  return keeps_pace ? &other : &output;
 }
 
 /// Whether each iteration of the loops that these outputs share has computed the Funcs before it stores to any.
 bool come_first(const Program &program, const std::set<size_t> &funcs, const std::set<const Function *> &outputs) {
-  const Function &pacesetter = pacesetter_of(program, **outputs.begin());
+  const Function &pacesetter = *pacesetter_of(program, **outputs.begin());
   return std::ranges::all_of(outputs, [&](const Function *output) {
-    return &pacesetter_of(program, *output) == &pacesetter && std::ranges::all_of(funcs, [&](size_t index) {
-      const FunctionSchedule &schedule = program.functions[index].schedule;
-      const Level &level = schedule.compute;
-      return level.kind == Level::Kind::Loop && &program.functions[level.function] == &pacesetter &&
-             schedule.store == level && !schedule.async && schedule.ring_slots == 0 &&
-             (output == &pacesetter || level.loop == output->stages[0].schedule.shared_loops->loop);
-    });
+    return pacesetter_of(program, *output) == &pacesetter && std::ranges::all_of(funcs, [&](size_t index) {
+             const FunctionSchedule &schedule = program.functions[index].schedule;
+             const Level &level = schedule.compute;
+             return level.kind == Level::Kind::Loop && &program.functions[level.function] == &pacesetter &&
+                    schedule.store == level && !schedule.async && schedule.ring_slots == 0 &&
+                    (output == &pacesetter || level.loop == output->stages[0].schedule.shared_loops->loop);
+           });
   });
 }
 
@@ -310,7 +310,7 @@ InPlace::InPlace(const Program &program) {
     for (const Function *output : outputs) {
       if (output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes()) {
         pairs_.emplace(output->arrays[0]->id, input.id);
-        groups_[input.id] = groups_[output->arrays[0]->id] = pacesetter_of(program, *output).arrays[0]->id;
+        groups_[input.id] = groups_[output->arrays[0]->id] = pacesetter_of(program, *output)->arrays[0]->id;
       }
     }
   }

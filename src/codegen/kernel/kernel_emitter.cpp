@@ -29,6 +29,10 @@ bool accumulates_guarded_load(const Store &store) {
   return reads_register && is_guarded;
 }
 
+bool has_wgmma(const Stmt &body) {
+  return contains(body, [](const Stmt &s) { return is_wgmma_fence(s); });
+}
+
 } // namespace
 
 llvm::Function &KernelEmitter::declare(KernelModule &kernels, const KernelParameters &parameters) {
@@ -72,7 +76,7 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
 /// A loop of products wants every register. LLVM would work out the thread's masks and addresses ahead of time, and
 /// keep them alive throughout, unless it cannot tell that the thread's number is still the same.
 void KernelEmitter::emit_around_products(const Block &sequence) {
-  const auto is_loop_of_products = [](const Stmt &s) { return s.as<For>() != nullptr && contains(s, &is_wgmma_fence); };
+  const auto is_loop_of_products = [](const Stmt &s) { return s.as<For>() != nullptr && has_wgmma(s); };
   const auto masks_by_thread = [&](const Stmt &s) {
     const auto *store = s.as<Store>();
     return store != nullptr && std::ranges::any_of(find_all(store->value, Op::Select), [&](const Expr &mask) {
@@ -192,7 +196,7 @@ void KernelEmitter::bind_ids(const Launch &launch) {
   static constexpr id::ID block_ids[] = {id::nvvm_read_ptx_sreg_ctaid_x, id::nvvm_read_ptx_sreg_ctaid_y,
                                          id::nvvm_read_ptx_sreg_ctaid_z};
   size_t next_parameter = parameters_.arrays.size() + parameters_.values.size();
-  if (is_constant(launch.threads[0].extent, warpgroup_size) && contains(launch.body, &is_wgmma_fence)) {
+  if (is_constant(launch.threads[0].extent, warpgroup_size) && has_wgmma(launch.body)) {
     thread_in_warpgroup_ = launch.threads[0].variable;
   }
   for (int axis = 0; axis < 3; axis++) {

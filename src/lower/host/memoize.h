@@ -16,9 +16,9 @@ struct CacheCalls {
 };
 
 /// `site` is where the Function is computed.
-CacheCalls memoize(Module &module, int function, const Storage &storage, const Site &site);
+CacheCalls memoize(Module &module, int index, const Storage &storage, const Site &site);
 
 /// Undefined unless the Function has `debug_to_file`.
-Stmt write_debug_file(Program &program, int function, const Storage &storage, const Site &site);
+Stmt write_debug_file(Program &program, int index, const Storage &storage, const Site &site);
 
 } // namespace sylvite::ir

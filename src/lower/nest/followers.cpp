@@ -129,6 +129,7 @@ std::vector<Nest *> Followers::starts() {
 
 std::vector<Nest *> Followers::finishes() {
   std::vector<Nest *> nests;
+  nests.reserve(functions_.size());
   for (const int function : functions_) {
     nests.push_back(nest_setting(function, update_of(function).online.finish, outermost_rvar_));
   }

@@ -54,7 +54,7 @@ SafeIndices::SafeIndices(Program &program) : program_(program), graph_(program) 
 }
 
 Expr SafeIndices::make_safe(const Expr &index, const ExprMap<Interval> &everywhere) {
-  const Expr safe = keep_to_bounds(index, everywhere);
+  Expr safe = keep_to_bounds(index, everywhere);
   if ((!index->reads_memory && !contains_op(index, Op::Cast)) || has_bounds(safe, everywhere)) {
     return safe;
   }
