@@ -1,5 +1,6 @@
 // Attention as a textbook has it, with a schedule found for it. `./dev demo` runs this.
 #include "support/device_target.h"
+#include "support/driver.h"
 #include "support/flags.h"
 #include "support/timing.h"
 
