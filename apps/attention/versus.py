@@ -46,6 +46,16 @@ CASES = {
     "decode64": Case("any", 4096, kind="decoding", batch=64),
 }
 
+# From the first schedule to the last, at a length of 4,096.
+STEPS = {
+    "mma.sync": "--target host-cuda-cuda_capability_80",
+    "wgmma, fed by TMA": "--knob warpgroups=1,persistent=0,staged=0",
+    "two warpgroups": "--knob warpgroups=2,persistent=0,staged=0",
+    "three warpgroups": "--knob persistent=0,staged=0",
+    "stored by TMA": "--knob persistent=0",
+    "persistent blocks": "",
+}
+
 
 def compile_ours(library: ctypes.CDLL, case: Case) -> Callable[..., None]:
     flags = (
@@ -170,15 +180,13 @@ def main() -> None:
     parser.add_argument("library", help="the path of libsylvite_attention.so")
     parser.add_argument("--case", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--knob", help="as for attention_bench")
+    parser.add_argument("--steps", action="store_true", help="time each step to the forward schedule instead")
     flags = parser.parse_args()
     library = ctypes.CDLL(flags.library)
-    for name in flags.case:
-        case = CASES[name]
-        print(
-            f"{name:10}",
-            measure(library, case._replace(flags=f"{case.flags} --knob {flags.knob}") if flags.knob else case),
-            flush=True,
-        )
+    steps = {name: Case("cudnn", flags=own) for name, own in STEPS.items()}
+    for name, case in (steps if flags.steps else {name: CASES[name] for name in flags.case}).items():
+        tuned = case._replace(flags=f"{case.flags} --knob {flags.knob}") if flags.knob else case
+        print(f"{name:18}", measure(library, tuned), flush=True)
 
 
 if __name__ == "__main__":

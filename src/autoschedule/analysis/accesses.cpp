@@ -1,6 +1,7 @@
 #include "autoschedule/analysis/accesses.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "gpu/threads/block_shape.h"
@@ -36,6 +37,10 @@ int lanes_along(const StageNode &stage, const Expr &variable) {
     }
   }
   return power_of_two_for(std::min(lanes, stage.spans.at(variable).extent()), 1, 32);
+}
+
+int whole_lanes(int lanes, const Span &row) {
+  return row.is_guess || row.extent() > INT32_MAX ? lanes : std::gcd(lanes, static_cast<int>(row.extent()));
 }
 
 std::vector<Expr> rvars_by_density(const StageNode &stage) {

@@ -10,6 +10,9 @@ double dense_slope(const FuncNode &source, const Point &at, const Expr &variable
 
 /// How many neighbouring values of a variable fill the widest access to the arrays that lie along it; 1 if none does.
 int lanes_along(const StageNode &stage, const Expr &variable);
+/// As many of those as divide the row. Other rows start at any address, where a thread's run would take an access for
+/// each element, and a warp's would lie far apart.
+int whole_lanes(int lanes, const Span &row);
 
 /// The RVars, and first the one that most of the data lies along.
 std::vector<Expr> rvars_by_density(const StageNode &stage);

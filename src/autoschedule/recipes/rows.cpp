@@ -69,7 +69,12 @@ public:
     const int usual = usual_threads_for(pieces, longest.domain());
     const int threads =
         power_of_two_for(draft_.choose("threads", usual, {32, 64, 128, 256, 512, 1024}), 1, most_threads);
-    const int turns = draft_.choose("turns", power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4), {1, 2, 4, 8});
+    // Where the lanes are fewer, more turns keep as many loads in flight.
+    const int whole = rows_ > 1 ? whole_lanes(lanes, longest.spans.at(rvars_by_density(longest)[0])) : lanes;
+    const int most_lanes = whole < lanes && draft_.choose("whole_lanes", 1, {0}) != 0 ? whole : 32;
+    const int spread = std::max(lanes / most_lanes, 1);
+    const int turns = draft_.choose(
+        "turns", std::min(power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4) * spread, 16), {1, 2, 4, 8});
 
     const Handle head = draft_.root();
     Term row;
@@ -79,7 +84,7 @@ public:
       outer.erase(outer.begin(), outer.begin() + std::ssize(inner));
       const int own_lanes =
           std::max(16 / head_.narrowest_bytes, inner.empty() ? 1 : lanes_along(head_.stages[0], head_.vars()[0]));
-      row = take_rows(draft_.stored(*output), inner, outer, {std::min(own_lanes, 16), threads, turns});
+      row = take_rows(draft_.stored(*output), inner, outer, {std::min({own_lanes, most_lanes, 16}), threads, turns});
       if (output != &head_) {
         draft_.stored(*output).call("compute_with", {head, row});
       }
@@ -98,8 +103,8 @@ public:
       }
       const std::vector<Expr> rvars = rvars_by_density(stage);
       const Handle func = draft_.defining(*node).compute_at(head, row).store_in("Register");
-      reduce_over_threads(func.update(), writer_.loops(rvars), {lanes_along(stage, rvars[0]), threads, turns},
-                          own_followers);
+      reduce_over_threads(func.update(), writer_.loops(rvars),
+                          {std::min(lanes_along(stage, rvars[0]), most_lanes), threads, turns}, own_followers);
     }
     draft_.describe(
         concat(threads, " threads take a row, which later passes find in the cache."),

@@ -55,6 +55,7 @@ public:
   TileShape choose() {
     shape_.patch[x_] = std::max(draft_.choose("lanes", lanes(), {1, 2, 4, 8, 16}), 1);
     follow_transposed_source();
+    trade_lanes_for_rows();
     const int depth = std::clamp(draft_.choose("depth", usual_depth, {1, 2, 8}), 1, most_patch_points);
     deepen(depth);
     deepen(depth);
@@ -110,6 +111,20 @@ private:
           shape_.patch[variable] = static_cast<int>(std::min<double>(most, extent(variable)));
         }
       }
+    }
+  }
+
+  /// For rows of an odd length, unless a thread's neighbouring points share their work.
+  void trade_lanes_for_rows() {
+    if (vars_.size() < 2 || x_ != vars_[0] || across_.defined()) {
+      return;
+    }
+    ExprMap<int> patch = shape_.patch;
+    patch[x_] = whole_lanes(patch[x_], head_.span_of(x_));
+    patch[vars_[1]] = shape_.patch[x_] / patch[x_];
+    if (patch[vars_[1]] > 1 && extent(vars_[1]) >= patch[vars_[1]] &&
+        shared_work(patch) < shared_work(shape_.patch) * least_gain && draft_.choose("whole_lanes", 1, {0}) != 0) {
+      shape_.patch = patch;
     }
   }
 

@@ -38,7 +38,8 @@ void note_access(std::vector<KernelReport::Access> &list, const Access &access) 
     return other.array == place->entity->name && other.writes == access.writes;
   });
   if (known == list.end() || known->bytes < bytes) {
-    (known == list.end() ? list.emplace_back() : *known) = {place->entity->name, access.writes, bytes, reason};
+    (known == list.end() ? list.emplace_back() : *known) =
+        KernelReport::Access{place->entity->name, access.writes, bytes, reason};
   }
 }
 
