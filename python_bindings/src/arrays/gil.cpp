@@ -45,13 +45,15 @@ ReleasedGil::~ReleasedGil() {
 }
 
 HeldGil::HeldGil() {
-  callback_depth += PyGILState_Check() == 0 ? 1 : 0;
+  callback_depth++;
   // Once the interpreter has gone there is no GIL to ask for, and only the thread that ends the process may go on.
   if (has_exited) {
     working_threads--;
     sleep_until_exit();
   }
   state_ = or_sleep_at_exit(PyGILState_Ensure);
+  // A thread that had the GIL already is in no call.
+  callback_depth -= state_ == PyGILState_LOCKED ? 1 : 0;
 }
 
 HeldGil::~HeldGil() {
