@@ -96,7 +96,7 @@ if(TARGET sylvite_image_io)
 endif()
 
 if(SYLVITE_BUILD_APPS)
-  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_matmul sylvite_linear_layer sylvite_pipelines sylvite_test_main)
+  sylvite_test_program(sylvite_app_test FOLDERS apps LIBRARIES sylvite_attention sylvite_matmul sylvite_linear_layer sylvite_pipelines sylvite_test_main)
   sylvite_add_device_tests(sylvite_app_test 1)
   add_test(NAME matmul_bench.sizes COMMAND matmul_bench --check --size 256,100x99x101,1)
   add_test(NAME matmul_bench.skips_what_cannot_run COMMAND matmul_bench --check --size 32 --schedule naive,ring

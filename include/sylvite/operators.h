@@ -10,7 +10,7 @@
 
 namespace sylvite {
 
-/// From a float to an integer this truncates, and the value must be in range: see `saturating_cast`.
+/// From a float to an integer this truncates and saturates, and gives 0 for a NaN.
 Expr cast(Type type, const Expr &e);
 template <class T>
 Expr cast(const Expr &e) {

@@ -183,3 +183,28 @@ def test_split_float32_is_as_accurate_as_float32(target):
     plain_error = np.linalg.norm(in_float32 - wanted)
     assert error_of(sv.MatmulPrecision.SplitFloat32) < 2 * plain_error
     assert error_of(sv.MatmulPrecision.TF32) > 100 * plain_error
+
+
+HALVES = {"bf16": (sv.BFloat(16), ml_dtypes.bfloat16), "f16": (sv.Float(16), np.float16)}
+
+
+@each_target
+@pytest.mark.parametrize("name", HALVES)
+@pytest.mark.parametrize("mask, offset", [(15, -8), (127, -128), (255, -128), (1023, 0), (1023, 1), (65535, -7)])
+def test_integers_of_a_known_range_round_once(name, mask, offset, target):
+    type, dtype = HALVES[name]
+    values = every_value(np.uint16)[::13].copy()
+    found = mapped(lambda value: sv.cast(type, sv.i32(value & mask) + offset), values, target)
+    with np.errstate(over="ignore"):
+        assert_same(found, ((values & mask).astype(np.float32) + offset).astype(dtype))
+
+
+@each_target
+@pytest.mark.parametrize("name", HALVES)
+def test_each_step_on_16_bit_floats_is_rounded(name, target):
+    type, dtype = HALVES[name]
+    values = every_value(dtype)[::7].copy()
+    factor, term = np.array([1.3, 0.7], dtype)
+    found = mapped(lambda value: (value * sv.cast(type, 1.3) + sv.cast(type, 0.7)) - value, values, target)
+    with np.errstate(all="ignore"):
+        assert_same(found, (values * factor + term) - values)

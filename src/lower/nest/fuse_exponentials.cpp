@@ -66,15 +66,13 @@ Expr fused(const Expr &weight) {
   const Expr offset = strictly(distance[1] * float_constant(Float(32), -factor));
   const auto [value, scale] = as_scaled(distance[0]);
   const Expr is_small = math(MathFunction::Abs, {offset}) < float_constant(Float(32), largest_fused_centre);
-  const auto either = [&](const Expr &if_small, double otherwise) {
-    return select(is_small, if_small, float_constant(Float(32), otherwise));
-  };
-  // Only a large centre takes a branch, and has its exact distances worked out there.
+  // Only a large centre takes a branch, and has its exact distances worked out there, in the value's own units.
   const Expr exact = strictly(strictly(value * float_constant(Float(32), scale)) - distance[1]);
-  const Expr operand = make_node(Op::Branch, Float(32), {is_small, value, exact});
-  return math(MathFunction::FastExp2,
-              {math(MathFunction::Fma,
-                    {operand, either(float_constant(Float(32), scale * factor), factor), either(offset, 0)})});
+  const Expr operand =
+      make_node(Op::Branch, Float(32), {is_small, value, strictly(exact * float_constant(Float(32), 1 / scale))});
+  const Expr exponent = math(MathFunction::Fma, {operand, float_constant(Float(32), scale * factor),
+                                                 select(is_small, offset, constant(Float(32), 0))});
+  return math(MathFunction::FastExp2, {exponent});
 }
 
 } // namespace
