@@ -32,7 +32,7 @@ void multiply(Func sums, const LoopLevel &level, const RVar &k, const Var &x, co
 void schedule_forward(Forward &a, const Target &target) {
   const Problem &p = a.problem;
   const bool is_narrow = p.head_size <= 128, on_hopper = has_wgmma(target);
-  const int queries = 64 * p.knob("warpgroups", !on_hopper ? 1 : is_narrow ? 3 : 2);
+  const int queries = 64 * p.knob("warpgroups", !on_hopper ? 1 : p.head_size <= 64 ? 3 : 2);
   const int keys = p.knob("keys", on_hopper && is_narrow ? 128 : is_narrow || on_hopper ? 64 : 32);
   const bool is_persistent = p.knob("persistent", on_hopper && p.variant == Variant::Plain) != 0;
   const bool is_staged = p.knob("staged", on_hopper) != 0;
@@ -41,7 +41,7 @@ void schedule_forward(Forward &a, const Target &target) {
   // A block takes a tile of queries. The last tiles go first, since a causal mask leaves them the most keys.
   for (Func output : {a.out, a.log_total}) {
     output.split(a.i, a.i, row, queries).reverse(a.i).fuse(a.i, a.h, block).fuse(block, a.b, block);
-    output.split(block, turn, block, is_persistent ? gpu_sm_count() + 1 - p.knob("persistent", 1) : Expr(1));
+    output.split(block, turn, block, is_persistent ? gpu_sm_count() : Expr(1));
     is_persistent ? output.reorder(turn, block).gpu_blocks(block) : output.gpu_blocks(turn);
   }
   a.log_total.compute_with(a.out, turn);
@@ -52,7 +52,7 @@ void schedule_forward(Forward &a, const Target &target) {
   multiply(a.mixed, tile, inner, a.d, a.i);
   a.mixed.update().online(step, {a.top, a.total});
   multiply(a.dot, keys_step, a.feature, a.j, a.i);
-  stage(a.q.in(), tile, p.knob("query_slots", 1), target);
+  stage(a.q.in(), tile, p.knob("query_slots", is_persistent && is_narrow && queries <= 128 ? 2 : 1), target);
   stage(a.k.in(), keys_step, p.knob("slots", 2), target);
   stage(a.v.in(), keys_step, p.knob("slots", 2), target);
 

@@ -51,9 +51,8 @@ STEPS = {
     "mma.sync": "--target host-cuda-cuda_capability_80",
     "wgmma, fed by TMA": "--knob warpgroups=1,persistent=0,staged=0",
     "two warpgroups": "--knob warpgroups=2,persistent=0,staged=0",
-    "three warpgroups": "--knob persistent=0,staged=0",
-    "stored by TMA": "--knob persistent=0",
-    "persistent blocks": "",
+    "persistent, stored by TMA": "--knob query_slots=1",
+    "next queries loaded ahead": "",
 }
 
 
@@ -186,7 +185,7 @@ def main() -> None:
     steps = {name: Case("cudnn", flags=own) for name, own in STEPS.items()}
     for name, case in (steps if flags.steps else {name: CASES[name] for name in flags.case}).items():
         tuned = case._replace(flags=f"{case.flags} --knob {flags.knob}") if flags.knob else case
-        print(f"{name:18}", measure(library, tuned), flush=True)
+        print(f"{name:26}", measure(library, tuned), flush=True)
 
 
 if __name__ == "__main__":

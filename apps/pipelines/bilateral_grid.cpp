@@ -154,7 +154,7 @@ App bilateral_app() {
           .summary = "A bilateral grid of floats, with 8x8 cells and 9 levels.",
           .type = Float(32),
           .shape = {8192, 8192},
-          .knobs = {{"threads", 128}, {"rows", 8}},
+          .knobs = {{"threads", 64}, {"rows", 8}},
           .define = define_bilateral,
           .reference = bilateral_reference,
           .absolute_tolerance = 1e-4};

@@ -16,7 +16,8 @@ test::Assembly assembled_forward(Variant variant, int head_size) {
 
 TEST(Attention, TheForwardKernelsKeepTheirProductsInFlightAndDoNotSpill) {
   for (const int head_size : {64, 128}) {
-    for (const Variant variant : {Variant::Plain, Variant::Causal, Variant::SoftCap, Variant::Documents}) {
+    for (const Variant variant :
+         {Variant::Plain, Variant::Causal, Variant::SoftCap, Variant::Alibi, Variant::Documents, Variant::Ragged}) {
       SCOPED_TRACE(testing::Message() << "variant " << static_cast<int>(variant) << ", head size " << head_size);
       const test::Assembly assembly = assembled_forward(variant, head_size);
       ASSERT_TRUE(assembly.ok) << assembly.log;

@@ -65,6 +65,13 @@ Expr longest_rvar(const StageNode &stage) {
                                    [&](const Expr &r) { return stage.spans.at(r).extent(); });
 }
 
+Expr rvar_to_cut(const StageNode &stage, int pieces, int step) {
+  const std::vector<Expr> rvars = rvars_by_density(stage);
+  const auto pieces_of = [&](const Expr &r) { return stage.spans.at(r).extent() / (r == rvars[0] ? step : 1); };
+  const Expr longest = longest_rvar(stage);
+  return pieces_of(longest) >= pieces ? longest : *std::ranges::max_element(rvars, {}, pieces_of);
+}
+
 bool is_fold(const StageNode &stage) {
   const FuncNode &owner = *stage.owner;
   if (stage.definition->reduction.empty() || owner.has_effects ||

@@ -20,6 +20,8 @@ std::vector<Expr> rvars_by_density(const StageNode &stage);
 bool reduces_along_rows(const StageNode &stage);
 /// The RVar with the most iterations; of equals, the outermost.
 Expr longest_rvar(const StageNode &stage);
+/// One that is long enough for these pieces, if the densest can be cut only at multiples of `step`.
+Expr rvar_to_cut(const StageNode &stage, int pieces, int step);
 
 /// Whether its iterations can be regrouped and reordered.
 bool is_fold(const StageNode &stage);

@@ -193,6 +193,8 @@ private:
     /// again.
     std::vector<int> depths;
     bool is_persistent;
+    /// With two, the next tile's queries load during this one's steps.
+    int query_slots = 1;
   };
 
   void on_tensor_cores() {
@@ -220,11 +222,11 @@ private:
     const auto waves = [&](int groups) {
       return std::ceil(std::ceil(queries / (Fragment::rows * groups)) * planes / gpu_.usual_sm_count);
     };
-    // A third warpgroup hides the softmax of the other two, if it has the registers.
+    // A third warpgroup hides the softmax of the other two, which pays where that is most of the work.
     const bool is_narrow = has_wgmma && width <= 128 && scores_.size() == 1;
-    const int usual = waves(1) == 1 || queries <= Fragment::rows || !has_wgmma ? 1
-                      : is_narrow && waves(3) * 3 * 0.85 < waves(2) * 2        ? 3
-                                                                               : 2;
+    const int usual = waves(1) == 1 || queries <= Fragment::rows || !has_wgmma         ? 1
+                      : is_narrow && width <= 64 && waves(3) * 3 * 0.85 < waves(2) * 2 ? 3
+                                                                                       : 2;
     tiles.warpgroups = std::clamp(draft_.choose("warpgroups", usual, {1, 2, 3}), 1, 4);
     tiles.slots = std::max(draft_.choose("slots", 2, {3}), 1);
     const bool stores_tiles = has_wgmma && head_.func->types.size() == 1 && draft_.choose("stores_tiles", 1, {0}) != 0;
@@ -246,6 +248,8 @@ private:
       return node.order.size() == head_.order.size() && has_mask(&node);
     });
     tiles.is_persistent = draft_.choose("persistent", has_wgmma && !is_masked ? 1 : 0, {0, 1}) != 0;
+    const int spare = room - tiles.keys * 2 * (depth + width) * tiles.slots;
+    tiles.query_slots = tiles.is_persistent && spare >= tiles.warpgroups * 2 * Fragment::rows * depth ? 2 : 1;
 
     const std::optional<Handle> result =
         stores_tiles ? std::optional(head.make(name_of(head_) + "_panel", "cache_write")) : std::nullopt;
@@ -302,7 +306,7 @@ private:
       const Term key = writer_.loop(product.x), query = writer_.loop(product.rows[0]);
       const Term ko = writer_.rvar("k_step"), ki = writer_.rvar("k_inner");
       const bool keeps_queries = !tiles.depths.empty();
-      keeps_queries ? stage(product, product.of_rows[0], product.rows[0], head, tile, 1)
+      keeps_queries ? stage(product, product.of_rows[0], product.rows[0], head, tile, tiles.query_slots)
                     : stage(product, product.of_rows[0], product.rows[0], scores, ko, tiles.slots);
       stage(product, product.of_columns[0], product.x, keeps_queries ? mixed : scores, keeps_queries ? step : ko,
             tiles.slots);

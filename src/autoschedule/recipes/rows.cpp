@@ -238,8 +238,9 @@ bool split_reduction(Draft &draft) {
 
   const Handle head = draft.root(), total = draft.defining(*reduction);
   const Term r_piece = writer.rvar("r_piece"), piece = writer.var("piece");
-  const Expr cut = longest_rvar(stage);
-  const int step = cut != rvars[0] ? 1 : is_by_rows ? usual_threads * lanes * turns : turns;
+  const int dense_step = is_by_rows ? usual_threads * lanes * turns : turns;
+  const Expr cut = rvar_to_cut(stage, pieces, dense_step);
+  const int step = cut == rvars[0] ? dense_step : 1;
   const Term length = draft.piece_length(stage.spans.at(cut), pieces, step, *reduction);
   total.update().split(writer.loop(cut), r_piece, writer.loop(cut), length);
   const Handle partial = total.update().make(name_of(*reduction) + "_of_piece", "rfactor", {r_piece, piece});

@@ -120,8 +120,8 @@ bool count_in_shared_memory(Draft &draft) {
   const double most_pieces = stage.domain() / std::max(4 * bin_count, 16.0 * threads);
   const int pieces = static_cast<int>(std::max(std::min(blocks / plane_count, most_pieces), 1.0));
   const std::vector<Expr> rvars = rvars_by_density(stage);
-  const Expr cut = longest_rvar(stage);
   const int lanes = std::min(lanes_along(stage, rvars[0]), 16);
+  const Expr cut = rvar_to_cut(stage, pieces, lanes * threads);
 
   const Handle head = draft.root();
   launch_stage(draft, head, node.stages[0]);

@@ -186,7 +186,10 @@ private:
     const bool is_deep = problem.depth * type.bytes() >= 8.0 * matmul_step_bytes * tiling_.pieces;
     const bool wants_long_steps = is_deep && !product_.is_scaled && product_.update().rvars().size() == 1 &&
                                   tiling_.slots >= (instruction_->has_short_sums ? 6 : 10);
-    const int steps = std::clamp(draft_.choose("steps", wants_long_steps ? 2 : 1, {1, 2, 4}), 1, 4);
+    const int usual = !wants_long_steps                                                            ? 1
+                      : in_registers_ == Side::Columns && type.bytes() == 2 && tiling_.slots >= 12 ? 4
+                                                                                                   : 2;
+    const int steps = std::clamp(draft_.choose("steps", usual, {1, 2, 4}), 1, std::clamp(tiling_.slots / 2, 1, 4));
     depth_ = steps * matmul_step_bytes / type.bytes();
     // The second halves of a split operand take a slot of their own.
     tiling_.slots = tiling_.slots / steps - (splits_operands_ ? 1 : 0);
@@ -305,7 +308,7 @@ private:
       best = idle(band) < idle(best) ? band : best;
     }
     const bool is_needless = along_.size() > 1 || across <= highest || down * across <= gpu_.usual_sm_count;
-    return draft_.choose("band", is_needless ? 1 : best, {1, 4, 8, 16});
+    return draft_.choose("band", is_needless ? 1 : product_.row_period > 0 ? 4 : best, {1, 4, 8, 16});
   }
 
   void store_by_panels(const Handle &result, const Term &xi, const Terms &inner) {

@@ -65,10 +65,9 @@ void KernelEmitter::emit_kernel(const Stmt &s) {
   set_launch_bounds(launch);
   bind_parameters();
   bind_tensor_maps(launch);
-  bind_tables();
   bind_ids(launch);
   Analyzer::Scope known = context_.analyzer.enter(s);
-  emit(launch.body);
+  emit_with_tables(launch.body);
   add_read_counts();
   builder_.CreateRetVoid();
 }

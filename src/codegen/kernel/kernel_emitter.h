@@ -31,7 +31,7 @@ private:
   const char *atomic_scope(const Array &array) override;
 
   // kernel_tables.cpp: the constant bank and linked code.
-  void bind_tables();
+  void emit_with_tables(const Stmt &body);
   void add_read_counts();
   Value *call_device_function(const Expr &e);
 

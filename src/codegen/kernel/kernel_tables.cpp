@@ -1,8 +1,11 @@
 // A kernel's ties to the rest of its module: tables in the constant bank, their read counts, and linked functions.
 #include "codegen/kernel/kernel_emitter.h"
 
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include "gpu/sync/effects.h"
+#include "ir/build.h"
 #include "runtime/linkage.h"
 
 namespace sylvite::ir {
@@ -42,21 +45,49 @@ TablePlace KernelModule::place_of(const Array &array) const {
   return found == bank().places.end() ? TablePlace() : found->second;
 }
 
-void KernelEmitter::bind_tables() {
+void KernelEmitter::emit_with_tables(const Stmt &body) {
+  // The tables whose place in the bank is settled at the call, and the symbols that they are counted from.
+  std::vector<std::pair<Storage *, Value *>> movable;
+  ArraySet movable_ids;
+  Value *offsets = builder_.getInt32(0);
   for (const ArrayUse &use : parameters_.arrays) {
     const TablePlace place = kernels_.place_of(use);
     Storage &storage = storage_.at(use.array->id);
-    if (place.slot >= 0) {
-      Value *symbol = module_.getNamedGlobal(kernels_.slot_symbols_[place.slot]);
-      storage.base = place.is_at_symbol
-                         ? symbol
-                         : builder_.CreatePtrAdd(symbol, builder_.CreatePtrToInt(storage.base, builder_.getInt32Ty()));
+    Value *symbol = place.slot >= 0 ? module_.getNamedGlobal(kernels_.slot_symbols_[place.slot]) : nullptr;
+    if (symbol != nullptr && place.is_at_symbol) {
+      storage.base = symbol;
+    } else if (symbol != nullptr) {
+      Value *offset = builder_.CreatePtrToInt(storage.base, builder_.getInt32Ty());
+      offsets = builder_.CreateOr(offsets, offset);
+      // This is 0. An address that ptxas knows to be the same for a warp takes a path that is several times slower.
+      Value *unknown = builder_.CreateAnd(builder_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {}),
+                                          builder_.CreateLShr(offset, 31));
+      storage.base = builder_.CreatePtrAdd(symbol, builder_.CreateAdd(offset, builder_.CreateShl(unknown, 4)));
+      movable.emplace_back(&storage, symbol);
+      movable_ids.insert(use.array->id);
     }
     if (place.counter >= 0) {
       storage.read_count = entry_alloca(builder_.getInt64Ty());
       builder_.CreateStore(builder_.getInt64(0), storage.read_count);
     }
   }
+  bool has_fixed_indices = !movable.empty();
+  for_each_access(has_fixed_indices ? body : block({}), [&](const Access &access) {
+    if (movable_ids.contains(access.place->entity->id)) {
+      const Expr &index = access.place[0];
+      has_fixed_indices = has_fixed_indices && as_int(index.op() == Op::Ramp ? index[0] : index).has_value();
+    }
+  });
+  if (!has_fixed_indices) {
+    return emit(body);
+  }
+  // A table that comes first in the bank is then read as operands, with no loads at all.
+  const auto as_placed = [&]() -> Value * { return emit(body), nullptr; };
+  const auto at_symbols = [&]() -> Value * {
+    std::ranges::for_each(movable, [](const auto &table) { table.first->base = table.second; });
+    return as_placed();
+  };
+  emit_choice(builder_.CreateIsNotNull(offsets), as_placed, at_symbols);
 }
 
 void KernelEmitter::add_read_counts() {

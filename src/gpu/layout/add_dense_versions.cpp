@@ -21,10 +21,17 @@ class DenseVersion {
 public:
   DenseVersion(Module &module, const Layouts &layouts, const Launch &launch)
       : module_(module), layouts_(layouts), launch_(launch), written_(arrays_written(launch.body)) {
+    for (const Launch::Axis &axis : launch.threads) {
+      if (axis.variable.defined()) {
+        of_threads_.insert(axis.variable);
+      }
+    }
     for (const BufferArgument &buffer : module.program.buffers) {
       for (const BufferArgument::Dimension &passed : buffer.passed) {
         at_zero_[passed.min] = 0;
-        extents_.insert(passed.extent);
+      }
+      if (!buffer.passed.empty()) {
+        extents_.insert(buffer.passed[0].extent);
       }
     }
   }
@@ -64,6 +71,9 @@ private:
 
   void find_runs(const Stmt &s) {
     const auto *loop = s.as<For>();
+    if (const auto *let = s.as<Let>(); let != nullptr && uses_any(let->value, of_threads_)) {
+      of_threads_.insert(let->variable);
+    }
     const bool is_unrolled =
         loop != nullptr && (loop->kind == LoopKind::Unrolled || loop->kind == LoopKind::Vectorized);
     if (is_unrolled) {
@@ -91,7 +101,10 @@ private:
 
   void note(const Expr &access) {
     const auto &dimensions = layouts_.of(access).dimensions;
-    if (unrolled_.empty() || dimensions.empty() || access.type().is_bool() || access.type().is_handle()) {
+    // A read that all threads share costs little, and a small table's odd rows must not rule out the whole version.
+    const auto varies = [&](const Expr &index) { return uses_any(index, of_threads_); };
+    if (unrolled_.empty() || std::ranges::none_of(indices_of(access), varies) || access.type().is_bool() ||
+        access.type().is_handle()) {
       return;
     }
     const auto dense = std::ranges::find_if(dimensions, [](const auto &each) { return is_constant(each.stride, 1); });
@@ -117,9 +130,13 @@ private:
       run.lanes = std::max(run.lanes, lanes);
       std::ranges::copy_if(find_all(index, Op::Variable), std::back_inserter(run.mins),
                            [&](const Expr &variable) { return at_zero_.contains(variable); });
-      for (Expr inner = index; inner.op() == Op::PromiseAtMost; inner = Expr(inner[0])) {
-        if (const Expr end = analyzer_.simplify(substitute(inner[1], at_zero_) + 1); extents_.contains(end)) {
-          run.ends.push_back(end);
+      for (const Expr &guard : conjuncts(predicate_of(access))) {
+        const auto ends_run = [&](const auto &loop) {
+          return uses_variable(guard, loop.first) && uses_variable(index, loop.first);
+        };
+        if (std::ranges::any_of(unrolled_, ends_run)) {
+          std::ranges::copy_if(find_all(guard, Op::Variable), std::back_inserter(run.ends),
+                               [&](const Expr &variable) { return extents_.contains(variable); });
         }
       }
     }
@@ -152,6 +169,7 @@ private:
     }
     // The points of a run then pass or fail a guard together. One long row has only its last tile to lose.
     std::vector<Expr> ends = run.ends;
+    std::erase_if(ends, [&](const Expr &end) { return has_run_of_its_own(end); });
     if (const Expr &extent = layout.dimensions[run.dimension].extent; is_argument && extent.op() == Op::Variable) {
       ends.push_back(extent);
     }
@@ -169,6 +187,12 @@ private:
       lets_.emplace_back(module_.program.symbols.variable(extent->entity->name + ".runs"), extent / lanes);
       values_[extent] = lets_.back().first * lanes;
     }
+  }
+
+  bool has_run_of_its_own(const Expr &extent) const {
+    return std::ranges::any_of(runs_, [&](const auto &each) {
+      return layouts_.of(each.second.access).dimensions[each.second.dimension].extent == extent;
+    });
   }
 
   bool runs_have_rows() const {
@@ -203,7 +227,10 @@ private:
   Analyzer analyzer_;
   /// For the min of each argument.
   ExprMap<Expr> at_zero_;
+  /// Of the arguments' first dimensions.
   ExprSet extents_;
+  /// The variables that differ between the threads of a block.
+  ExprSet of_threads_;
   /// The loops around the current statement, and their extents.
   std::vector<std::pair<Expr, int64_t>> unrolled_;
   /// By the Array's id.
