@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "tables/matrix_instructions.h"
 
@@ -12,6 +13,9 @@ namespace {
 // In cycles of a multiprocessor, fitted to an H100.
 constexpr double cached_bytes_per_cycle = 60, memory_bytes_per_cycle_of_each = 13.6, memory_latency = 2300;
 constexpr double start_cycles = 3300, second_kernel_cycles = 2300, partial_bytes_per_cycle_of_each = 9;
+/// A thread of the second kernel loads this many pieces at once, and waits for those before the next.
+constexpr int pieces_in_flight = 16;
+constexpr double cycles_per_round_of_pieces = 1200;
 constexpr double cycles_between_tiles = 500;
 /// To store a point by TMA or as a swapped tile's partial sum, and in any other way.
 constexpr double cycles_per_quick_point = 0.046, cycles_per_stored_point = 0.3;
@@ -58,12 +62,23 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
                        points * problem.result_bytes;
   const double bandwidth = memory_bytes_per_cycle_of_each * gpu.usual_sm_count;
   const double partial_bytes = points * tiling.pieces * problem.sums * sizeof(float);
-  const double second_pass =
-      tiling.pieces == 1
-          ? 0
-          : second_kernel_cycles + partial_bytes / (partial_bytes_per_cycle_of_each * gpu.usual_sm_count);
+  const int later_rounds = (tiling.pieces - 1) / pieces_in_flight;
+  const double second_pass = tiling.pieces == 1
+                                 ? 0
+                                 : second_kernel_cycles + later_rounds * cycles_per_round_of_pieces +
+                                       partial_bytes / (partial_bytes_per_cycle_of_each * gpu.usual_sm_count);
   const double on_chip = waves * (steps * step + ending), off_chip = bytes / bandwidth;
   return start_cycles + std::max(on_chip, off_chip) + unhidden_in_all * std::min(on_chip, off_chip) + second_pass;
+}
+
+/// Only those that fill whole waves of blocks, or whole rounds of the second kernel, can be best.
+std::set<int> counts_of_pieces(double tiles, double steps, const Generation &gpu) {
+  std::set<int> counts;
+  for (int waves = 0; waves <= 3; waves++) {
+    const int pieces = static_cast<int>(std::max(std::min(waves * gpu.usual_sm_count / tiles, steps / 2), 1.0));
+    counts.insert({pieces, waves == 0 ? 1 : std::min(pieces, waves * pieces_in_flight)});
+  }
+  return counts;
 }
 
 } // namespace
@@ -112,11 +127,9 @@ std::vector<MatmulTiling> rank_tilings(const MatmulProblem &problem, const Gener
         }
         const double tiles = std::ceil(tall / rows) * std::ceil(wide / columns) * problem.batch;
         const double steps = problem.depth * problem.operand_bytes / matmul_step_bytes;
-        // Only counts that fill whole waves can be best.
-        for (int waves = 0, last = 0; waves <= (problem.may_split ? 3 : 0); waves++) {
-          const int pieces = static_cast<int>(std::max(std::min(waves * gpu.usual_sm_count / tiles, steps / 2), 1.0));
-          const MatmulTiling tiling = completed({rows, columns, is_swapped, pieces}, problem, gpu);
-          if (std::exchange(last, pieces) != pieces && tiling.slots > 0) {
+        for (const int pieces : problem.may_split ? counts_of_pieces(tiles, steps, gpu) : std::set{1}) {
+          if (const MatmulTiling tiling = completed({rows, columns, is_swapped, pieces}, problem, gpu);
+              tiling.slots > 0) {
             all.push_back(tiling);
           }
         }
