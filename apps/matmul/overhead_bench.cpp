@@ -176,7 +176,7 @@ void compare_with_bare_launch(benchmark::State &state, const Launch &ours) {
   CUfunction kernel = nullptr;
   SYLVITE_CU(cuModuleLoadData, &module, bare_kernel_ptx);
   SYLVITE_CU(cuModuleGetFunction, &kernel, module, "bare");
-  // Looked up once, so that the yardstick is the launch alone.
+  // Looked up once, so that the baseline is the launch alone.
   auto *launch_kernel = SYLVITE_CU_FUNCTION(cuLaunchKernel);
   const Launch bare = [&] {
     check_cuda(launch_kernel(kernel, 1, 1, 1, tiny_size, 1, 1, 0, nullptr, arguments, nullptr), "cuLaunchKernel");

@@ -1,4 +1,4 @@
-// cuBLAS as a yardstick. It is opened at run time and is optional: the apps build and run without it or its headers.
+// cuBLAS as a baseline. It is opened at run time and is optional: the apps build and run without it or its headers.
 #pragma once
 
 #include <cstdint>

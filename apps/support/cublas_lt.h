@@ -1,4 +1,4 @@
-// cuBLASLt's fused epilogue as a yardstick. Like cuBLAS, it is opened at run time and is optional.
+// cuBLASLt's fused epilogue as a baseline. Like cuBLAS, it is opened at run time and is optional.
 #pragma once
 
 #include "support/timing.h"

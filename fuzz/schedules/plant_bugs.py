@@ -81,7 +81,7 @@ def is_caught(bug: Bug, tree: Path, scripts: int) -> bool:
     script = tree / "failure.txt"
     script.write_text(failure)
     if failure and first_failure(tree, "--no-shrink", "--replay", str(script)):
-        sys.exit("That script fails without the planted bug too. Mend its cause first.")
+        sys.exit("That script fails without the planted bug too. Fix its cause first.")
     return bool(failure)
 
 

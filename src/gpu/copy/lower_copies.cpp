@@ -121,7 +121,7 @@ private:
     return copy_by_elements(*wide.match.store->target.array(), is_spread);
   }
 
-  /// The rules, in the order in which a user would have to mend them. Returns the source.
+  /// The rules, in the order in which a user would have to fix them. Returns the source.
   Expr check_async(const WideStore &wide, bool is_spread) {
     const Store &store = *wide.match.store;
     const std::string &name = store.target->entity->name;
