@@ -63,6 +63,9 @@ target_link_options(sylvite PRIVATE LINKER:--build-id=sha1)
 # A compile spends its time in LLVM, so optimizing our passes harder would only slow the build.
 target_compile_options(sylvite PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(sylvite PUBLIC sylvite_runtime PRIVATE ${SYLVITE_LLVM_LIBRARIES} Threads::Threads ${CMAKE_DL_LIBS})
+# Clang blames each std::stable_sort for a deprecated call inside libstdc++ 12.
+set_source_files_properties(${pass_sources} PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 set_source_files_properties(${hash_source} ${codegen_sources} ${compile_sources} PROPERTIES
   COMPILE_OPTIONS "-isystem;${SYLVITE_LLVM_INCLUDE_DIR}")
 set_source_files_properties(${codegen_sources} PROPERTIES

@@ -272,8 +272,8 @@ static inline struct halide_thread *halide_spawn_thread(void (*work)(void *), vo
   if (thread) {
     thread->work = work;
     thread->closure = closure;
-    if (pthread_create(&thread->handle, NULL, sylvite_run_halide_thread, thread) ==
-        0) { // NOLINT(modernize-use-nullptr)
+    // NOLINTNEXTLINE(modernize-use-nullptr)
+    if (pthread_create(&thread->handle, NULL, sylvite_run_halide_thread, thread) == 0) {
       return thread;
     }
   }
