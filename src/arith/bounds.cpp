@@ -184,6 +184,8 @@ private:
     }
     if (Interval by_sides = bound_by_sides(form, moving); by_sides.is_bounded()) {
       result = by_sides;
+    } else if (Interval factored = bound_by_factoring(form, moving); factored.is_bounded()) {
+      result = factored;
     }
     // Terms may move together, as in x - (x / 8) * 8.
     Range together = range_of(context_, moving);
@@ -213,6 +215,43 @@ private:
         Op op = (atom.op() == Op::Min) == (term.coefficient > 0) ? Op::Min : Op::Max;
         return interval_of_operation(context_, binary(op, atom[0], atom[1]), sides);
       }
+    }
+    return {};
+  }
+
+  /// Undoes the simplifier's x * (n - 1) = x * n - x, whose terms would be bounded as if they moved apart.
+  Interval bound_by_factoring(const Linear &form, const Linear &moving) {
+    const auto moves = [&](const Expr &e) { return !bound(e).is_point(); };
+    for (const auto &[atom, coefficient] : moving.terms) {
+      std::vector<Expr> factors = factors_of(atom);
+      if (factors.size() < 2 || std::ranges::count_if(factors, moves) != 1) {
+        continue;
+      }
+      const Expr shared = *std::ranges::find_if(factors, moves);
+      const Linear terms = short_form(shared);
+      const auto first = std::ranges::find_if(terms.terms, moves, &Linear::Term::atom);
+      const int64_t multiple = first == terms.terms.end() ? 0 : form.coefficient_of(first->atom) / first->coefficient;
+      const Linear rest = combine(combine(form, 1, single_term(atom), -coefficient), 1, terms, -multiple);
+      const auto remains = [&](const Linear::Term &term) {
+        return rest.coefficient_of(term.atom) != 0 && moves(term.atom);
+      };
+      if (multiple == 0 || !rest.fits() || std::ranges::any_of(terms.terms, remains)) {
+        continue;
+      }
+      std::erase(factors, shared);
+      const Interval others = bound(simplify(context_, product_of(std::move(factors))));
+      const Expr scale = others.is_point() ? finish(short_form(others.min) * coefficient + multiple) : Expr();
+      // Terms that rise and fall together lose nothing apart.
+      const Range sign = scale.defined() ? range_of(context_, others.min) * Range::point(coefficient) : Range();
+      if (!scale.defined() || (multiple > 0 ? sign.min >= 0 : sign.max <= 0)) {
+        continue;
+      }
+      const Interval product = interval_of_operation(context_, shared * scale, {bound(shared), Interval::point(scale)});
+      const Interval remainder = bound_sum(rest);
+      const auto sum = [&](const Expr &a, const Expr &b) {
+        return a.defined() && b.defined() ? finish(short_form(a) + short_form(b)) : Expr();
+      };
+      return {sum(product.min, remainder.min), sum(product.max, remainder.max)};
     }
     return {};
   }

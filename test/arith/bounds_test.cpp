@@ -28,6 +28,13 @@ TEST_F(Bounds, ScalesOfUnknownSign) {
   EXPECT_EQ(over(x % s, {0, s * w - 1}), ends(0, s - 1));
 }
 
+TEST_F(Bounds, ScalesWithAnOffset) {
+  EXPECT_EQ(over(x * (s - 2), {m, n}), ends(min(m * (s - 2), n * (s - 2)), max(m * (s - 2), n * (s - 2))));
+  assume(s >= 2 && w >= 1);
+  EXPECT_EQ(over(x * (s - 2) + y, {m, n}), ends(m * (s - 2) + y, n * (s - 2) + y));
+  EXPECT_EQ(over((x + y) * (2 - s), {m, n}), ends((n + y) * (2 - s), (m + y) * (2 - s)));
+}
+
 TEST_F(Bounds, RemaindersAndBits) {
   EXPECT_EQ(over(x % 8, {m, n}), ends(0, 7));
   EXPECT_EQ(over(x % 8, {8 * a + 1, 8 * a + 3}), ends(1, 3));
