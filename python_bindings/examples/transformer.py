@@ -12,6 +12,9 @@ from typing import Any
 
 import layers
 import torch
+
+# If first imported later, it would keep the process group alive, whose threads can then abort the exit.
+import torch.distributed.nn
 from torch import distributed, nn
 from torch.nn import functional
 
