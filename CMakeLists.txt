@@ -46,16 +46,14 @@ target_compile_options(sylvite_sim PRIVATE -O2 -ffp-contract=off -fno-math-errno
 target_include_directories(sylvite_sim SYSTEM PRIVATE ${SYLVITE_CUDA_INCLUDE_DIR})
 target_link_libraries(sylvite_sim PRIVATE Threads::Threads)
 
-# The compiler. Only its last two folders may see LLVM, and the one file that takes a hash from it.
+# The compiler. Only its last two folders may see LLVM.
 sylvite_glob(pass_sources src/ir src/arith src/lang src/autodiff src/autoschedule src/lower src/gpu)
 sylvite_glob(codegen_sources src/codegen)
 sylvite_glob(compile_sources src/compile)
-set(hash_source ${PROJECT_SOURCE_DIR}/src/ir/fingerprint.cpp)
-list(REMOVE_ITEM pass_sources ${hash_source})
 foreach(sources IN ITEMS pass_sources codegen_sources compile_sources)
   sylvite_unite(${sources} src)
 endforeach()
-sylvite_shared_library(sylvite ${hash_source} ${pass_sources} ${codegen_sources} ${compile_sources})
+sylvite_shared_library(sylvite ${pass_sources} ${codegen_sources} ${compile_sources})
 add_library(sylvite::sylvite ALIAS sylvite)
 sylvite_export_only(sylvite cmake/sylvite.map)
 # The compile cache tells one build from another by this.
@@ -66,7 +64,7 @@ target_link_libraries(sylvite PUBLIC sylvite_runtime PRIVATE ${SYLVITE_LLVM_LIBR
 # Clang blames each std::stable_sort for a deprecated call inside libstdc++ 12.
 set_source_files_properties(${pass_sources} PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
-set_source_files_properties(${hash_source} ${codegen_sources} ${compile_sources} PROPERTIES
+set_source_files_properties(${codegen_sources} ${compile_sources} PROPERTIES
   COMPILE_OPTIONS "-isystem;${SYLVITE_LLVM_INCLUDE_DIR}")
 set_source_files_properties(${codegen_sources} PROPERTIES
   COMPILE_DEFINITIONS "SYLVITE_LIBDEVICE_PATH=\"${SYLVITE_LIBDEVICE}\"")

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +39,12 @@ def skip_unless_it_runs(target):
     capability = sv.get_device_info().compute_capability
     if (target == SM_90 and capability != 90) or (target == SM_80 and capability < 80):
         pytest.skip(f"This GPU does not run {target}.")
+
+
+def link_arguments(*names):
+    """For a C++ program, these libraries as the package has loaded them, whether it is installed or only built."""
+    folder = Path(re.search(r"/.*/libsylvite\.so", Path("/proc/self/maps").read_text())[0]).parent
+    return [f"-Wl,-rpath,{folder}", *(min(folder.glob(f"{name}.so*")) for name in names)]
 
 
 def kernel_count(ptx):

@@ -20,6 +20,7 @@ from checks import (
     assert_close,
     exact,
     kernel_count,
+    link_arguments,
     matrix_instructions,
     random,
     skip_unless_it_runs,
@@ -280,9 +281,7 @@ def test_printed_cpp_gives_the_same_code(tmp_path):
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     if not shutil.which(compiler[0]):
         pytest.skip("This test needs a C++ compiler.")
-    # The libraries that the package has loaded, whether it is installed or only built.
-    lib = Path(re.search(r"/.*/libsylvite\.so", Path("/proc/self/maps").read_text())[0]).parent
-    libraries = [min(lib.glob(f"{name}.so*")) for name in ("libsylvite", "libsylvite_runtime")]
+    libraries = link_arguments("libsylvite", "libsylvite_runtime")
 
     cases = {make.__name__: make for make in ALGORITHMS}
     blocks = [
@@ -294,7 +293,7 @@ def test_printed_cpp_gives_the_same_code(tmp_path):
     ]
     head = f'#include <fstream>\n#include "algorithms.h"\nint main() {{\nconst sylvite::Target target("{SM_90}");\n'
     (tmp_path / "pasted.cpp").write_text(head + "".join(blocks) + "}\n")
-    options = ["-std=c++20", "-O0", f"-I{ROOT / 'include'}", f"-I{HERE}", f"-Wl,-rpath,{lib}"]
+    options = ["-std=c++20", "-O0", f"-I{ROOT / 'include'}", f"-I{HERE}"]
     subprocess.run([*compiler, *options, "pasted.cpp", *libraries, "-o", "pasted"], cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "pasted"], cwd=tmp_path, check=True, timeout=300)
     for name in cases:

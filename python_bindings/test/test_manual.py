@@ -9,6 +9,7 @@ from pathlib import Path
 import manual
 import numpy as np
 import pytest
+from checks import link_arguments
 from pipelines import ROOT
 
 import sylvite as sv
@@ -45,10 +46,9 @@ def run_cpp(source, folder):
     compiler = shutil.which(os.environ.get("CXX", "c++")) or shutil.which("clang++-22")
     if compiler is None:
         pytest.skip("This test needs a C++ compiler.")
-    libraries = Path(re.search(r"/.*/libsylvite\.so", Path("/proc/self/maps").read_text())[0]).parent
     (folder / "example.cpp").write_text(source)
-    flags = ["-std=c++20", f"-I{ROOT / 'include'}", "-rdynamic", f"-Wl,-rpath,{libraries}"]
-    linked = [min(libraries.glob(f"{name}.so*")) for name in ("libsylvite", "libsylvite_runtime", "libsylvite_sim")]
+    flags = ["-std=c++20", f"-I{ROOT / 'include'}", "-rdynamic"]
+    linked = link_arguments("libsylvite", "libsylvite_runtime", "libsylvite_sim")
     manual.run([compiler, "example.cpp", *flags, *linked, "-o", "example"], folder)
     manual.run(["env", "SYLVITE_DEVICE=sim", "./example"], folder)
 

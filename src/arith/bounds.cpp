@@ -241,9 +241,12 @@ private:
       std::erase(factors, shared);
       const Interval others = bound(simplify(context_, product_of(std::move(factors))));
       const Expr scale = others.is_point() ? finish(short_form(others.min) * coefficient + multiple) : Expr();
+      if (!scale.defined()) {
+        continue;
+      }
       // Terms that rise and fall together lose nothing apart.
-      const Range sign = scale.defined() ? range_of(context_, others.min) * Range::point(coefficient) : Range();
-      if (!scale.defined() || (multiple > 0 ? sign.min >= 0 : sign.max <= 0)) {
+      const Range sign = range_of(context_, others.min) * Range::point(coefficient);
+      if (multiple > 0 ? sign.min >= 0 : sign.max <= 0) {
         continue;
       }
       const Interval product = interval_of_operation(context_, shared * scale, {bound(shared), Interval::point(scale)});

@@ -31,9 +31,12 @@ bool Emitter::has_arithmetic(Type type) const {
          (type.is_bfloat() ? capabilities_.has_bfloat16_arithmetic : capabilities_.has_float16_arithmetic);
 }
 
+llvm::Type *Emitter::native_type_of(Type type) {
+  return type_of(type)->getWithNewType(type.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());
+}
+
 llvm::Value *Emitter::as_native(Value *bits, Type type) {
-  llvm::Type *element = type.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy();
-  return builder_.CreateBitCast(bits, type_of(type)->getWithNewType(element));
+  return builder_.CreateBitCast(bits, native_type_of(type));
 }
 
 /// A float32 has over twice their digits, so rounding through it gives what the instructions do.
@@ -48,11 +51,11 @@ llvm::Value *Emitter::compute_short_float(const Expr &e) {
 }
 
 /// Puts it in the mantissa of the power of two whose last place is 1, and then takes that power away.
-llvm::Value *Emitter::convert_small_integer(const Expr &e) {
+llvm::Value *Emitter::convert_small_integer(const Expr &e, const ConstantRange &range) {
   const Type type = e.type();
   const int64_t power = type.is_bfloat() ? 128 : 1024;
-  const ConstantRange range = has_arithmetic(type) ? range_of_lanes(e[0], context_.analyzer) : ConstantRange();
-  if (!range.min || !range.max || *range.min < -power || *range.min > 0 || *range.max >= *range.min + power) {
+  if (!has_arithmetic(type) || !range.min || !range.max || *range.min < -power || *range.min > 0 ||
+      *range.max >= *range.min + power) {
     return nullptr;
   }
   const auto bits_of = [&](int64_t value) {
@@ -68,13 +71,13 @@ llvm::Value *Emitter::convert_small_integer(const Expr &e) {
 llvm::Value *Emitter::compute_half_cast(const Expr &e) {
   bool narrows = is_short_float(e.type());
   Type half = narrows ? e.type() : e[0].type(), other = narrows ? e[0].type() : e.type();
-  if (Value *converted = other.is_int_or_uint() && narrows ? convert_small_integer(e) : nullptr) {
-    return converted;
-  }
   if (other.is_int_or_uint() && narrows) {
+    const ConstantRange range = range_of_lanes(e[0], context_.analyzer);
+    if (Value *converted = convert_small_integer(e, range)) {
+      return converted;
+    }
     // A float32 holds these exactly, so there is still only one rounding.
     constexpr int64_t exact = 1 << 24;
-    const ConstantRange range = range_of_lanes(e[0], context_.analyzer);
     if (range.min.value_or(-2 * exact) >= -exact && range.max.value_or(2 * exact) <= exact) {
       return value_of(cast(half, cast(Float(32, half.lanes()), e[0])));
     }
@@ -92,9 +95,8 @@ llvm::Value *Emitter::compute_half_cast(const Expr &e) {
       !(half.is_bfloat() ? narrows && capabilities_.rounds_to_bfloat16 : capabilities_.converts_float16)) {
     return value_of(cast_in_software(e));
   }
-  llvm::Type *native = type_of(half)->getWithNewType(half.is_bfloat() ? builder_.getBFloatTy() : builder_.getHalfTy());
   Value *value = value_of(e[0]);
-  return narrows ? builder_.CreateBitCast(builder_.CreateFPTrunc(value, native), type_of(half))
+  return narrows ? builder_.CreateBitCast(builder_.CreateFPTrunc(value, native_type_of(half)), type_of(half))
                  : builder_.CreateFPExt(as_native(value, half), type_of(other));
 }
 

@@ -139,11 +139,12 @@ private:
 
   // emit_short_floats.cpp
   bool has_arithmetic(Type type) const;
+  llvm::Type *native_type_of(Type type);
   Value *as_native(Value *bits, Type type);
   Value *compute_short_float(const Expr &e);
   Value *compute_half_cast(const Expr &e);
   /// Null unless `e` converts an integer of so few values that they fit in the mantissa.
-  Value *convert_small_integer(const Expr &e);
+  Value *convert_small_integer(const Expr &e, const ConstantRange &range);
 
   // emit_arithmetic.cpp
   Value *compute_integer(const Expr &e);

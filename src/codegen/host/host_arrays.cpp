@@ -77,6 +77,11 @@ void HostEmitter::acquire(const ArrayUse &use, Value *descriptor, bool is_overwr
   }
 }
 
+llvm::Value *HostEmitter::allocate_on_heap(Value *name, Value *bytes) {
+  return ask_runtime("sylvite_rt_host_malloc_aligned", {name, bytes, builder_.getInt32(host_alignment)},
+                     builder_.getPtrTy());
+}
+
 void HostEmitter::emit_allocate(const Allocate &allocate) {
   const Array &array = *allocate.array;
   auto use = host_.array_uses.find(array.id);
@@ -106,8 +111,7 @@ void HostEmitter::emit_allocate(const Allocate &allocate) {
   } else if (on_device) {
     home.device_address = ask_runtime("sylvite_rt_device_malloc", {name, bytes}, builder_.getPtrTy());
   } else if (array.memory == MemoryType::Global) {
-    storage_[array.id].base = ask_runtime("sylvite_rt_host_malloc_aligned",
-                                          {name, bytes, builder_.getInt32(host_alignment)}, builder_.getPtrTy());
+    storage_[array.id].base = allocate_on_heap(name, bytes);
   } else if (array.memory == MemoryType::Stack || array.memory == MemoryType::Register) {
     emit_on_stack(allocate, context_.analyzer.range(size).max, bytes);
     return;
@@ -126,18 +130,14 @@ void HostEmitter::emit_on_stack(const Allocate &allocate, std::optional<int64_t>
   llvm::AllocaInst *slot = entry_alloca(
       llvm::ArrayType::get(memory_type_of(array.type), std::max<int64_t>(reserved / array.type.bytes(), 1)));
   // A vector that straddles two cache lines takes twice as long.
-  constexpr int cache_line = 64, least_alignment = 16;
+  constexpr int cache_line = 64;
   slot->setAlignment(
-      llvm::Align(std::max(allocate.layout.alignment, reserved >= cache_line ? cache_line : least_alignment)));
+      llvm::Align(std::max(allocate.layout.alignment, reserved >= cache_line ? cache_line : host_alignment)));
   builder_.CreateLifetimeStart(slot);
 
   Value *fits = always_fits ? builder_.getTrue() : builder_.CreateICmpSLE(bytes, builder_.getInt64(reserved));
-  Value *base = emit_choice(
-      fits, [&]() -> Value * { return slot; },
-      [&] {
-        return ask_runtime("sylvite_rt_host_malloc_aligned",
-                           {text(array.name), bytes, builder_.getInt32(host_alignment)}, builder_.getPtrTy());
-      });
+  Value *base =
+      emit_choice(fits, [&]() -> Value * { return slot; }, [&] { return allocate_on_heap(text(array.name), bytes); });
   storage_[array.id].base = base;
   stack_bytes_ += reserved;
   emit(allocate.body);

@@ -71,6 +71,7 @@ private:
   /// For a statement with no launch in it, whose Arrays have their addresses.
   void emit_host_only(const Stmt &s);
   void emit_allocate(const Allocate &allocate);
+  Value *allocate_on_heap(Value *name, Value *bytes);
   void emit_on_stack(const Allocate &allocate, std::optional<int64_t> most_bytes, Value *bytes);
   void release(const Array &array);
   void acquire(const std::vector<ArrayUse> &uses);

@@ -12,6 +12,17 @@ namespace sylvite::ir {
 
 namespace {
 
+bool has_fixed_indices(const Stmt &body, const ArraySet &tables) {
+  bool are_fixed = true;
+  for_each_access(body, [&](const Access &access) {
+    if (tables.contains(access.place->entity->id)) {
+      const Expr &index = access.place[0];
+      are_fixed = are_fixed && as_int(index.op() == Op::Ramp ? index[0] : index).has_value();
+    }
+  });
+  return are_fixed;
+}
+
 /// LLVM folds, splits or drops a variable that it thinks is the module's own.
 llvm::GlobalVariable *declare_variable(llvm::Module &module, const std::string &name, int64_t bytes, int alignment,
                                        unsigned space) {
@@ -71,14 +82,7 @@ void KernelEmitter::emit_with_tables(const Stmt &body) {
       builder_.CreateStore(builder_.getInt64(0), storage.read_count);
     }
   }
-  bool has_fixed_indices = !movable.empty();
-  for_each_access(has_fixed_indices ? body : block({}), [&](const Access &access) {
-    if (movable_ids.contains(access.place->entity->id)) {
-      const Expr &index = access.place[0];
-      has_fixed_indices = has_fixed_indices && as_int(index.op() == Op::Ramp ? index[0] : index).has_value();
-    }
-  });
-  if (!has_fixed_indices) {
+  if (movable.empty() || !has_fixed_indices(body, movable_ids)) {
     return emit(body);
   }
   // A table that comes first in the bank is then read as operands, with no loads at all.

@@ -7,7 +7,7 @@ namespace sylvite::ir {
 
 namespace {
 
-Fingerprint hash(const void *bytes, size_t count) {
+Fingerprint xxh3_of(const void *bytes, size_t count) {
   const llvm::XXH128_hash_t digest = llvm::xxh3_128bits({static_cast<const uint8_t *>(bytes), count});
   return {digest.high64, digest.low64};
 }
@@ -26,11 +26,11 @@ Fingerprint fingerprint_of(Op op, Type type, bool strict, uint64_t payload, cons
   for (const Expr &operand : operands) {
     words.append({operand->fingerprint.high, operand->fingerprint.low});
   }
-  return hash(words.data(), words.size_in_bytes());
+  return xxh3_of(words.data(), words.size_in_bytes());
 }
 
 Fingerprint fingerprint_of(const std::string &text) {
-  return hash(text.data(), text.size());
+  return xxh3_of(text.data(), text.size());
 }
 
 } // namespace sylvite::ir
