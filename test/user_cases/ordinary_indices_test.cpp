@@ -107,10 +107,11 @@ TEST_P(OrdinaryIndices, TheStrideOfOneElementIsNeverWrong) {
 }
 
 TEST_P(OrdinaryIndices, AScaledPixelIsTheExactQuotient) {
-  for (const float white : {255.F, 65535.F, 1023.F, -0.7F, 0x1.fffffep5F}) {
-    const Expr pixel = cast<uint16_t>(x * 13);
-    EXPECT_TRUE(holds(values_of(reinterpret<int>(strict_float(cast<float>(pixel) / white)), 5042),
-                      [&](int i, int) { return std::bit_cast<int>(static_cast<float>(i * 13) / white); }));
+  for (const float white : {255.F, 65535.F, 1023.F, -3.F, -256.F, 0x1.ffffep19F, -0.7F, 0x1.fffffep5F}) {
+    for (const int step : {13, -425'003}) {
+      EXPECT_TRUE(holds(values_of(reinterpret<int>(strict_float(cast<float>(x * step) / white)), 5042),
+                        [&](int i, int) { return std::bit_cast<int>(static_cast<float>(i * step) / white); }));
+    }
   }
 }
 

@@ -86,11 +86,14 @@ void Emitter::emit_for(const Stmt &s) {
     bind(loop.variable, index);
     emit(loop.body);
   };
-  emit_loop(extent, body, must_stay_rolled(loop));
+  if (llvm::BranchInst *latch = emit_loop(extent, body)) {
+    guide_unrolling(loop, extent, *latch);
+  }
   loop_depth_--;
 }
 
-void Emitter::emit_loop(Value *extent, Callback<void(Value *)> body, bool keep_rolled) {
+llvm::BranchInst *Emitter::emit_loop(Value *extent, Callback<void(Value *)> body) {
+  llvm::BranchInst *latch = nullptr;
   llvm::Type *type = extent->getType();
   Value *zero = llvm::ConstantInt::get(type, 0);
   emit_if(builder_.CreateICmpSGT(extent, zero), [&] {
@@ -105,16 +108,10 @@ void Emitter::emit_loop(Value *extent, Callback<void(Value *)> body, bool keep_r
     Value *next = builder_.CreateAdd(index, llvm::ConstantInt::get(type, 1), "", true, true);
     index->addIncoming(next, builder_.GetInsertBlock());
     llvm::BasicBlock *after = new_block();
-    llvm::Instruction *latch = builder_.CreateCondBr(builder_.CreateICmpNE(next, extent), head, after);
-    if (keep_rolled) {
-      llvm::LLVMContext &context = builder_.getContext();
-      llvm::Metadata *hint = llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
-      llvm::MDNode *loop_id = llvm::MDNode::getDistinct(context, {nullptr, hint});
-      loop_id->replaceOperandWith(0, loop_id);
-      latch->setMetadata(llvm::LLVMContext::MD_loop, loop_id);
-    }
+    latch = builder_.CreateCondBr(builder_.CreateICmpNE(next, extent), head, after);
     builder_.SetInsertPoint(after);
   });
+  return latch;
 }
 
 void Emitter::emit_conditional(const If &conditional) {

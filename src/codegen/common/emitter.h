@@ -66,10 +66,10 @@ protected:
   virtual void emit(const Stmt &s);
   /// Every kind of statement but Block, Let, If, Store, Produce, Evaluate and a serial For.
   virtual void emit_special(const Stmt &s) = 0;
-  /// Whether the loop's assembler should be told not to unroll it.
-  virtual bool must_stay_rolled(const For &loop) = 0;
-  /// Runs `body` for 0 <= i < extent.
-  void emit_loop(Value *extent, Callback<void(Value *)> body, bool keep_rolled = false);
+  /// Prepares a finished loop for an assembler that unrolls loops itself.
+  virtual void guide_unrolling(const For &loop, Value *extent, llvm::BranchInst &latch) = 0;
+  /// Runs `body` for 0 <= i < extent. Returns the branch back to its start, or null if it never runs.
+  llvm::BranchInst *emit_loop(Value *extent, Callback<void(Value *)> body);
   void emit_if(Value *condition, Callback<void()> then_case);
   /// Evaluates only the side that is chosen.
   Value *emit_choice(Value *condition, Callback<Value *()> if_true, Callback<Value *()> if_false);

@@ -103,7 +103,7 @@ private:
   // host_emitter.cpp: failures, and calls of the runtime and of the user's functions.
   void emit_special(const Stmt &s) override;
   void fail_unless(const Expr &condition, int code, const std::vector<Expr> &parts, size_t first_part = 0);
-  bool must_stay_rolled(const For &) override { return false; }
+  void guide_unrolling(const For &, Value *, llvm::BranchInst &) override {}
   Value *compute_special(const Expr &e) override;
   Value *compute_float_function(const Expr &e) override;
   Value *call_extern(const Expr &e);

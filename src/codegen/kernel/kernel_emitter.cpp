@@ -1,5 +1,6 @@
 #include "codegen/kernel/kernel_emitter.h"
 
+#include <llvm/IR/CFG.h>
 #include <llvm/IR/ConstantRange.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
@@ -31,6 +32,38 @@ bool accumulates_guarded_load(const Store &store) {
 
 bool has_wgmma(const Stmt &body) {
   return contains(body, [](const Stmt &s) { return is_wgmma_fence(s); });
+}
+
+bool is_plain_inner_loop(const For &loop) {
+  return !contains(loop.body, [](const Stmt &s) {
+    return s.as<For>() != nullptr || s.as<Barrier>() != nullptr || s.as<Wait>() != nullptr ||
+           s.as<Instruction>() != nullptr;
+  });
+}
+
+void keep_rolled(llvm::BranchInst &latch) {
+  llvm::LLVMContext &context = latch.getContext();
+  llvm::Metadata *hint = llvm::MDNode::get(context, llvm::MDString::get(context, "llvm.loop.unroll.disable"));
+  llvm::MDNode *loop_id = llvm::MDNode::getDistinct(context, {nullptr, hint});
+  loop_id->replaceOperandWith(0, loop_id);
+  latch.setMetadata(llvm::LLVMContext::MD_loop, loop_id);
+}
+
+/// LLVM would end the loop on the low half of a 64-bit address. ptxas cannot count such a loop, so it would not unroll
+/// it, and each load would wait for the one before. LLVM leaves alone a counter that it cannot see into.
+void give_own_counter(llvm::BranchInst &latch, llvm::Value *extent) {
+  llvm::BasicBlock *head = latch.getSuccessor(0);
+  llvm::Type *type = extent->getType();
+  llvm::IRBuilder<> builder(head, head->begin());
+  llvm::PHINode *done = builder.CreatePHI(type, 2);
+  builder.SetInsertPoint(&latch);
+  llvm::CallInst *next = builder.CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "add.s32 $0, $1, 1;", "=r,r", false), done);
+  next->setDoesNotAccessMemory();
+  for (llvm::BasicBlock *from : llvm::predecessors(head)) {
+    done->addIncoming(from == latch.getParent() ? static_cast<llvm::Value *>(next) : builder.getInt32(0), from);
+  }
+  latch.setCondition(builder.CreateICmpNE(next, extent));
 }
 
 } // namespace
@@ -271,14 +304,12 @@ void KernelEmitter::emit_allocate(const Allocate &allocate) {
   local_bytes_ = bytes_outside;
 }
 
-bool KernelEmitter::must_stay_rolled(const For &loop) {
-  bool is_plain_inner_loop = true;
-  visit(loop.body, [&](const Stmt &s) {
-    is_plain_inner_loop =
-        is_plain_inner_loop && !s.as<For>() && !s.as<Barrier>() && !s.as<Wait>() && !s.as<Instruction>();
-    return is_plain_inner_loop;
-  });
-  return !is_plain_inner_loop;
+void KernelEmitter::guide_unrolling(const For &loop, Value *extent, llvm::BranchInst &latch) {
+  if (is_plain_inner_loop(loop)) {
+    give_own_counter(latch, extent);
+  } else {
+    keep_rolled(latch);
+  }
 }
 
 const char *KernelEmitter::atomic_scope(const Array &array) {

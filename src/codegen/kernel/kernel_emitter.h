@@ -27,7 +27,7 @@ private:
   void set_launch_bounds(const Launch &launch);
   void emit_allocate(const Allocate &allocate);
   Value *shared_memory();
-  bool must_stay_rolled(const For &loop) override;
+  void guide_unrolling(const For &loop, Value *extent, llvm::BranchInst &latch) override;
   const char *atomic_scope(const Array &array) override;
 
   // kernel_tables.cpp: the constant bank and linked code.

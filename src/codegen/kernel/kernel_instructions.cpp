@@ -1,6 +1,7 @@
 // The statements and expressions for which a GPU has instructions of its own.
 #include "codegen/kernel/kernel_emitter.h"
 
+#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -22,6 +23,25 @@ namespace {
 bool scales_an_integer(const Expr &e) {
   const double size = e.op() == Op::Div ? std::abs(as_float(e[1]).value_or(0)) : 0;
   return size >= 0x1p-32 && size <= 0x1p32 && e[0].op() == Op::Cast && e[0][0].type().is_int_or_uint();
+}
+
+/// The correctly rounded quotient, by products with the reciprocal. Nothing may underflow.
+llvm::Value *divide_exactly(llvm::IRBuilder<> &builder, llvm::Value *dividend, float divisor) {
+  const auto number = [&](float value) { return llvm::ConstantFP::get(builder.getFloatTy(), value); };
+  const double reciprocal = 1.0 / divisor;
+  float high = 1 / divisor;
+  if (high == reciprocal) {
+    return builder.CreateFMul(dividend, number(high));
+  }
+  // A reciprocal in two parts is good to 46 bits. No quotient is that near a tie if the divisor has at most 20.
+  if (constexpr uint32_t last_four_bits = 0xf; (std::bit_cast<uint32_t>(divisor) & last_four_bits) == 0) {
+    // Parts of one sign keep the sign of a zero.
+    high = std::abs(high) > std::abs(reciprocal) ? std::nextafter(high, 0.0F) : high;
+    llvm::Value *low_product = builder.CreateFMul(dividend, number(static_cast<float>(reciprocal - high)));
+    return builder.CreateFMA(dividend, number(high), low_product);
+  }
+  llvm::Value *estimate = builder.CreateFMul(dividend, number(high));
+  return builder.CreateFMA(builder.CreateFMA(estimate, number(-divisor), dividend), number(high), estimate);
 }
 
 } // namespace
@@ -172,12 +192,7 @@ void KernelEmitter::emit_async_copy(const AsyncCopy &copy) {
 
 llvm::Value *KernelEmitter::compute_float_function(const Expr &e) {
   if (e.type() == Float(32) && is_strict(e) && scales_an_integer(e)) {
-    // One correction makes the product with a constant's reciprocal the exact quotient, if nothing underflows.
-    const auto divisor = static_cast<float>(*as_float(e[1]));
-    Value *dividend = value_of(e[0]), *reciprocal = llvm::ConstantFP::get(builder_.getFloatTy(), 1 / divisor);
-    Value *estimate = builder_.CreateFMul(dividend, reciprocal);
-    Value *residue = builder_.CreateFMA(estimate, llvm::ConstantFP::get(builder_.getFloatTy(), -divisor), dividend);
-    return builder_.CreateFMA(residue, reciprocal, estimate);
+    return divide_exactly(builder_, value_of(e[0]), static_cast<float>(*as_float(e[1])));
   }
   if (e.type() != Float(32) || is_strict(e)) {
     return nullptr;

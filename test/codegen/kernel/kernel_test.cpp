@@ -113,6 +113,34 @@ TEST(Kernels, KeepRegistersInRegistersAndLoopsWithBarriersRolled) {
   EXPECT_EQ(assembly.stack_bytes + assembly.spill_bytes, 0);
 }
 
+TEST(Kernels, ScaleAnIntegerExactlyInFewSteps) {
+  for (const auto &[divisor, corrections] : {std::pair(256.0, 0), {255.0, 1}, {65535.0, 1}, {0x1.fffffep5, 2}}) {
+    HandBuilt test(Where::GPU);
+    ArrayRef in = test.input(counting(32)), out = test.output(Buffer<float>(32));
+    auto body = [&](const Expr &x) {
+      return store(out, x, strictly(cast(Float(32), load(in, {x})) / float_constant(Float(32), divisor)));
+    };
+    const std::string ptx = test.generate(test.for_each(32, body)).ptx;
+    EXPECT_EQ(occurrences(ptx, "mul.rn.f32"), 1) << divisor;
+    EXPECT_EQ(occurrences(ptx, "fma.rn.f32"), corrections) << divisor;
+  }
+}
+
+TEST(Kernels, HaveInnerLoopsThatTheAssemblerCanUnroll) {
+  const auto registers_for = [](int steps) {
+    HandBuilt test(Where::GPU);
+    ArrayRef in = test.input(Buffer<float>(256 * steps)), out = test.output(Buffer<float>(32));
+    ArrayRef sum = test.temporary(Float(32), MemoryType::Register);
+    auto body = [&](const Expr &x) {
+      auto add = [&](const Expr &i) { return store(sum, 0, load(sum, {0}) + load(in, {x + i * 256})); };
+      return allocate(sum, 1, block({test.loop(steps, add), store(out, x, load(sum, {0}))}));
+    };
+    return test::assemble_ptx(test.generate(test.for_each(32, body)).ptx).registers;
+  };
+  // Each load in flight holds a register. A loop that stayed rolled would have one, whatever its length.
+  EXPECT_GE(registers_for(32), registers_for(2) + 8);
+}
+
 TEST(Kernels, IndexTheirOwnStackAtRunTime) {
   Buffer<int> result(32);
   HandBuilt test(Where::GPU);
