@@ -57,13 +57,15 @@ bool is_scattered(const Contribution &term) {
   return std::ranges::any_of(term.index, [&](const Expr &index) { return uses_axes(index, term.axes); });
 }
 
-/// Makes one update of the scatters that share their loops, such as the four taps of a bilinear sample.
-std::vector<Contribution> merge_scatters(std::vector<Contribution> updates, const std::vector<Expr> &variables) {
+/// Puts together the terms that have the same loops, and the adjoint's own Vars in the same places.
+std::vector<std::vector<Contribution>> group_by_loops(std::vector<Contribution> updates,
+                                                      const std::vector<Expr> &variables,
+                                                      bool (*may_join)(const Contribution &)) {
   std::vector<std::vector<Contribution>> groups;
   for (Contribution &update : updates) {
     const auto matches = [&](const std::vector<Contribution> &group) {
       const Contribution &other = group[0];
-      bool is_alike = is_scattered(update) && is_scattered(other) &&
+      bool is_alike = may_join(update) && may_join(other) &&
                       std::ranges::equal(update.axes, other.axes, [](const Axis &a, const Axis &b) {
                         return a.variable == b.variable && a.range.min == b.range.min && a.range.max == b.range.max;
                       });
@@ -75,8 +77,13 @@ std::vector<Contribution> merge_scatters(std::vector<Contribution> updates, cons
     const auto group = std::ranges::find_if(groups, matches);
     (group == groups.end() ? groups.emplace_back() : *group).push_back(std::move(update));
   }
+  return groups;
+}
+
+/// Makes one update of the scatters that share their loops, such as the four taps of a bilinear sample.
+std::vector<Contribution> merge_scatters(std::vector<Contribution> updates, const std::vector<Expr> &variables) {
   std::vector<Contribution> merged;
-  for (const std::vector<Contribution> &group : groups) {
+  for (const std::vector<Contribution> &group : group_by_loops(std::move(updates), variables, is_scattered)) {
     Contribution &all = merged.emplace_back(group[0]);
     if (group.size() == 1) {
       continue;
@@ -95,6 +102,40 @@ std::vector<Contribution> merge_scatters(std::vector<Contribution> updates, cons
     all.value = chosen([](const Contribution &term) { return term.value; });
   }
   return merged;
+}
+
+/// Whether the term sums into one fixed point of each dimension that is not the adjoint's own Var, and those are short,
+/// as the axis of a coordinate's x and y is.
+bool sums_into_component(const Contribution &term, const Axes &own) {
+  constexpr int most_components = 4;
+  for (size_t d = 0; d < own.size(); d++) {
+    if (term.index[d] != own[d].variable &&
+        !(as_int(term.index[d]) && Knowledge().proves(own[d].range.max - own[d].range.min < most_components))) {
+      return false;
+    }
+  }
+  return !term.is_sparse;
+}
+
+/// Sums the terms, which have the same loops and Vars, as one Tuple, so that they share their reads. Returns each one's
+/// part of the adjoint.
+std::vector<Expr> sum_components(Workspace &workspace, const std::string &name, const std::vector<Contribution> &terms,
+                                 const std::vector<Expr> &variables) {
+  std::vector<Expr> point, totals, parts;
+  std::ranges::copy_if(terms[0].index, std::back_inserter(point), [](const Expr &index) { return !as_int(index); });
+  const Expr zero = constant(terms[0].value.type(), 0);
+  FuncContents &sums = workspace.define_func(name, point, std::vector(terms.size(), zero));
+  for (const Contribution &term : terms) {
+    const Expr sum = call_func(nullptr, sums, point, totals.size());
+    totals.push_back(sum + value_of({conjunction(term.conditions), term.value}));
+    Expr is_here = boolean(true);
+    for (size_t d = 0; d < variables.size(); d++) {
+      is_here = term.index[d] == variables[d] ? is_here : is_here && equal(variables[d], term.index[d]);
+    }
+    parts.push_back(value_of({is_here, sum}));
+  }
+  define_update(sums, terms[0].axes, point, std::move(totals), boolean(true));
+  return parts;
 }
 
 /// A product as two: one of the factors that change along the axes, and one of the others. Either may be undefined.
@@ -320,7 +361,7 @@ Adjoint Accumulator::finish() {
   }
   Expr total;
   const auto add_term = [&](const Expr &term) { total = total.defined() ? total + term : term; };
-  std::vector<Contribution> sums, updates;
+  std::vector<Contribution> sums, components, updates;
   for (const Contribution &contribution : contributions_) {
     Contribution term = invert(contribution, own);
     if (term.axes.empty() && (!term.is_sparse || term.index == variables_)) {
@@ -329,8 +370,14 @@ Adjoint Accumulator::finish() {
       }
       add_term(value_of({conjunction(term.conditions), term.value}));
     } else {
-      (term.index == variables_ ? sums : updates).push_back(std::move(term));
+      (term.index == variables_         ? sums
+       : sums_into_component(term, own) ? components
+                                        : updates)
+          .push_back(std::move(term));
     }
+  }
+  for (const auto &group : group_by_loops(std::move(components), variables_, [](const auto &) { return true; })) {
+    std::ranges::for_each(sum_components(*workspace_, name_ + "_components", group, variables_), add_term);
   }
 
   // A sum that shares its Func with nothing else is a plain reduction, which a schedule can give to the tensor cores.

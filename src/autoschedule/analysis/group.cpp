@@ -64,6 +64,11 @@ void Group::admit_outputs(size_t fewest, size_t most) {
   }
 }
 
+void Group::admit_beside(FuncNode &node, const ExprMap<Coordinate> &values) {
+  values_[&node] = values;
+  note_reads(node);
+}
+
 bool Group::can_share_loops(const Member &output) const {
   const FuncNode &node = *output.node;
   if (std::ranges::count(sibling_ranks_, node.order.size()) == 0 || node.order.empty() || has_schedule(*node.func) ||
@@ -143,7 +148,12 @@ void Group::join(const Member &member) {
   for (size_t d = 0; d < box.size(); d++) {
     values[member.node->func->variables[d]] = box[d];
   }
-  for (const StageNode &stage : member.node->stages) {
+  note_reads(*member.node);
+}
+
+void Group::note_reads(const FuncNode &node) {
+  const ExprMap<Coordinate> &values = values_.at(&node);
+  for (const StageNode &stage : node.stages) {
     for (const Read &read : stage.reads) {
       Point at = read.at;
       std::ranges::for_each(at, [&](Coordinate &index) { index = compose(index, values, stage.spans); });

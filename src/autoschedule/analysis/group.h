@@ -27,6 +27,8 @@ public:
 
   /// Lets other outputs share the head's loops, if they have the size of the last `fewest` or `most` of its dimensions.
   void admit_outputs(size_t fewest, size_t most);
+  /// Lets a Func that the head does not read run in its loops, where its Vars and RVars have these values.
+  void admit_beside(FuncNode &node, const ExprMap<Coordinate> &values);
   /// Offers producers to the judge, consumers first. A head with updates is offered first: it joins as the source of
   /// a plain copy, which takes its place. Returns false if that is refused.
   bool grow(Judge judge);
@@ -45,6 +47,7 @@ public:
 
 private:
   void join(const Member &member);
+  void note_reads(const FuncNode &node);
   bool can_share_loops(const Member &output) const;
 
   const Graph *graph_;

@@ -13,6 +13,8 @@ bool fuse_attention(Draft &draft);
 bool fuse_attention_in_threads(Draft &draft);
 bool multiply_on_tensor_cores(Draft &draft);
 bool multiply_on_cuda_cores(Draft &draft);
+/// Rows whose columns some other Func sums.
+bool sum_columns_in_strips(Draft &draft);
 /// Reductions along rows, with what uses their results.
 bool reduce_rows(Draft &draft);
 bool scan_in_one_pass(Draft &draft);

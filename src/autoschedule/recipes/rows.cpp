@@ -2,66 +2,35 @@
 #include <algorithm>
 
 #include "autoschedule/analysis/accesses.h"
-#include "autoschedule/recipes/gpu_loops.h"
 #include "autoschedule/recipes/recipes.h"
+#include "autoschedule/recipes/row_parts.h"
 #include "lang/schedule/gpu_sizes.h"
 
 namespace sylvite::ir {
 
 namespace {
 
-/// A shorter reduction is left to one thread.
-constexpr double shortest_row = 32;
 /// Reading a longer row again would not find it in the cache.
 constexpr double cached_row_bytes = 48 * 1024;
 /// A multiprocessor's threads then have 64 KB in hand.
 constexpr double bytes_of_a_thread = 32;
-/// One block is through this many iterations before a second kernel could start.
-constexpr double quick_row = 32768;
-
-/// Gives each point of the `outer` Vars `threads` threads, which share the `inner` ones. Returns the loop over rows.
-Term take_rows(const Handle &stage, const Terms &inner, const Terms &outer, const TreeShape &shape) {
-  Writer &writer = stage.writer();
-  if (inner.size() + outer.size() > 1) {
-    stage.reorder(inner + outer);
-  }
-  if (!inner.empty()) {
-    const Term turn = spread_over_threads(stage, inner, shape.lanes, shape.threads);
-    if (shape.turns > 1) {
-      stage.split(turn, turn, writer.var("together"), shape.turns).unroll({writer.var("together")});
-    }
-  }
-  const Term block = writer.var("block"), row = writer.var("row");
-  stage.fuse_all(outer, block);
-  constexpr int least_threads = 128;
-  const bool shares_block = shape.threads <= warp_size && !outer.empty();
-  if (shares_block) {
-    stage.split(block, block, row, least_threads / shape.threads).gpu_threads(row);
-  }
-  spread_over_blocks(stage, outer.empty() ? Terms() : Terms{block});
-  return shares_block ? row : block;
-}
 
 class RowKernel {
 public:
   RowKernel(Draft &draft, size_t inner_count)
-      : draft_(draft), writer_(draft.writer), head_(draft.head), group_(draft.graph, head_) {
-    const std::vector<Expr> vars = head_.vars();
-    outer_.assign(vars.begin() + static_cast<ptrdiff_t>(inner_count), vars.end());
-    std::ranges::for_each(outer_, [&](const Expr &variable) { rows_ *= head_.span_of(variable).extent(); });
-  }
+      : draft_(draft), writer_(draft.writer), head_(draft.head), rows_(draft, inner_count) {}
 
   bool gather() {
     if (!draft_.is_cautious) {
-      group_.admit_outputs(outer_.size(), head_.order.size());
+      rows_.group.admit_outputs(rows_.outer.size(), head_.order.size());
     }
-    return group_.grow([&](const Member &member) { return takes(member); }) && !reductions_.empty();
+    return rows_.grow() && !rows_.reductions.empty();
   }
 
   void write() {
-    draft_.adopt(group_);
+    draft_.adopt(rows_.group);
     draft_.check = Draft::Check::Lowering;
-    const StageNode &longest = (*std::ranges::max_element(reductions_, {}, [](const FuncNode *each) {
+    const StageNode &longest = (*std::ranges::max_element(rows_.reductions, {}, [](const FuncNode *each) {
                                  return each->stages[1].domain();
                                }))->stages[1];
     const int lanes = lanes_along(longest, rvars_by_density(longest)[0]);
@@ -70,7 +39,7 @@ public:
     const int threads =
         power_of_two_for(draft_.choose("threads", usual, {32, 64, 128, 256, 512, 1024}), 1, most_threads);
     // Where the lanes are fewer, more turns keep as many loads in flight.
-    const int whole = rows_ > 1 ? whole_lanes(lanes, longest.spans.at(rvars_by_density(longest)[0])) : lanes;
+    const int whole = rows_.count > 1 ? whole_lanes(lanes, longest.spans.at(rvars_by_density(longest)[0])) : lanes;
     const int most_lanes = whole < lanes && draft_.choose("whole_lanes", 1, {0}) != 0 ? whole : 32;
     const int spread = std::max(lanes / most_lanes, 1);
     const int turns = draft_.choose(
@@ -80,7 +49,7 @@ public:
     Term row;
     for (const FuncNode *output : draft_.heads) {
       Terms outer = writer_.loops(output->vars());
-      const Terms inner(outer.begin(), outer.end() - std::ssize(outer_));
+      const Terms inner(outer.begin(), outer.end() - std::ssize(rows_.outer));
       outer.erase(outer.begin(), outer.begin() + std::ssize(inner));
       const int own_lanes =
           std::max(16 / head_.narrowest_bytes, inner.empty() ? 1 : lanes_along(head_.stages[0], head_.vars()[0]));
@@ -91,7 +60,7 @@ public:
     }
     const bool runs_online = draft_.choose("online", pieces * 16 > cached_row_bytes ? 1 : 0, {0, 1}) != 0;
     std::vector<FuncNode *> followers;
-    for (FuncNode *node : reductions_) {
+    for (FuncNode *node : rows_.reductions) {
       if (std::ranges::count(followers, node) > 0) {
         continue;
       }
@@ -106,57 +75,25 @@ public:
       reduce_over_threads(func.update(), writer_.loops(rvars),
                           {std::min(lanes_along(stage, rvars[0]), most_lanes), threads, turns}, own_followers);
     }
-    draft_.describe(
-        concat(threads, " threads take a row, which later passes find in the cache."),
-        {{"Reduced across those threads", reductions_}, {"Online, which saves a pass over a long row", followers}});
+    draft_.describe(concat(threads, " threads take a row, which later passes find in the cache."),
+                    {{"Reduced across those threads", rows_.reductions},
+                     {"Online, which saves a pass over a long row", followers}});
   }
 
 private:
   int usual_threads_for(double pieces, double length) const {
     double row_bytes = 0;
-    for (const Member &source : group_.sources()) {
-      row_bytes += source.node->points() * 2 > rows_ * length ? length * source.node->bytes : 0;
+    for (const Member &source : rows_.group.sources()) {
+      row_bytes += source.node->points() * 2 > rows_.count * length ? length * source.node->bytes : 0;
     }
     // A second pass finds its row in L1 only if the rows that a multiprocessor has in hand are few.
-    const bool reads_again = head_.points() > rows_ || (reductions_.size() > 1 && row_bytes <= cached_row_bytes);
+    const bool reads_again =
+        head_.points() > rows_.count || (rows_.reductions.size() > 1 && row_bytes <= cached_row_bytes);
     const double for_cache = reads_again ? std::min(std::max(row_bytes / bytes_of_a_thread, pieces / 4), 512.0)
                                          : std::min<double>(pieces / 4, usual_threads);
     // Few rows need more threads each to fill the GPU.
-    const double wanted = std::min(pieces, std::max(for_cache, draft_.machine.enough_threads() / rows_));
+    const double wanted = std::min(pieces, std::max(for_cache, draft_.machine.enough_threads() / rows_.count));
     return power_of_two_for(wanted, 4, pieces * 16 > cached_row_bytes ? most_threads : 512);
-  }
-
-  bool is_one_for_each_row(const Member &member) const {
-    const std::vector<Expr> vars = member.head_vars();
-    return vars.size() == member.reach.size() && member.node->points() * 2 > rows_ &&
-           std::ranges::all_of(vars, [&](const Expr &variable) { return std::ranges::count(outer_, variable) > 0; });
-  }
-
-  bool takes(const Member &member) {
-    FuncNode &node = *member.node;
-    if (!node.has_updates()) {
-      // It is inlined. Each thread then computes what belongs to the row once.
-      const double operations = node.stages[0].operations;
-      return is_one_for_each_row(member) || node.is_output ||
-             (node.uses.size() <= 4 &&
-              node.reads() * operations <= node.points() * (operations + draft_.machine.traffic(node.bytes)));
-    }
-    if (!is_reduction(node) || !is_one_for_each_row(member)) {
-      return false;
-    }
-    const StageNode &stage = node.stages[1];
-    const bool fills_gpu = rows_ >= draft_.machine.gpu.usual_sm_count || stage.domain() <= quick_row;
-    // Each thread of a small kernel may as well wait for loads that are far apart.
-    const bool is_small = stage.iterations <= draft_.machine.enough_threads();
-    double read = 0;
-    std::ranges::for_each(stage.reads, [&](const Read &each) { read = std::max(read, each.source->points()); });
-    // Where points share their loads, and are many, a thread does better with a patch of them.
-    const bool shares_loads = stage.iterations > 8 * read && node.points() >= draft_.machine.enough_threads();
-    if (stage.domain() < shortest_row || !fills_gpu || shares_loads || !(reduces_along_rows(stage) || is_small)) {
-      return false;
-    }
-    reductions_.push_back(&node);
-    return true;
   }
 
   /// The reductions over the same row that this one reads.
@@ -166,9 +103,9 @@ private:
       const StageNode &stage = waiting.back()->stages.back();
       waiting.pop_back();
       for (const Read &read : stage.reads) {
-        if (std::ranges::count(reductions_, read.source) > 0 && std::ranges::count(found, read.source) == 0) {
+        if (std::ranges::count(rows_.reductions, read.source) > 0 && std::ranges::count(found, read.source) == 0) {
           found.push_back(read.source);
-        } else if (group_.has(*read.source) && !read.source->has_updates()) {
+        } else if (rows_.group.has(*read.source) && !read.source->has_updates()) {
           waiting.push_back(read.source);
         }
       }
@@ -179,10 +116,7 @@ private:
   Draft &draft_;
   Writer &writer_;
   FuncNode &head_;
-  std::vector<Expr> outer_;
-  double rows_ = 1;
-  Group group_;
-  std::vector<FuncNode *> reductions_;
+  RowGroup rows_;
 };
 
 } // namespace
@@ -236,7 +170,8 @@ bool split_reduction(Draft &draft) {
       machine.enough_threads() * draft.choose("load", is_by_rows ? 4 : 2, {1, 2, 4, 8}) / (is_by_rows ? 2 : 4);
   const int pieces = static_cast<int>(std::max(std::min(threads / threads_of_piece, most_pieces), 1.0));
 
-  const Handle head = draft.root(), total = draft.defining(*reduction);
+  draft.root();
+  const Handle total = draft.defining(*reduction);
   const Term r_piece = writer.rvar("r_piece"), piece = writer.var("piece");
   const int dense_step = is_by_rows ? usual_threads * lanes * turns : turns;
   const Expr cut = rvar_to_cut(stage, pieces, dense_step);
@@ -263,18 +198,8 @@ bool split_reduction(Draft &draft) {
     partial.compute_at(stored, loops.thread).store_in("Register").unroll({x});
     partial.update().reorder(Terms{x} + writer.loops(rvars)).split(r, r, together, turns).unroll({x, together});
   }
-  // Each load of the second kernel takes a whole sector of neighbouring columns.
-  const Terms points = writer.loops(draft.head.vars());
-  const bool takes_sectors =
-      !is_by_rows && lanes > 1 && !draft.is_cautious && vars[0] == reduction->vars()[0] && points.size() == 1;
-  const int tree = power_of_two_for(pieces / 4.0, 4, takes_sectors ? warp_size : usual_threads);
-  if (takes_sectors) {
-    const Term column = writer.part_of(points[0], "p"), own = writer.loop(vars[0]);
-    head.split(points[0], points[0], column, 8).unroll({column});
-    total.unroll({own}).update().reorder({own, r_piece}).unroll({own});
-  }
-  total.compute_at(head, take_rows(head, {}, points, {1, tree})).store_in("Register");
-  reduce_over_threads(total.update(), {r_piece}, {1, tree, takes_sectors ? turns : 1});
+  const bool has_dense_columns = !is_by_rows && lanes > 1 && vars[0] == reduction->vars()[0];
+  combine_pieces(draft, draft.head, *reduction, total, r_piece, pieces, has_dense_columns);
   draft.describe(concat(name_of(*reduction), " has too few points to fill the GPU, so one kernel reduces ", pieces,
                         " pieces of each, and a second combines those in a fixed order."));
   return true;

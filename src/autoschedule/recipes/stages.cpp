@@ -39,6 +39,23 @@ void launch_stage(Draft &draft, const Handle &handle, const StageNode &stage) {
     serial.clear();
     draft.check = Draft::Check::Lowering;
   }
+  // One thread takes the few taps of a scatter, and its few channels, since they share their reads and their index.
+  std::vector<Axis> in_thread;
+  const int most_taps = draft.choose("taps", 16, {1, 4});
+  int taps = 1;
+  if (!draft.is_cautious && serial.empty() && !stage.rvars().empty() && !node.is_pointwise()) {
+    std::vector<Expr> loops = stage.rvars();
+    std::ranges::copy(stage.vars(), std::back_inserter(loops));
+    for (const Expr &variable : loops) {
+      const Span &span = stage.spans.at(variable);
+      const int more = is_short(span) ? static_cast<int>(span.extent()) : 1;
+      if (more > 1 && taps * more <= most_taps && stage.iterations / (taps * more) >= draft.machine.enough_threads()) {
+        in_thread.push_back({draft.writer.loop(variable), more});
+        taps *= more;
+        std::erase(parallel, variable);
+      }
+    }
+  }
   // A warp lies along the rows that are written, or else along those that are read.
   const Point written = draft.graph.point_of(call_func(nullptr, *node.func, stage.definition->args, 0), stage.spans);
   const auto density = [&](const Expr &variable) {
@@ -52,7 +69,8 @@ void launch_stage(Draft &draft, const Handle &handle, const StageNode &stage) {
   }
   std::vector<Axis> axes;
   std::ranges::for_each(parallel, [&](const Expr &variable) { axes.push_back({draft.writer.loop(variable)}); });
-  const double iterations = stage.iterations / (serial.empty() ? 1 : in_turn);
+  axes.insert(axes.end(), in_thread.begin(), in_thread.end());
+  const double iterations = stage.iterations / (serial.empty() ? taps : in_turn);
   if (stage.definition->index == 0 && !axes.empty() && iterations >= 4 * draft.machine.enough_threads()) {
     axes[0].patch = std::max(16 / node.bytes, 1);
   }

@@ -62,7 +62,10 @@ public:
     while (threads_with(shape_.patch) < draft_.machine.enough_threads() / 2 && halve_patch()) {
     }
     arrange_threads();
-    shape_.may_be_flat = !across_.defined() && !draft_.machine.target.has_feature(Target::LargeBuffers) &&
+    // A flat grid tests each point of a patch for the edge by itself, and so repeats the work on a gather's index.
+    const bool shares_index = gathers_ && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
+    shape_.may_be_flat = !across_.defined() && !shares_index &&
+                         !draft_.machine.target.has_feature(Target::LargeBuffers) &&
                          std::ranges::none_of(sources_, [](const Member &source) {
                            return std::ranges::any_of(source.reach, [](const Coordinate &side) {
                              return side.is_clamped() && side.offset.is_bounded();
@@ -76,20 +79,19 @@ private:
   double threads_with(const ExprMap<int> &patch) const { return head_.points() / product_of(patch); }
   bool is_large(const FuncNode &source) const { return source.points() >= head_.points() / 8; }
 
-  int lanes() const {
+  int lanes() {
     int narrowest = head_.narrowest_bytes, widest = narrowest;
-    bool gathers = false;
     for (const auto &[source, reach] : sources_) {
       if (is_large(*source) && dense_slope(*source, reach, x_) != 0) {
         narrowest = std::min(narrowest, source->narrowest_bytes);
         widest = std::max(widest, source->narrowest_bytes);
       } else if (is_large(*source) && !reach.empty()) {
-        gathers = gathers || reach[source->order[0]].uses(x_);
+        gathers_ = gathers_ || reach[source->order[0]].uses(x_);
       }
     }
     // Neighbouring threads of a gather should touch neighbouring elements.
-    const int count = gathers ? std::max(4 / narrowest, 1)
-                              : std::min(widest_access_bytes / narrowest, 2 * widest_access_bytes / widest);
+    const int count = gathers_ ? std::max(4 / narrowest, 1)
+                               : std::min(widest_access_bytes / narrowest, 2 * widest_access_bytes / widest);
     int lanes = power_of_two_for(std::min<double>(count, extent(x_)), 1, widest_access_bytes);
     for (ExprMap<int> patch = shape_.patch;
          lanes > 1 && (patch[x_] = lanes, code_size(patch) > most_patch_operations);) {
@@ -225,6 +227,8 @@ private:
   std::vector<Member> sources_;
   /// The Var along a warp, the one that a transposed source lies along, and the one whose neighbours share most.
   Expr x_, across_, deep_;
+  /// Whether the place in a row of some large source follows from `x_` in no plain way.
+  bool gathers_ = false;
   TileShape shape_;
 };
 

@@ -8,6 +8,7 @@
 #include "ir/traverse.h"
 #include "lower/nest/call_graph.h"
 #include "lower/nest/lane_loops.h"
+#include "lower/nest/shared_loops.h"
 
 namespace sylvite::ir {
 
@@ -297,7 +298,10 @@ InPlace::InPlace(const Program &program) {
   Readers readers;
   for (size_t index = 0; index < program.functions.size(); index++) {
     const Function &function = program.functions[index];
-    const bool keeps_points_apart = !looks_at_other_points(function) && !races_with_output(program, function);
+    const bool runs_late =
+        joins_midway(program, {static_cast<int>(index), static_cast<int>(function.stages.size()) - 1});
+    const bool keeps_points_apart =
+        !runs_late && !looks_at_other_points(function) && !races_with_output(program, function);
     for (size_t stage = 0; stage < function.stages.size(); stage++) {
       note_reads(function, index, function.stages[stage], keeps_points_apart && !(function.is_output && stage > 0),
                  readers);

@@ -385,18 +385,26 @@ private:
       merger.add(with_renamed_children(fresh), true);
       add_renaming(old.id, fresh.array, allocate->body, merger);
     } else {
-      merger.add(with_named_indices(with_renamed_children(s), merger), false);
+      const Stmt step = with_named_indices(with_renamed_children(s), merger);
+      merger.add(step, false);
+      if (!named_.empty()) {
+        const ArraySet changed = arrays_written(step);
+        std::erase_if(named_, [&](const auto &entry) { return changed.contains(entry.first->entity->id); });
+      }
     }
   }
 
-  /// An index that is loaded from an input gets a variable, so that neighbours in its row visibly differ by constants.
+  /// An index that is loaded from an input or a register gets a variable, so that its neighbours visibly differ by
+  /// constants.
   Stmt with_named_indices(const Stmt &s, Merger &merger) {
     const auto *store = s.as<Store>();
     if (store == nullptr || store->atomic || store->value->has_effects || contains_op(store->value, Op::Branch)) {
       return s;
     }
     const auto named = [&](const Expr &read) {
-      if (read.array()->memory != MemoryType::Global || written_.contains(read->entity->id) || !is_mergeable(read)) {
+      const MemoryType memory = read.array()->memory;
+      const bool is_input = memory == MemoryType::Global && !written_.contains(read->entity->id);
+      if ((!is_input && memory != MemoryType::Register) || !is_mergeable(read)) {
         return read;
       }
       const auto [known, is_new] = named_.try_emplace(read);

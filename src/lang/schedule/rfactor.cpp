@@ -5,6 +5,7 @@
 
 #include "ir/traverse.h"
 #include "lang/online/factor_online.h"
+#include "lang/program/parameter.h"
 #include "lang/schedule/associativity.h"
 #include "lang/schedule/loop_editor.h"
 
@@ -12,6 +13,13 @@ namespace sylvite {
 
 namespace ir {
 namespace {
+
+/// A buffer's extent is never negative. Left plain, it shows that a fused RVar keeps pace with that buffer's fused
+/// Vars.
+Expr count_of(const Expr &extent) {
+  const auto *argument = extent.op() == Op::Variable ? entity_as<ParameterVariable>(extent) : nullptr;
+  return argument != nullptr && argument->field == Field::Extent ? extent : max(extent, 0);
+}
 
 class Factoring {
 public:
@@ -251,7 +259,7 @@ private:
     }
     const ReductionVariable inner = take(split.inner);
     const ReductionVariable outer = take(split.outer);
-    const Expr fused = add_rvar(split.whole, 0, max(inner.extent, 0) * max(outer.extent, 0));
+    const Expr fused = add_rvar(split.whole, 0, count_of(inner.extent) * count_of(outer.extent));
     replace({{inner.variable, fused % inner.extent + inner.min}, {outer.variable, fused / inner.extent + outer.min}});
   }
 

@@ -259,6 +259,12 @@ private:
       const Window &window = windows.at(group[0].function);
       if (group.size() > 1) {
         steps.push_back(build_group(group, {}, windows, site));
+      } else if (joins_midway(program_, group[0])) {
+        const Function &function = program_.functions[group[0].function];
+        const Stage &stage =
+            joining_stages_.emplace_back(with_guarded_tails(function, function.stages[group[0].stage], window));
+        site.joining.push_back(&joining_nests_.emplace_back(make_sharing_nest(group[0], stage, window, site)));
+        steps.push_back(site.joining.back()->loops.check_extents(false));
       } else if (!window.progress) {
         steps.push_back(build_whole_stage(group[0], window, site));
       } else if (group[0].stage + 1 == std::ssize(window.boxes)) {
@@ -373,11 +379,8 @@ private:
     std::vector<Nest *> members;
     std::vector<Stmt> steps;
     for (size_t i = 0; i < group.size(); i++) {
-      if (Followers::are_led_by(program_, group[i])) {
-        user_error(stage_name(program_.functions[group[i].function], group[i].stage),
-                   " has reductions that follow it online, so it cannot share its loops. Remove the compute_with.");
-      }
-      members.push_back(&nests.emplace_back(make_nest(group[i], stages[i], windows.at(group[i].function), site)));
+      const Window &window = windows.at(group[i].function);
+      members.push_back(&nests.emplace_back(make_sharing_nest(group[i], stages[i], window, site)));
       steps.push_back(members.back()->loops.check_extents(site.depth == 0));
     }
     auto build_alone = [&](Nest &nest, size_t position, const Site &outer) {
@@ -404,6 +407,14 @@ private:
     steps.push_back(
         build_shared_loops(program_, storage_, members, site, analyzer_, {build_alone, build_body, start_kernel}));
     return block(std::move(steps));
+  }
+
+  Nest make_sharing_nest(StageId id, const Stage &stage, const Window &window, const Site &site) {
+    if (Followers::are_led_by(program_, id)) {
+      user_error(stage_name(program_.functions[id.function], id.stage),
+                 " has reductions that follow it online, so it cannot share its loops. Remove the compute_with.");
+    }
+    return make_nest(id, stage, window, site);
   }
 
   Nest make_nest(StageId id, const Stage &stage, const Window &window, const Site &site) {
@@ -619,6 +630,9 @@ private:
   std::unordered_map<uint64_t, int> owners_;
   /// The loops that some Func is computed, stored or hoisted at, by Function and name.
   LoopSet used_loops_;
+  /// What the Sites' `joining` point to.
+  std::deque<Stage> joining_stages_;
+  std::deque<Nest> joining_nests_;
   SizeBudget budget_;
   int nest_count_ = 0;
 };

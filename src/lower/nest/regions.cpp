@@ -3,6 +3,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/nest/conditional_hull.h"
+#include "lower/nest/shared_loops.h"
 
 namespace sylvite::ir {
 
@@ -110,11 +111,13 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
 }
 
 Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges) {
-  // The tensor cores read whole tiles, wherever the reduction ends.
+  // The tensor cores read whole tiles, wherever the reduction ends. A stage that joins midway takes its partner's
+  // tiles.
   const Function &reader = program_.functions[function];
   const bool follows_update = reader.leader >= 0 && reader.role != Following::Copy;
   const Stage &loops = follows_update ? program_.functions[reader.leader].stages[1] : reader.stages[stage];
-  const bool ignores_end = place_.in_kernel && !loops.schedule.matmul_loops.empty();
+  const bool ignores_end =
+      place_.in_kernel && (!loops.schedule.matmul_loops.empty() || joins_midway(program_, {function, stage}));
   Box box;
   for (const Expr &given : indices_of(load)) {
     const Expr index = ignores_end && !given->reads_memory ? without(given, Op::PromiseAtMost) : given;

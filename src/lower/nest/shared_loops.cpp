@@ -41,6 +41,41 @@ std::vector<const Stage *> versions_of(const Stage &stage) {
   return versions;
 }
 
+/// The Func is complete only once its partner has left the loops inside its level, so its readers must come after
+/// those.
+void check_joining_midway(const Program &program, StageId id, const Stage &theirs, Callback<void(std::string)> refuse) {
+  const Function &function = program.functions[id.function];
+  const FunctionSchedule &schedule = function.schedule;
+  const Stage &own = function.stages[id.stage];
+  const SharedLoops &shared = *own.schedule.shared_loops;
+  const std::string where = concat(function.name, " is computed at ", describe(program, schedule.compute));
+  const size_t depth = depth_of(theirs, schedule.compute.loop);
+  if (depth == 0 || depth >= depth_of(theirs, shared.loop)) {
+    refuse(concat(where, ". Name a loop inside that one."));
+  }
+  if (id.stage + 1 != std::ssize(function.stages) || !own.specializations.empty() ||
+      schedule.store != schedule.compute || schedule.is_memoized || !schedule.debug_file.empty()) {
+    refuse(concat(where, ". Only the last stage of such a Func can join the loops inside, with no specialization, ",
+                  "store_at, memoize or debug_to_file."));
+  }
+  const CallGraph graph(program);
+  for (int reader = id.function + 1; reader < std::ssize(program.functions); reader++) {
+    for (int stage = 0; stage < std::ssize(program.functions[reader].stages); stage++) {
+      const auto comes_after = [&](const Stage *version) {
+        const std::optional<SharedLoops> &its = version->schedule.shared_loops;
+        return its && its->function == shared.function && its->stage == shared.stage &&
+               depth_of(*version, its->loop) == depth;
+      };
+      if (!is_inlined(program.functions[reader]) &&
+          std::ranges::count(graph.reads(reader, stage), id.function, &CallGraph::Read::function) > 0 &&
+          !std::ranges::all_of(versions_of(stage_at(program, {reader, stage})), comes_after)) {
+        refuse(concat(name_of(program, {reader, stage}), " would read it before those loops are over. Each reader of ",
+                      function.name, " needs compute_with at ", describe(program, schedule.compute), '.'));
+      }
+    }
+  }
+}
+
 void check_pair(const Program &program, StageId id, const Stage &own, const Stage &theirs) {
   const SharedLoops &shared = *own.schedule.shared_loops;
   const StageId other{shared.function, shared.stage};
@@ -54,6 +89,8 @@ void check_pair(const Program &program, StageId id, const Stage &own, const Stag
   if (!general || general->function != shared.function || general->stage != shared.stage) {
     refuse("only a specialization of it asks for that. Give compute_with to the stage itself, and then specialize.");
   }
+  const bool is_midway = joins_midway(program, id);
+  const size_t depth = depth_of(theirs, shared.loop);
   for (const auto &[each, stage] : {std::pair(id, &own), std::pair(other, &theirs)}) {
     const Function &function = program.functions[each.function];
     if (function.schedule.compute.kind == Level::Kind::Inlined) {
@@ -62,30 +99,43 @@ void check_pair(const Program &program, StageId id, const Stage &own, const Stag
     if (function.is_extern || function.schedule.async || function.schedule.ring_slots > 1) {
       refuse("sharing the loops of a stage that is extern, async or a ring buffer is unsupported.");
     }
-    if (depth_of(*stage, shared.loop) == 0) {
+    // A stage that joins midway pairs its loops by their places, since it may have an RVar where the other has a Var.
+    const size_t own_depth = is_midway ? depth : depth_of(*stage, shared.loop);
+    if (own_depth == 0 && !(is_midway && each == id)) {
       refuse(name_of(program, each), " has no loop ", shared.loop, ". Both need one of that name.");
     }
+    if (own_depth > stage->schedule.loops.size()) {
+      refuse("it has too few loops to share those down to ", shared.loop, ". Split and reorder both alike.");
+    }
     const size_t own_loops = first_requested_loop({}, each.function, name_of(program, each), stage->schedule);
-    if (depth_of(*stage, shared.loop) > own_loops) {
+    if (own_depth > own_loops) {
       refuse(name_of(program, each), " gives its loop ", shared.loop, " to ",
              stage->schedule.copy.requested ? "gpu_copy" : "tile_matmul", ". Share only the loops outside those.");
     }
   }
   const Level &own_level = program.functions[id.function].schedule.compute;
   const Level &other_level = program.functions[other.function].schedule.compute;
-  if (own_level != other_level) {
+  if (joins_midway(program, other)) {
+    refuse("that one joins the loops of a third stage midway. Name the third.");
+  }
+  if (is_midway) {
+    check_joining_midway(program, id, theirs, refuse);
+  } else if (own_level != other_level) {
     refuse("one is computed at ", describe(program, own_level), " and the other at ", describe(program, other_level),
            ". Give both the same compute level.");
   }
-  size_t depth = depth_of(own, shared.loop);
-  if (depth != depth_of(theirs, shared.loop)) {
+  if (!is_midway && depth != depth_of(own, shared.loop)) {
     refuse("they have different numbers of loops outside ", shared.loop, ", or of block loops. Split and reorder both ",
            "alike.");
   }
   for (size_t i = 0; i < depth; i++) {
     const Loop &a = *(own.schedule.loops.rbegin() + static_cast<ptrdiff_t>(i));
     const Loop &b = *(theirs.schedule.loops.rbegin() + static_cast<ptrdiff_t>(i));
-    if (a.kind != b.kind) {
+    if (is_midway && i < depth_of(theirs, own_level.loop)) {
+      if (a.kind != LoopKind::Serial) {
+        refuse("its loop ", a.name, " is ", a.kind, ", but stands for one outside its compute level. Leave it serial.");
+      }
+    } else if (a.kind != b.kind) {
       refuse("its loop ", a.name, " is ", a.kind, " and the other's is ", b.kind, ". Schedule both alike.");
     }
   }
@@ -193,11 +243,9 @@ std::vector<std::vector<StageId>> in_order(const Program &program, const CallGra
 /// The stage of the group whose loop at `position` this one shares; null if there is none.
 Nest *partner_of(const Nest &nest, const std::vector<Nest *> &group, size_t position) {
   const std::optional<SharedLoops> &shared = nest.stage.schedule.shared_loops;
-  if (!shared || depth_of(nest.stage, shared->loop) <= position) {
-    return nullptr;
-  }
   auto found = std::ranges::find_if(group, [&](const Nest *other) {
-    return other->function == shared->function && other->stage_index == shared->stage;
+    return shared && other->function == shared->function && other->stage_index == shared->stage &&
+           depth_of(other->stage, shared->loop) > position;
   });
   return found == group.end() ? nullptr : *found;
 }
@@ -287,13 +335,30 @@ private:
     for (Nest *nest : group) {
       bind(*nest, position, site, site.variable + first - offsets.at(nest), known);
     }
-    Stmt body = steps_.build_body(group, position, site, [&] { return build(group, position + 1, site, true); });
+    Stmt body = steps_.build_body(group, position, site, [&] { return build_inside(group, position, site); });
     for (const auto &[variable, value] : site.bindings) {
       // The GPU passes move code about, and follow only the variables of loops.
       const bool is_inline = group[0]->placement != Placement::Host;
       body = is_inline ? substitute(body, {{variable, value}}) : Let{variable, value, body};
     }
     return with_rings(For{site.variable, site.extent, leading.loop.kind, body, leading.loop.partition}, site);
+  }
+
+  /// The loops inside the one at `position`, which the stages that are computed there may join.
+  Stmt build_inside(std::vector<Nest *> group, size_t position, Site &site) {
+    ScopeStack known;
+    for (Nest *nest : site.joining) {
+      for (size_t outside = 0; outside <= position; outside++) {
+        if (const auto &own = nest->loops.loops()[outside]; !analyzer_.can_prove(own.extent <= 1)) {
+          user_error(name_of(program_, {nest->function, nest->stage_index}), " joins the loops inside ",
+                     describe(program_, site.level), ", so its loop ", own.loop.name,
+                     " must have one iteration there, ", "and not ", own.extent, ". Split it as its reader is split.");
+        }
+        bind(*nest, outside, site, 0, known);
+      }
+      group.push_back(nest);
+    }
+    return build(group, position + 1, site, true);
   }
 
   /// Gives the stage's own variable its value, and guards the stage to its own iterations.
@@ -328,6 +393,13 @@ private:
 };
 
 } // namespace
+
+bool joins_midway(const Program &program, StageId id) {
+  const std::optional<SharedLoops> &shared = stage_at(program, id).schedule.shared_loops;
+  const Level &level = program.functions[id.function].schedule.compute;
+  return shared && level.kind == Level::Kind::Loop && level.function == shared->function &&
+         (level.stage < 0 || level.stage == shared->stage);
+}
 
 void check_shared_loops(const Program &program) {
   for (int function = 0; function < std::ssize(program.functions); function++) {

@@ -7,6 +7,9 @@
 
 namespace sylvite::ir {
 
+/// Whether the stage's Func is computed at a loop of its partner, so that it joins only the loops inside that one.
+bool joins_midway(const Program &program, StageId id);
+
 /// Checks each compute_with against the stage that it names.
 void check_shared_loops(const Program &program);
 

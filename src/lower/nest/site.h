@@ -31,6 +31,8 @@ struct Site {
   /// For a loop that stages share: what each of them calls it, and their own variables in terms of `variable`.
   std::vector<Level> other_levels = {};
   std::vector<std::pair<Expr, Expr>> bindings = {};
+  /// The stages that are computed here, but run in the shared loops further in.
+  std::vector<Nest *> joining = {};
   /// For each stage, the loaded parts of its indices that are one value here, and the variables that hold them.
   std::map<StageId, ExprMap<Expr>> stands_for = {};
   /// The values that the limits of the loop's own stage compare its RVars with, and the variables that hold them.

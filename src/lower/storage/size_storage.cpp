@@ -173,7 +173,10 @@ private:
       std::vector<Expr> indices;
       indices.reserve(sized.origin.size());
       for (size_t d = 0; d < sized.origin.size(); d++) {
-        indices.push_back(node[d] - sized.origin[d]);
+        // Later passes may simplify the two differently, and then no longer see that they cancel.
+        const bool has_one_place =
+            sized.array->memory == MemoryType::Register && is_constant(sized.layout.dimensions[d].extent, 1);
+        indices.push_back(has_one_place ? Expr(0) : node[d] - sized.origin[d]);
       }
       return node.op() == Op::Load ? load(sized.array, std::move(indices), predicate_of(node))
                                    : address(sized.array, std::move(indices));
