@@ -3,8 +3,8 @@
 import sylvite as sv
 
 
-def compile_convolution(channels: int = 64, images: int = 4) -> sv.Callable:
-    """Returns a function of (source, weights, out), each indexed by image or filter, row, column and channel.
+def define_convolution(channels: int, images: int, is_plain: bool = False) -> tuple[sv.Func, list[sv.ImageParam]]:
+    """Returns the output and the inputs. A plain one has no schedule.
 
     A block takes that many of the output's channels, and a patch of 8 x 8 pixels from that many images.
     """
@@ -21,6 +21,8 @@ def compile_convolution(channels: int = 64, images: int = 4) -> sv.Callable:
     for tensor in (source, weights, out.output_buffer()):
         for dimension in range(4):
             tensor.dim(dimension).set_min(0)
+    if is_plain:
+        return out, [source, weights]
 
     out.split(c, c, ci, channels).tile(x, y, xi, yi, 8, 8).split(n, n, ni, images).reorder(ci, xi, yi, ni, c, x, y, n)
     out.fuse(c, x, x).fuse(x, y, x).fuse(x, n, x).split(x, turn, x, sv.gpu_sm_count()).reorder(turn, x).gpu_blocks(x)
@@ -37,4 +39,10 @@ def compile_convolution(channels: int = 64, images: int = 4) -> sv.Callable:
     taps = weights.in_().compute_at(sums, r.z).reorder_storage(sv._0, sv._3, sv._1, sv._2).ring_buffer(3)
     for tile in (padded, taps):
         tile.store_in(sv.MemoryType.GPUSharedAsync).gpu_copy(sv.CopyEngine.TMA).async_()
-    return out.compile_to_callable([source, weights], "host-cuda-cuda_capability_90")
+    return out, [source, weights]
+
+
+def compile_convolution(channels: int = 64, images: int = 4) -> sv.Callable:
+    """Returns a function of (source, weights, out), each indexed by image or filter, row, column and channel."""
+    out, inputs = define_convolution(channels, images)
+    return out.compile_to_callable(inputs, "host-cuda-cuda_capability_90")

@@ -3,8 +3,8 @@
 import sylvite as sv
 
 
-def compile_matmul(target: sv.typing.TargetLike = "host-cuda") -> sv.Callable:
-    """Returns a function of (a, b, c) that sets c = a @ b. On a GPU, rows must be multiples of 8 elements long."""
+def define_matmul(target: sv.typing.TargetLike, is_plain: bool = False) -> tuple[sv.Func, list[sv.ImageParam]]:
+    """Returns the output and the inputs. A plain one has no schedule."""
     a, b = sv.ImageParam(sv.BFloat(16), 2, "a"), sv.ImageParam(sv.BFloat(16), 2, "b")
     x, y, xi, yi, yw, panel, band, turn = sv.vars("x y xi yi yw panel band turn")
     k, ko, ki = sv.RDom([(0, a.width())], "k"), sv.RVar("ko"), sv.RVar("ki")
@@ -15,6 +15,8 @@ def compile_matmul(target: sv.typing.TargetLike = "host-cuda") -> sv.Callable:
     c[x, y] = result[x, y]
     for matrix in (a, b, c.output_buffer()):
         matrix.dim(0).set_min(0).dim(1).set_min(0)
+    if is_plain:
+        return c, [a, b]
 
     target = sv.Target(target)
     capability = sv.get_device_info().compute_capability if target.has_gpu_feature() else 0
@@ -47,4 +49,10 @@ def compile_matmul(target: sv.typing.TargetLike = "host-cuda") -> sv.Callable:
     else:
         c.parallel(y)
         product.compute_at(c, y).update().reorder(x, k).vectorize(x, 8, sv.TailStrategy.GuardWithIf)
-    return c.compile_to_callable([a, b], target)
+    return c, [a, b]
+
+
+def compile_matmul(target: sv.typing.TargetLike = "host-cuda") -> sv.Callable:
+    """Returns a function of (a, b, c) that sets c = a @ b. On a GPU, rows must be multiples of 8 elements long."""
+    c, inputs = define_matmul(target)
+    return c.compile_to_callable(inputs, target)

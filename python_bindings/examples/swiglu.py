@@ -3,8 +3,8 @@
 import sylvite as sv
 
 
-def compile_swiglu() -> sv.Callable:
-    """Returns a function of (tokens, gate, up, out) that sets out = silu(tokens @ gate.T) * (tokens @ up.T)."""
+def define_swiglu(is_plain: bool = False) -> tuple[sv.Func, list[sv.ImageParam]]:
+    """Returns the output and the inputs. A plain one has no schedule."""
     tokens, gate, up = (sv.ImageParam(sv.BFloat(16), 2, name) for name in ("tokens", "gate", "up"))
     x, y, xi, yi, yw, panel, band, turn = sv.vars("x y xi yi yw panel band turn")
     k, ko, ki = sv.RDom([(0, tokens.width())], "k"), sv.RVar("ko"), sv.RVar("ki")
@@ -18,6 +18,8 @@ def compile_swiglu() -> sv.Callable:
     half = sums[x, y][0] / 2
     result[x, y] = sv.bf16((half + half * sv.fast_tanh(half)) * sums[x, y][1])
     out[x, y] = result[x, y]
+    if is_plain:
+        return out, [tokens, gate, up]
 
     # The matmul's schedule, with tiles half as wide, since each point has two sums.
     out.tile(x, y, xi, yi, 128, 128).split(y, y, band, 16).reorder(xi, yi, band, x, y).fuse(band, x, x).fuse(x, y, x)
@@ -30,4 +32,10 @@ def compile_swiglu() -> sv.Callable:
     for operand in (tokens, gate, up):
         tile = operand.in_().compute_at(sums, ko).store_in(sv.MemoryType.GPUSharedAsync)
         tile.gpu_copy(sv.CopyEngine.TMA).ring_buffer(4).async_()
-    return out.compile_to_callable([tokens, gate, up], "host-cuda-cuda_capability_90")
+    return out, [tokens, gate, up]
+
+
+def compile_swiglu() -> sv.Callable:
+    """Returns a function of (tokens, gate, up, out) that sets out = silu(tokens @ gate.T) * (tokens @ up.T)."""
+    out, inputs = define_swiglu()
+    return out.compile_to_callable(inputs, "host-cuda-cuda_capability_90")

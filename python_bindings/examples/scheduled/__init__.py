@@ -1,0 +1,1 @@
+"""Pipelines with schedules written by hand, which the autoscheduler is measured against."""
