@@ -151,6 +151,10 @@ Coordinate hull(const Coordinate &a, const Coordinate &b, const Spans &spans) {
   return both;
 }
 
+bool moves_with(const Point &at, const Expr &variable) {
+  return std::ranges::any_of(at, [&](const Coordinate &index) { return index.uses(variable); });
+}
+
 double points_in(const Point &box, const ExprMap<int> &tile) {
   double points = 1;
   for (const Coordinate &side : box) {

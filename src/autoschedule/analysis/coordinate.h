@@ -81,6 +81,8 @@ inline uint64_t hash_of(std::initializer_list<uint64_t> words) {
       {reinterpret_cast<const char *>(words.begin()), words.size() * sizeof(uint64_t)});
 }
 
+bool moves_with(const Point &at, const Expr &variable);
+
 /// How many points a box of these covers.
 double points_in(const Point &box, const ExprMap<int> &tile);
 

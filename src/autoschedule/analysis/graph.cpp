@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "autoschedule/analysis/accesses.h"
 #include "ir/traverse.h"
 #include "lang/algorithm/gradient_mark.h"
 #include "lang/program/copy_funcs.h"
@@ -67,6 +68,16 @@ void describe(FuncNode &node, const std::vector<Type> &types, int dimensions) {
   std::iota(node.order.begin(), node.order.end(), 0);
 }
 
+/// Without the reader's short dimensions that the read ignores, as those are unrolled.
+double distinct_iterations(const Read &read) {
+  double count = read.reader->iterations;
+  for (const Expr &variable : read.reader->vars()) {
+    const Span &span = read.reader->spans.at(variable);
+    count /= is_short(span) && !moves_with(read.at, variable) ? span.extent() : 1;
+  }
+  return count;
+}
+
 /// How many of a reader's distinct reads each point serves, if the reads lie close together; otherwise 1.
 double overlap_of(const StageNode &reader, const std::vector<const Read *> &reads) {
   Point box = reads[0]->at;
@@ -81,7 +92,8 @@ double overlap_of(const StageNode &reader, const std::vector<const Read *> &read
     points *= side.span(reader.spans).extent();
     window *= side.offset.is_fixed ? side.offset.extent() : widest_window + 1;
   }
-  return window <= widest_window ? std::max(reader.iterations * static_cast<double>(reads.size()) / points, 1.0) : 1;
+  const double count = distinct_iterations(*reads[0]) * static_cast<double>(reads.size());
+  return window <= widest_window ? std::max(count / points, 1.0) : 1;
 }
 
 } // namespace
@@ -124,6 +136,11 @@ double FuncNode::operations() const {
 double FuncNode::reads() const {
   return std::accumulate(uses.begin(), uses.end(), 0.0,
                          [](double count, const Read &use) { return count + use.reader->iterations; });
+}
+
+double FuncNode::evaluations() const {
+  return std::accumulate(uses.begin(), uses.end(), 0.0,
+                         [](double count, const Read &use) { return count + distinct_iterations(use); });
 }
 
 bool FuncNode::is_pointwise() const {
@@ -296,7 +313,9 @@ void Graph::find_order(FuncNode &own) const {
   } else if (!own.uses.empty() && own.uses[0].reader->rvars().empty() && !own.uses[0].reader->vars().empty()) {
     // An inline reduction lists its Vars as they happen to appear.
     const Expr dense = own.uses[0].reader->vars()[0];
-    const auto moved = std::ranges::find_if(own.uses[0].at, [&](const auto &each) { return each.slope(dense) != 0; });
+    // One that barely moves is a table's, whose rows should stay whole.
+    const auto moved =
+        std::ranges::find_if(own.uses[0].at, [&](const auto &each) { return std::abs(each.slope(dense)) >= 0.25; });
     const bool has_fixed_front = !own.region.empty() && own.region[0].is_fixed && own.region[0].extent() <= 4;
     if (moved != own.uses[0].at.end() && !has_fixed_front && own.is_pointwise() &&
         func.variables[moved - own.uses[0].at.begin()] == dense) {
@@ -374,14 +393,14 @@ bool Graph::is_cheap_to_inline(const FuncNode &own) const {
   // Each read of a stored Func is a load too.
   return own.reads() <= points ||
          ((overlap - 1) * (operations - load_operations) < nearby_operations && overlap < 3 &&
-          own.reads() * (operations - load_operations) < points * (operations + machine_.traffic(own.bytes)));
+          own.evaluations() * (operations - load_operations) < points * (operations + machine_.traffic(own.bytes)));
 }
 
 bool Graph::inline_after_all(FuncNode &own) const {
   if (own.is_output || own.stays_at_root || own.has_updates() || own.needs_host) {
     return false;
   }
-  const double reads = own.reads(), points = own.points(), operations = own.stages[0].operations;
+  const double reads = own.evaluations(), points = own.points(), operations = own.stages[0].operations;
   // It would leave a larger producer at root, which it could otherwise take in.
   const auto is_larger_and_own = [&](const Read &read) {
     const FuncNode &source = *read.source;
@@ -402,9 +421,12 @@ bool Graph::inline_after_all(FuncNode &own) const {
 
 void Graph::pass_on_uses(FuncNode &own) {
   const bool is_substituted = own.state == State::Inlined && !own.has_updates();
+  // Away from the edges, a boundary condition or a view is just its load.
+  const auto is_view = [](const Expr &value) { return value.op() != Op::Cast && is_free(value); };
+  const bool adds_work = is_substituted && !std::ranges::all_of(own.func->definitions[0].values, is_view);
   for (const Read &use : own.uses) {
     if (is_substituted) {
-      use.reader->operations += own.stages[0].operations - load_operations;
+      use.reader->operations += adds_work ? own.stages[0].operations - load_operations : 0;
     } else {
       use.reader->reads.push_back(use);
     }

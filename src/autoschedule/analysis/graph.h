@@ -74,6 +74,8 @@ struct FuncNode {
   double operations() const;
   /// How often its points are read.
   double reads() const;
+  /// How often they would be computed if it were inlined: once for all the channels of a reader's pixel.
+  double evaluations() const;
   bool has_updates() const { return func->definitions.size() > 1; }
   /// Whether every update stores at the pure Vars.
   bool is_pointwise() const;

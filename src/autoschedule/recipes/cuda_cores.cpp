@@ -2,6 +2,8 @@
 // reads its operands from shared memory.
 #include <algorithm>
 
+#include "autoschedule/analysis/accesses.h"
+#include "autoschedule/recipes/gpu_loops.h"
 #include "autoschedule/recipes/product_kernel.h"
 #include "autoschedule/recipes/recipes.h"
 #include "lang/schedule/factors.h"
@@ -26,6 +28,58 @@ constexpr ThreadTiling thread_tilings[] = {{64, 128, 16, 8, 8, 2, 4},
                                            {32, 64, 4, 4, 16, 3, 4},
                                            {16, 64, 4, 4, 32, 3, 4}};
 
+/// A tile's rows, or its columns. They may run over several Vars, as over a patch of pixels.
+struct TileSide {
+  std::vector<Expr> vars;
+  std::vector<int> lengths;
+  /// How many tiles cover all of the Vars that it might have run over.
+  double tiles = infinity;
+};
+
+void find_side(const Product &product, std::span<const Expr> vars, int points, const TileSide &start, TileSide &best) {
+  if (vars.empty()) {
+    best = points == 1 && start.tiles < best.tiles * 0.97 ? start : best;
+    return;
+  }
+  for (int length = points; length >= 1; length /= 2) {
+    TileSide side = start;
+    side.tiles *= std::ceil(product.extent(vars[0]) / length);
+    if (length > 1) {
+      side.vars.push_back(vars[0]);
+      side.lengths.push_back(length);
+    }
+    // A thread reads four neighbours at a time.
+    if (side.vars.empty() ? vars[0] != product.x : side.lengths[0] >= 4) {
+      find_side(product, vars.subspan(1), points / length, side, best);
+    }
+  }
+}
+
+/// The one of this many points that wastes the least at the edges.
+TileSide side_of(const Product &product, const std::vector<Expr> &vars, int points) {
+  TileSide best;
+  find_side(product, vars, points, {{}, {}, 1}, best);
+  return best;
+}
+
+/// The Vars that only the factors of columns use, x first.
+std::vector<Expr> column_vars(const Product &product) {
+  const auto is_used_by = [](const std::vector<Factor> &factors, const Expr &variable) {
+    return std::ranges::any_of(factors, [&](const Factor &factor) { return factor.variables.contains(variable); });
+  };
+  std::vector<Expr> vars{product.x};
+  std::ranges::copy_if(product.node->vars(), std::back_inserter(vars), [&](const Expr &variable) {
+    return variable != product.x && is_used_by(product.of_columns, variable) && !is_used_by(product.of_rows, variable);
+  });
+  return vars;
+}
+
+double count_points(const Product &product, const std::vector<Expr> &vars) {
+  double count = 1;
+  std::ranges::for_each(vars, [&](const Expr &variable) { count *= product.extent(variable); });
+  return count;
+}
+
 /// A warp is 4 x 8 threads, and a thread's points come in pieces of 4 x 4, so that it reads both operands 16 bytes at a
 /// time with no bank conflict. `inner` goes between the thread and its points.
 void share_tile(const Handle &stage, const Term &x, const Term &y, const ThreadTiling &tiling, const Terms &inner) {
@@ -38,35 +92,38 @@ void share_tile(const Handle &stage, const Term &x, const Term &y, const ThreadT
   stage.reorder(unrolled + threads).unroll(unrolled).fuse_all(threads, thread).gpu_threads(thread);
 }
 
-void stage_factor(Draft &draft, const Product &product, const Factor &factor, const Handle &holder, const Expr &own,
-                  const ThreadTiling &tiling) {
+/// Returns the Func that holds the factor's tile.
+Handle stage_factor(Draft &draft, const Product &product, const Factor &factor, const Handle &holder,
+                    const TileSide &side, const ThreadTiling &tiling) {
   Writer &writer = draft.writer;
-  const Term along = writer.loop(own), k = writer.var_of(holder, 0, holder.label() + "_k");
-  holder.call("reorder_storage", {along, k});
-  const bool is_plain = factor.is_copy && factor.opened.op() == Op::Reference && !draft.is_cautious &&
-                        factor.value.type().bytes() >= 4 && (factor.dense == own || factor.dense == product.k);
-  const bool is_dense_in_k = std::ranges::any_of(factor.reads, [&](const Read &read) {
-    return !read.at.empty() && read.at[read.source->order[0]].slope(product.k) != 0;
-  });
+  std::vector<Expr> tile = side.vars;
+  tile.push_back(product.k);
+  const bool is_dense_in_k = std::ranges::any_of(
+      factor.reads, [&](const Read &read) { return dense_slope(*read.source, read.at, product.k) != 0; });
+  const bool is_strided = factor.is_copy && !is_dense_in_k && dense_slope(*factor.reads[0].source, factor.reads[0].at, tile[0]) == 0;
+  // A small factor that a warp would read at scattered places is first written out in the tile's order.
+  const bool is_repacked = is_strided && !draft.is_cautious && factor.value.type().bytes() >= 4 &&
+                           8 * count_points(product, {factor.variables.begin(), factor.variables.end()}) < product.node->points();
+  const Handle copy = is_repacked ? tile_of(draft, product, factor, {holder}, tile, Staging::OfStoredFactor) : holder;
+  const Terms order = order_holder(holder, product, factor, tile);
+  const Terms along(order.begin(), order.begin() + std::ssize(side.vars)), k{order[along.size()]};
   if (is_dense_in_k) {
-    // Transposed on the way in. The padding puts a warp's writes in distinct banks.
-    holder.call("pad_storage", {along, 4});
+    // Transposed on the way in. The padding spreads a warp's writes over the banks.
+    copy.call("pad_storage", {along.back(), along.size() == 1 ? 4 : 1});
   }
-  if (!is_plain) {
-    const Term turn = writer.var("turn"), thread = writer.var("thread");
-    const Terms loops = is_dense_in_k ? Terms{k, along} : Terms{along, k};
-    holder.store_in("GPUShared").reorder(loops).fuse_all(loops, turn).split(turn, turn, thread, tiling.threads());
-    holder.reorder({turn, thread}).unroll({turn}).gpu_threads(thread);
-    return;
+  const bool is_copy = factor.is_copy && !draft.is_cautious && factor.value.type().bytes() >= 4;
+  if (is_repacked || (is_copy && factor.opened.op() == Op::Reference && (factor.dense == tile[0] || factor.dense == product.k))) {
+    copy.call("gpu_copy");
+    if (!is_dense_in_k && !is_repacked) {
+      copy.call("gpu_realign");
+    }
+  } else {
+    copy.unroll({spread_over_threads(copy, is_dense_in_k ? k + along : along + k, 1, tiling.threads())});
   }
-  const bool is_async = draft.machine.gpu.has(Generation::AsyncCopies);
-  holder.store_in(is_async ? "GPUSharedAsync" : "GPUShared").call("gpu_copy");
-  if (!is_dense_in_k) {
-    holder.call("gpu_realign");
+  if (!is_copy || !draft.machine.gpu.has(Generation::AsyncCopies)) {
+    return copy.store_in("GPUShared");
   }
-  if (is_async) {
-    holder.call("ring_buffer", {tiling.slots});
-  }
+  return copy.store_in("GPUSharedAsync").call("ring_buffer", {tiling.slots});
 }
 
 } // namespace
@@ -77,14 +134,17 @@ bool multiply_on_cuda_cores(Draft &draft) {
     return false;
   }
   const Product &product = kernel->products[0];
-  const Expr y = *std::ranges::max_element(product.rows, {}, [&](const Expr &row) { return product.extent(row); });
-  const double rows = product.extent(y), columns = product.extent(product.x), depth = product.extent(product.k);
-  if (product.update().rvars().size() > 1 || rows < 8 || columns < 24 || depth < 16) {
+  const std::vector<Expr> columns_vars = column_vars(product);
+  const double rows = product.row_count(), columns = count_points(product, columns_vars);
+  const double depth = product.extent(product.k);
+  std::vector<Expr> taps = product.update().rvars();
+  std::erase(taps, product.k);
+  if (rows < 8 || columns < 24 || product.extent(product.x) < 4 || depth < 16) {
     return false;
   }
   const double batch = product.node->points() / rows / columns, sm_count = draft.machine.gpu.usual_sm_count;
   const auto count_tiles = [&](const ThreadTiling &each) {
-    return std::ceil(rows / each.rows) * std::ceil(columns / each.columns) * batch;
+    return side_of(product, product.rows, each.rows).tiles * side_of(product, columns_vars, each.columns).tiles * batch;
   };
   // The largest that fits the registers and the sides, and that fills the GPU with the help of a deep k.
   const auto *usual =
@@ -97,8 +157,9 @@ bool multiply_on_cuda_cores(Draft &draft) {
   const ThreadTiling &tiling = thread_tilings[std::clamp(
       draft.choose("tiling", static_cast<int>(usual - std::begin(thread_tilings)), {0, 1, 2, 3, 4}), 0, last)];
   const int filling = static_cast<int>(std::min(sm_count * tiling.blocks_per_sm / count_tiles(tiling), depth / 256));
-  const int pieces = draft.choose(
-      "pieces", count_tiles(tiling) < 0.9 * sm_count && !draft.is_cautious ? std::max(filling, 1) : 1, {1, 2, 4});
+  const int usual_pieces = count_tiles(tiling) < 0.9 * sm_count && !draft.is_cautious ? std::max(filling, 1) : 1;
+  const int pieces = taps.empty() ? draft.choose("pieces", usual_pieces, {1, 2, 4}) : 1;
+  const TileSide across = side_of(product, columns_vars, tiling.columns), down = side_of(product, product.rows, tiling.rows);
 
   Writer &writer = draft.writer;
   std::vector<std::pair<const Factor *, Handle>> holders;
@@ -111,24 +172,40 @@ bool multiply_on_cuda_cores(Draft &draft) {
     kernel->split_depth(draft, pieces, tiling.depth);
   }
   const Handle &head = kernel->head, &sums = kernel->sums[0];
-  const Term hx = kernel->head_loops.at(product.x), hy = kernel->head_loops.at(y), block = writer.var("block");
-  const Term xi = writer.part_of(hx, "i"), yi = writer.part_of(hy, "i");
-  const Terms tiles = Terms{hx, hy} + kernel->loops_besides({product.x, y});
-  head.split(hx, hx, xi, tiling.columns).split(hy, hy, yi, tiling.rows).reorder(Terms{xi, yi} + tiles);
-  head.fuse_all(tiles, block).call("gpu_blocks", {block}).call("gpu_blocks_per_sm", {tiling.blocks_per_sm});
-  share_tile(head, xi, yi, tiling, {});
+  const Term block = writer.var("block"), column = writer.var("column"), row = writer.var("row");
+  std::vector<Expr> tiled;
+  Terms inner, outer;
+  for (const TileSide *side : {&across, &down}) {
+    for (size_t i = 0; i < side->vars.size(); i++) {
+      const Term &loop = outer.emplace_back(kernel->head_loops.at(tiled.emplace_back(side->vars[i])));
+      head.split(loop, loop, inner.emplace_back(writer.part_of(loop, "i")), side->lengths[i]);
+    }
+  }
+  // These take a loop for each of the tiled Vars.
+  const auto share = [&](const Handle &stage, const Terms &loops, const Terms &steps) {
+    const auto middle = loops.begin() + std::ssize(across.vars);
+    stage.fuse_all({loops.begin(), middle}, column).fuse_all({middle, loops.end()}, row);
+    share_tile(stage, column, row, tiling, steps);
+  };
+  const Terms tiles = outer + kernel->loops_besides(tiled);
+  head.reorder(inner + tiles).fuse_all(tiles, block);
+  share(head.call("gpu_blocks", {block}).call("gpu_blocks_per_sm", {tiling.blocks_per_sm}), inner, {});
 
-  const Term x = writer.loop(product.x), row = writer.loop(y), ko = writer.rvar("k_step"), ki = writer.rvar("k_inner");
+  const Term ko = writer.rvar("k_step"), ki = writer.rvar("k_inner");
+  const Terms own = writer.loops(tiled);
   Terms others = kernel->pieces;
   for (const Expr &variable : product.node->vars()) {
-    others.insert(others.end(), variable != product.x && variable != y ? 1 : 0, writer.loop(variable));
+    others.insert(others.end(), std::ranges::count(tiled, variable) == 0 ? 1 : 0, writer.loop(variable));
   }
-  share_tile(sums.compute_at(head, block).store_in("Register").reorder(Terms{x, row} + others), x, row, tiling, {});
-  sums.update().split(writer.loop(product.k), ko, ki, tiling.depth).reorder(Terms{ki, x, row, ko} + others);
-  share_tile(sums.update(), x, row, tiling, {ki});
+  share(sums.compute_at(head, block).store_in("Register").reorder(own + others), own, {});
+  sums.update().split(writer.loop(product.k), ko, ki, tiling.depth);
+  share(sums.update().reorder(Terms{ki} + own + Terms{ko} + writer.loops(taps) + others), own, {ki});
   for (const auto &[factor, holder] : holders) {
-    stage_factor(draft, product, *factor, holder.compute_at(sums, ko),
-                 factor->variables.contains(product.x) ? product.x : y, tiling);
+    const Handle copy = stage_factor(draft, product, *factor, holder, factor->variables.contains(product.x) ? across : down, tiling);
+    copy.compute_at(sums, ko);
+    if (!taps.empty()) {
+      copy.call("hoist_storage", {head, block});
+    }
   }
   draft.describe(concat("tiles of ", tiling.rows, " x ", tiling.columns,
                         ", without the tensor cores, which have no exact instruction for these types.",

@@ -157,6 +157,11 @@ Handle hold_factor(const Handle &sums, const Factor &factor) {
                             {factor.index});
 }
 
+Terms order_holder(const Handle &holder, const Product &product, const Factor &factor, const std::vector<Expr> &tile) {
+  std::vector<Expr> variables;
+  return ordered_loops(holder, product, factor, tile, variables);
+}
+
 bool can_copy_tiles(const Factor &factor, const Expr &k, const Expr &across, bool may_transpose) {
   if (!factor.is_copy || !(factor.dense == k || (factor.dense == across && may_transpose))) {
     return false;
@@ -173,8 +178,7 @@ Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const
   std::vector<Expr> dense_first = tile;
   std::ranges::stable_partition(dense_first, [&](const Expr &variable) { return variable == factor.dense; });
   if (staging == Staging::OfHolder || callee_of(factor.value) == nullptr) {
-    std::vector<Expr> variables;
-    ordered_loops(holders[0], product, factor, dense_first, variables);
+    order_holder(holders[0], product, factor, dense_first);
     return holders[0];
   }
   const FuncNode &named = draft.graph.source_of(*product.node->func, factor.value);

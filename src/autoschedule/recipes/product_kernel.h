@@ -31,6 +31,9 @@ struct ProductKernel {
 /// The Func that an update reads in the factor's place.
 Handle hold_factor(const Handle &sums, const Factor &factor);
 
+/// Stores a holder with the variables of `tile` first, and returns its loops in that order.
+Terms order_holder(const Handle &holder, const Product &product, const Factor &factor, const std::vector<Expr> &tile);
+
 /// Whether a box of it can be copied as it lies in memory. `across` is the Var that its tile runs along, besides k.
 bool can_copy_tiles(const Factor &factor, const Expr &k, const Expr &across, bool may_transpose);
 

@@ -87,20 +87,32 @@ void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
   const Handle head = draft.stored(draft.head), func = draft.defining(*scan.member.node);
   const Term y = writer.loop(scan.along), step = writer.part_of(y, "p");
   const double columns = draft.head.points() / draft.head.span_of(scan.along).extent();
+  // Narrow elements are taken a word at a time, as long as that leaves enough threads.
+  const Expr dense = draft.head.vars()[0];
+  const int word = dense == scan.along ? 1 : std::max(lanes_along(scan.member.node->stages.back(), scan.member.own_var(dense)) / 4, 1);
+  const int usual_lanes = draft.is_cautious ? 1 : std::min(word, power_of_two_for(16 * columns / draft.machine.enough_threads() / 2, 1, 4));
+  const int lanes = dense == scan.along ? 1 : std::clamp(draft.choose("lanes", usual_lanes, {1, 2, 4, 8}), 1, 16);
   // The loads of the unrolled steps are in flight together.
-  const int steps =
-      power_of_two_for(draft.choose("steps", columns < draft.machine.enough_threads() / 4 ? 32 : 8, {4, 8, 16, 32}),
-                       power_of_two_for(scan.reach + 1, 2, 8), 64);
+  const int steps = power_of_two_for(
+      draft.choose("steps", columns / lanes < draft.machine.enough_threads() / 2 ? 32 : 8, {4, 8, 16, 32, 64}),
+      power_of_two_for(scan.reach + 1, 2, 8), 64);
   if (scan.runs_backwards) {
     head.call("reverse", {y});
   }
   head.split(y, y, step, steps).unroll({step});
   std::vector<Axis> axes;
-  std::ranges::for_each(others, [&](const Term &loop) { axes.push_back({loop}); });
-  const int threads = power_of_two_for(columns / draft.machine.gpu.usual_sm_count / 2, warp_size, usual_threads);
+  std::ranges::for_each(others, [&](const Term &loop) { axes.push_back({loop, axes.empty() ? lanes : 1}); });
+  const int threads =
+      power_of_two_for(columns / lanes / draft.machine.gpu.usual_sm_count / 4, warp_size, usual_threads);
   func.call("store_at", {head, flat_loops(head, axes, threads, {step, y}).thread}).compute_at(head, step);
   if (!draft.is_cautious) {
     func.store_in("Register").call("fold_storage", {writer.loop(scan.own), power_of_two_for(scan.reach + 1, 2, 8)});
+  }
+  for (const StageNode &stage : scan.member.node->stages) {
+    if (const Expr own = scan.member.own_var(dense); lanes > 1 && std::ranges::count(stage.vars(), own) > 0) {
+      const Terms lane{writer.loop(own)};
+      func.stage(stage.definition->index).reorder(lane + writer.loops(stage.rvars())).unroll(lane);
+    }
   }
   draft.describe(concat("a thread takes a column, and advances ", name_of(*scan.member.node), " as it goes."));
 }

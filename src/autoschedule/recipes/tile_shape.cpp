@@ -16,7 +16,7 @@ constexpr int most_patch_points = 64, usual_depth = 4;
 /// A fixed dimension of up to this many points may be a thread's whole.
 constexpr double longest_whole_side = 16;
 /// Unrolled code past this is slow to compile, and leaves the instruction cache.
-constexpr double most_patch_operations = 3000;
+constexpr double most_patch_operations = 5000;
 /// A producer is likely to be fused if a usual patch computes its points no more often than this, from such a window.
 constexpr double most_repeats = 5, widest_window = 49;
 /// What a deeper patch must save of a point's work.
@@ -53,14 +53,14 @@ public:
   }
 
   TileShape choose() {
-    shape_.patch[x_] = std::max(draft_.choose("lanes", lanes(), {1, 2, 4, 8, 16}), 1);
+    shape_.patch[x_] = lanes();
     follow_transposed_source();
     trade_lanes_for_rows();
-    const int depth = std::clamp(draft_.choose("depth", usual_depth, {1, 2, 8}), 1, most_patch_points);
-    deepen(depth);
-    deepen(depth);
+    deepen();
+    deepen();
     while (threads_with(shape_.patch) < draft_.machine.enough_threads() / 2 && halve_patch()) {
     }
+    offer_choices();
     arrange_threads();
     // A flat grid tests each point of a patch for the edge by itself, and so repeats the work on a gather's index.
     const bool shares_index = gathers_ && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
@@ -157,31 +157,57 @@ private:
     return work / points;
   }
 
-  void deepen(int depth) {
+  bool is_whole(const Expr &variable) const {
+    const Span &span = head_.span_of(variable);
+    return is_short(span) || (span.is_fixed && span.extent() <= longest_whole_side);
+  }
+
+  bool is_affordable(const ExprMap<int> &patch) const {
+    return product_of(patch) <= most_patch_points && code_size(patch) <= most_patch_operations;
+  }
+
+  void deepen() {
     ExprMap<int> best = shape_.patch;
     double least = shared_work(best) / least_gain;
-    Expr chosen;
     for (const Expr &variable : vars_) {
       const Span &span = head_.span_of(variable);
       if (variable == x_ || shape_.patch[variable] > 1 || (span.is_guess && span.extent() <= usual_depth)) {
         continue;
       }
-      const bool is_whole = is_short(span) || (span.is_fixed && span.extent() <= longest_whole_side);
       ExprMap<int> patch = shape_.patch;
-      patch[variable] = is_whole ? static_cast<int>(span.extent()) : depth;
+      patch[variable] = is_whole(variable) ? static_cast<int>(span.extent()) : usual_depth;
       // A whole side matters more than wide accesses do.
-      while (is_whole && patch[x_] > 1 && product_of(patch) > most_patch_points / 2) {
+      while (is_whole(variable) && patch[x_] > 1 && product_of(patch) > most_patch_points * 3 / 4) {
         patch[x_] /= 2;
       }
-      if (product_of(patch) <= most_patch_points && code_size(patch) <= most_patch_operations &&
-          shared_work(patch) < least) {
+      patch[variable] /= is_affordable(patch) || is_whole(variable) ? 1 : 2;
+      if (is_affordable(patch) && shared_work(patch) < least) {
         least = shared_work(patch);
         best = patch;
-        chosen = variable;
       }
     }
     shape_.patch = best;
-    deep_ = !deep_.defined() && chosen.defined() && best[chosen] < extent(chosen) ? chosen : deep_;
+  }
+
+  /// For the lanes, and for the two other sides along which neighbours share most.
+  void offer_choices() {
+    std::vector<Expr> others = vars_;
+    std::erase_if(others, [&](const Expr &variable) {
+      return variable == x_ || variable == across_ || (is_whole(variable) && shape_.patch[variable] == extent(variable));
+    });
+    std::ranges::stable_sort(others, {}, [&](const Expr &variable) {
+      return shared_work({{x_, shape_.patch[x_]}, {variable, usual_depth}});
+    });
+    others.resize(std::min<size_t>(others.size(), 2));
+    deep_ = others.empty() ? Expr() : others[0];
+    const auto offer = [&](const char *name, const Expr &variable, std::vector<int> options) {
+      int &side = shape_.patch[variable];
+      side = std::clamp(draft_.choose(name, side, std::move(options)), 1, most_patch_points);
+    };
+    offer("lanes", x_, {1, 2, 4, 8, 16});
+    for (size_t i = 0; i < others.size(); i++) {
+      offer(i == 0 ? "depth" : "breadth", others[i], {1, 2, 4, 8});
+    }
   }
 
   bool halve_patch() {
