@@ -28,7 +28,7 @@ The simulator only checks.
 
 struct Settings {
   int size = 0;
-  bool prints_reports = false;
+  bool prints_reports = false, is_automatic = false;
   Target target;
 };
 
@@ -90,17 +90,20 @@ void run_filter(const Settings &settings) {
   const Buffer<const float> known_taps = taps;
   const ImageParam input(Float(32), 2, "input");
   ImageParam any_taps(Float(32), 2, "taps");
-  const auto filter = [&](const auto &weights) {
+  const auto filter = [&](const auto &weights, bool is_automatic = false) {
     const Var x("x"), y("y");
     const RDom r(0, width, 0, width);
     Func sum("sum");
     sum(x, y) += weights(r.x, r.y) * input(x + r.x, y + r.y);
-    return on_gpu(sum, r);
+    if (is_automatic) {
+      sum.set_estimates({{0, settings.size}, {0, settings.size}}).autoschedule(settings.target);
+    }
+    return is_automatic ? sum : on_gpu(sum, r);
   };
   const Callable global = compile(filter(taps.store_in(MemoryType::Global)), {input}, settings);
   const Callable constant = compile(filter(taps.store_in(MemoryType::Constant)), {input}, settings);
-  any_taps.store_in(MemoryType::Constant);
-  const Callable any_shape = compile(filter(any_taps), {input, any_taps}, settings);
+  any_taps.store_in(settings.is_automatic ? MemoryType::Auto : MemoryType::Constant);
+  const Callable any_shape = compile(filter(any_taps, settings.is_automatic), {input, any_taps}, settings);
 
   Buffer<float> out(settings.size, settings.size);
   const Launch launches[] = {[&] { global(image, out); }, [&] { constant(image, out); },
@@ -116,6 +119,9 @@ void run_filter(const Settings &settings) {
       }
       return sum;
     });
+  }
+  if (settings.is_automatic && !on_simulator()) {
+    return report_automatic("filter", launches[2], launches[1]);
   }
   compare("filter: Constant", launches[1], "Global", launches[0]);
   compare("filter: Constant, sized at the call", launches[2], "Global", launches[0]);
@@ -182,6 +188,8 @@ int run(int argc, char **argv) {
   flags.add("size", "N", "The output's width and height. Default: 4096, or 40 on the simulator.",
             [&](const std::string &value) { settings.size = parse_int(value, 1); });
   flags.add_switch("report", "Print each pipeline's report.", settings.prints_reports);
+  flags.add_switch("auto", "Only autoschedule the filter, and time that beside its own schedule.",
+                   settings.is_automatic);
   flags.add_switch("help", "Show this.", wants_help);
   if (const std::vector<std::string> rest = flags.parse(argc, argv); !rest.empty()) {
     throw UsageError("There is no option " + rest[0] + ".");
@@ -196,7 +204,9 @@ int run(int argc, char **argv) {
   settings.target = device_target();
   std::printf("%s, %d x %d floats\n", device_name().c_str(), settings.size, settings.size);
   run_filter(settings);
-  run_tables(settings);
+  if (!settings.is_automatic) {
+    run_tables(settings);
+  }
   return 0;
 }
 

@@ -12,7 +12,7 @@ Expr gelu(const Expr &v) {
 
 } // namespace
 
-LinearLayer::LinearLayer() {
+LinearLayer::LinearLayer(bool is_plain) {
   const Var x("x"), y("y"), xi("xi"), yi("yi"), yw("yw"), band("band"), panel("panel"), turn("turn");
   const RDom k(0, input.width(), "k");
   const RVar ko("ko"), ki("ki");
@@ -21,6 +21,9 @@ LinearLayer::LinearLayer() {
   product(x, y) += cast<float>(input(k, y)) * cast<float>(weights(k, x));
   result(x, y) = cast<bfloat16_t>(gelu(product(x, y) + cast<float>(bias(x))));
   out(x, y) = result(x, y);
+  if (is_plain) {
+    return;
+  }
 
   out.tile(x, y, xi, yi, 256, 128).split(y, y, band, 8).reorder(xi, yi, band, x, y).fuse(band, x, x).fuse(x, y, x);
   out.split(x, turn, x, gpu_sm_count()).reorder(turn, x).gpu_blocks(x);

@@ -71,15 +71,29 @@ uint64_t device_address(Matrix &matrix) {
   return matrix.raw_buffer()->device;
 }
 
-bool run_size(const Callable &layer, int size, bool check_only) {
+Callable autoscheduled(int size) {
+  LinearLayer layer(true);
+  layer.input.set_estimates({{0, size}, {0, size}});
+  layer.out.set_estimates({{0, size}, {0, size}}).autoschedule(device_target());
+  return layer.out.compile_to_callable({layer.input, layer.weights, layer.bias}, device_target());
+}
+
+bool run_size(const Callable &by_hand, int size, bool check_only, bool is_automatic) {
   Operands operands(size);
-  const Launch ours = [&] { layer(operands.input, operands.weights, operands.bias, operands.out); };
+  const auto launch_of = [&](const Callable &layer) -> Launch {
+    return [&operands, layer] { layer(operands.input, operands.weights, operands.bias, operands.out); };
+  };
+  const Launch ours = launch_of(is_automatic ? autoscheduled(size) : by_hand);
   if (!operands.is_computed_by(ours)) {
     std::fprintf(stderr, "linear_layer/%d FAILED: the result differs from the reference.\n", size);
     return false;
   }
   if (check_only) {
     std::printf("linear_layer/%d ok%s\n", size, on_simulator() ? " (simulated)" : "");
+    return true;
+  }
+  if (is_automatic) {
+    report_automatic("linear_layer", ours, launch_of(by_hand));
     return true;
   }
   const Launch theirs =
@@ -104,11 +118,12 @@ bool run_size(const Callable &layer, int size, bool check_only) {
 
 int run(int argc, char **argv) {
   std::vector<int> sizes;
-  bool check_only = false, wants_help = false;
+  bool check_only = false, is_automatic = false, wants_help = false;
   Flags flags;
   flags.add_switch("check", "Verify without timing. With no GPU, this uses the simulator.", check_only);
   flags.add_list("size", "N", "The side of all three matrices: a multiple of 8. Default: 4096.",
                  [&](const std::string &size) { sizes.push_back(parse_int(size, 8)); });
+  flags.add_switch("auto", "Autoschedule it, and time that beside its own schedule.", is_automatic);
   flags.add_switch("help", "Show this.", wants_help);
   if (const std::vector<std::string> rest = flags.parse(argc, argv); !rest.empty()) {
     throw UsageError("Unknown flag '" + rest[0] + "'.");
@@ -129,7 +144,7 @@ int run(int argc, char **argv) {
   std::fprintf(stderr, "%s\n", device_name().c_str());
   bool ok = true;
   for (int size : sizes.empty() ? std::vector{4096} : sizes) {
-    ok &= run_size(callable, size, check_only);
+    ok &= run_size(callable, size, check_only, is_automatic);
   }
   return ok ? 0 : 1;
 }

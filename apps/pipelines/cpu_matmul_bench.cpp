@@ -20,7 +20,7 @@ namespace {
 using Matrix = Runtime::Buffer<float>;
 
 // A task packs a panel of B, a few vectors wide, and then makes that panel of C in patches that fill the registers.
-Callable compile_matmul(int size) {
+Callable compile_matmul(int size, bool is_automatic = false) {
   const Target target = get_host_target();
   const int lanes = target.natural_vector_size<float>();
   const int columns = lanes * (lanes >= 16 ? 4 : 2), rows = 6;
@@ -29,18 +29,23 @@ Callable compile_matmul(int size) {
   ImageParam a(Float(32), 2, "a"), b(Float(32), 2, "b");
   Func panel("panel"), product("product"), c("c");
   panel(x, y) = b(min(x, size - 1), y);
-  product(x, y) += a(k, min(y, size - 1)) * panel(x, k);
+  // The hand schedule's patches are whole, so they may reach past the edges.
+  product(x, y) += is_automatic ? a(k, y) * b(x, k) : a(k, min(y, size - 1)) * panel(x, k);
   c(x, y) = product(x, y);
+  for (const OutputImageParam &matrix : std::vector<OutputImageParam>{a, b, c.output_buffer()}) {
+    matrix.dim(0).set_bounds(0, size);
+    matrix.dim(1).set_bounds(0, size).set_stride(size);
+  }
+  if (is_automatic) {
+    c.autoschedule(target);
+    return c.compile_to_callable({a, b}, target);
+  }
 
   c.tile(x, y, xi, yi, columns, rows, TailStrategy::GuardWithIf).reorder(xi, yi, y, x).parallel(x);
   c.vectorize(xi, lanes).unroll(xi).unroll(yi);
   panel.compute_at(c, x).bound_extent(x, columns).vectorize(x, lanes).unroll(x);
   product.compute_at(c, y).bound_extent(x, columns).bound_extent(y, rows).vectorize(x, lanes).unroll(x).unroll(y);
   product.update().reorder(x, y, k).vectorize(x, lanes).unroll(x).unroll(y);
-  for (const OutputImageParam &matrix : std::vector<OutputImageParam>{a, b, c.output_buffer()}) {
-    matrix.dim(0).set_bounds(0, size);
-    matrix.dim(1).set_bounds(0, size).set_stride(size);
-  }
   return c.compile_to_callable({a, b}, target);
 }
 
@@ -87,13 +92,14 @@ Launch openblas_product(const Matrix &a, const Matrix &b, const Matrix &c, int t
 
 int run(int argc, char **argv) {
   int size = 1024, threads = static_cast<int>(std::thread::hardware_concurrency());
-  bool check_only = false, help = false;
+  bool check_only = false, is_automatic = false, help = false;
   Flags flags;
   flags.add("size", "N", "The side of the matrices; 1024 by default.",
             [&](const std::string &text) { size = parse_int(text, 1); });
   flags.add("threads", "N", "For both; all cores by default.",
             [&](const std::string &text) { threads = parse_int(text, 1); });
   flags.add_switch("check", "Only verify.", check_only);
+  flags.add_switch("auto", "Autoschedule it, and time that beside its own schedule.", is_automatic);
   flags.add_switch("help", "Show this.", help);
   if (const std::vector<std::string> rest = flags.parse(argc, argv); !rest.empty()) {
     throw UsageError("There is no flag " + rest[0] + ".");
@@ -121,6 +127,12 @@ int run(int argc, char **argv) {
   verify("Sylvite", ours);
   if (check_only) {
     std::printf("matmul %d: ok\n", size);
+    return 0;
+  }
+  if (is_automatic) {
+    const Launch automatic = [&, found = compile_matmul(size, true)] { found(a, b, c); };
+    verify("The autoscheduler", automatic);
+    report_automatic("matmul_f32", automatic, ours, host_seconds);
     return 0;
   }
   const Launch openblas = openblas_product(a, b, c, threads);

@@ -140,16 +140,13 @@ bool check_automatic(const App &app, const Callable &by_hand, const Image &input
   }
   automatic(input, output);
   const std::string error = compare(app, output, expected);
-  std::printf("%s, autoscheduled: %s%s", app.name.c_str(), error.empty() ? "ok" : "FAILED: ", error.c_str());
   if (error.empty() && !options.check_only) {
-    AlternatingRounds rounds([&] { automatic(input, output); }, [&] { by_hand(input, output); },
-                             options.on_cpu ? host_seconds : device_seconds);
-    for (int round = 0; round < AlternatingRounds::default_count; round++) {
-      rounds.run();
-    }
-    std::printf("  %.1f us, %.2f times its own schedule's", rounds.our_seconds() * 1e6, 1 / rounds.speed_ratio());
+    report_automatic(
+        app.name.c_str(), [&] { automatic(input, output); }, [&] { by_hand(input, output); },
+        options.on_cpu ? host_seconds : device_seconds);
+  } else {
+    std::printf("%s, autoscheduled: %s%s\n", app.name.c_str(), error.empty() ? "ok" : "FAILED: ", error.c_str());
   }
-  std::printf("\n");
   return error.empty();
 }
 

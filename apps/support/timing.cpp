@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 
 namespace sylvite::apps {
 namespace {
@@ -78,6 +79,15 @@ double AlternatingRounds::speed_ratio() const {
   std::transform(baseline_.seconds.begin(), baseline_.seconds.end(), ours_.seconds.begin(), ratios.begin(),
                  std::divides<>());
   return median(ratios);
+}
+
+void report_automatic(const char *name, const Launch &automatic, const Launch &by_hand, Clock clock) {
+  AlternatingRounds rounds(automatic, by_hand, clock);
+  for (int round = 0; round < AlternatingRounds::default_count; round++) {
+    rounds.run();
+  }
+  std::printf("%s, autoscheduled: ok  %.1f us, %.3f times its own schedule's\n", name, rounds.our_seconds() * 1e6,
+              1 / rounds.speed_ratio());
 }
 
 } // namespace sylvite::apps

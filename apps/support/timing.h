@@ -48,4 +48,8 @@ private:
   Side baseline_;
 };
 
+// Times an autoscheduled pipeline, whose result has been checked, in turns with its hand schedule. It prints the line
+// that autoscheduler_benchmark.py reads.
+void report_automatic(const char *name, const Launch &automatic, const Launch &by_hand, Clock clock = device_seconds);
+
 } // namespace sylvite::apps

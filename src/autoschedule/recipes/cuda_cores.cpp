@@ -95,15 +95,16 @@ void share_tile(const Handle &stage, const Term &x, const Term &y, const ThreadT
 /// Returns the Func that holds the factor's tile.
 Handle stage_factor(Draft &draft, const Product &product, const Factor &factor, const Handle &holder,
                     const TileSide &side, const ThreadTiling &tiling) {
-  Writer &writer = draft.writer;
   std::vector<Expr> tile = side.vars;
   tile.push_back(product.k);
   const bool is_dense_in_k = std::ranges::any_of(
       factor.reads, [&](const Read &read) { return dense_slope(*read.source, read.at, product.k) != 0; });
-  const bool is_strided = factor.is_copy && !is_dense_in_k && dense_slope(*factor.reads[0].source, factor.reads[0].at, tile[0]) == 0;
+  const bool is_strided =
+      factor.is_copy && !is_dense_in_k && dense_slope(*factor.reads[0].source, factor.reads[0].at, tile[0]) == 0;
   // A small factor that a warp would read at scattered places is first written out in the tile's order.
-  const bool is_repacked = is_strided && !draft.is_cautious && factor.value.type().bytes() >= 4 &&
-                           8 * count_points(product, {factor.variables.begin(), factor.variables.end()}) < product.node->points();
+  const bool is_repacked =
+      is_strided && !draft.is_cautious && factor.value.type().bytes() >= 4 &&
+      8 * count_points(product, {factor.variables.begin(), factor.variables.end()}) < product.node->points();
   const Handle copy = is_repacked ? tile_of(draft, product, factor, {holder}, tile, Staging::OfStoredFactor) : holder;
   const Terms order = order_holder(holder, product, factor, tile);
   const Terms along(order.begin(), order.begin() + std::ssize(side.vars)), k{order[along.size()]};
@@ -112,7 +113,8 @@ Handle stage_factor(Draft &draft, const Product &product, const Factor &factor, 
     copy.call("pad_storage", {along.back(), along.size() == 1 ? 4 : 1});
   }
   const bool is_copy = factor.is_copy && !draft.is_cautious && factor.value.type().bytes() >= 4;
-  if (is_repacked || (is_copy && factor.opened.op() == Op::Reference && (factor.dense == tile[0] || factor.dense == product.k))) {
+  if (is_repacked ||
+      (is_copy && factor.opened.op() == Op::Reference && (factor.dense == tile[0] || factor.dense == product.k))) {
     copy.call("gpu_copy");
     if (!is_dense_in_k && !is_repacked) {
       copy.call("gpu_realign");
@@ -159,7 +161,8 @@ bool multiply_on_cuda_cores(Draft &draft) {
   const int filling = static_cast<int>(std::min(sm_count * tiling.blocks_per_sm / count_tiles(tiling), depth / 256));
   const int usual_pieces = count_tiles(tiling) < 0.9 * sm_count && !draft.is_cautious ? std::max(filling, 1) : 1;
   const int pieces = taps.empty() ? draft.choose("pieces", usual_pieces, {1, 2, 4}) : 1;
-  const TileSide across = side_of(product, columns_vars, tiling.columns), down = side_of(product, product.rows, tiling.rows);
+  const TileSide across = side_of(product, columns_vars, tiling.columns),
+                 down = side_of(product, product.rows, tiling.rows);
 
   Writer &writer = draft.writer;
   std::vector<std::pair<const Factor *, Handle>> holders;
@@ -201,7 +204,8 @@ bool multiply_on_cuda_cores(Draft &draft) {
   sums.update().split(writer.loop(product.k), ko, ki, tiling.depth);
   share(sums.update().reorder(Terms{ki} + own + Terms{ko} + writer.loops(taps) + others), own, {ki});
   for (const auto &[factor, holder] : holders) {
-    const Handle copy = stage_factor(draft, product, *factor, holder, factor->variables.contains(product.x) ? across : down, tiling);
+    const Handle copy =
+        stage_factor(draft, product, *factor, holder, factor->variables.contains(product.x) ? across : down, tiling);
     copy.compute_at(sums, ko);
     if (!taps.empty()) {
       copy.call("hoist_storage", {head, block});

@@ -89,8 +89,11 @@ void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
   const double columns = draft.head.points() / draft.head.span_of(scan.along).extent();
   // Narrow elements are taken a word at a time, as long as that leaves enough threads.
   const Expr dense = draft.head.vars()[0];
-  const int word = dense == scan.along ? 1 : std::max(lanes_along(scan.member.node->stages.back(), scan.member.own_var(dense)) / 4, 1);
-  const int usual_lanes = draft.is_cautious ? 1 : std::min(word, power_of_two_for(16 * columns / draft.machine.enough_threads() / 2, 1, 4));
+  const int word = dense == scan.along
+                       ? 1
+                       : std::max(lanes_along(scan.member.node->stages.back(), scan.member.own_var(dense)) / 4, 1);
+  const int usual_lanes =
+      draft.is_cautious ? 1 : std::min(word, power_of_two_for(16 * columns / draft.machine.enough_threads() / 2, 1, 4));
   const int lanes = dense == scan.along ? 1 : std::clamp(draft.choose("lanes", usual_lanes, {1, 2, 4, 8}), 1, 16);
   // The loads of the unrolled steps are in flight together.
   const int steps = power_of_two_for(

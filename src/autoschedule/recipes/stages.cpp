@@ -127,13 +127,13 @@ bool count_in_shared_memory(Draft &draft) {
     }
     bin_count *= !is_bin ? 1 : node.region[d].is_guess ? touched.extent() : node.computed[d].extent();
   }
-  constexpr double fewest_counts_of_a_bin = 16;
+  constexpr double fewest_counts_of_a_bin = 4;
   const double plane_count = stage.iterations / stage.domain();
-  if (bin_count * node.bytes > most_bytes || stage.domain() < fewest_counts_of_a_bin * std::max(bin_count, 256.0) ||
-      plane_count > draft.machine.enough_threads() / 8) {
+  if (bin_count * node.bytes > most_bytes || stage.domain() < fewest_counts_of_a_bin * std::max(bin_count, 256.0)) {
     return false;
   }
-  const int threads = power_of_two_for(draft.choose("threads", usual_threads, {128, 512}), warp_size, most_threads);
+  const int usual = power_of_two_for(stage.domain() / 64, 64, usual_threads);
+  const int threads = power_of_two_for(draft.choose("threads", usual, {128, 256, 512}), warp_size, most_threads);
   const int blocks = draft.choose("blocks_per_sm", 8, {2, 4, 16}) * draft.machine.gpu.usual_sm_count;
   const double most_pieces = stage.domain() / std::max(4 * bin_count, 16.0 * threads);
   const int pieces = static_cast<int>(std::max(std::min(blocks / plane_count, most_pieces), 1.0));
@@ -149,21 +149,22 @@ bool count_in_shared_memory(Draft &draft) {
   update.split(writer.loop(cut), r_piece, writer.loop(cut),
                draft.piece_length(stage.spans.at(cut), pieces, step, node));
   const Handle partial = update.make(name_of(node) + "_of_piece", "rfactor", {r_piece, piece});
-  const Handle stored = partial.make(name_of(node) + "_stored", "in");
-  stored.compute_root().reorder(bins + Terms{piece} + planes);
-  spread_over_threads(stored, bins, 1, threads);
-  const Term block = spread_over_blocks(stored, Terms{piece} + planes);
-  spread_over_threads(partial.compute_at(stored, block).store_in("GPUShared"), bins, 1, threads);
-  spread_over_threads(partial.update().call("atomic"), writer.loops(rvars), lanes, threads);
-
-  reduce_over_threads(update, {r_piece}, {1, power_of_two_for(pieces / 4.0, warp_size, usual_threads)});
-  spread_over_blocks(update.reorder(bins + planes), bins + planes);
+  // Each bin of each piece is then added to the total by one atomic step.
+  update.call("atomic").reorder(bins + Terms{r_piece} + planes);
+  spread_over_threads(update, bins, 1, threads);
+  const Term block = spread_over_blocks(update, Terms{r_piece} + planes);
+  spread_over_threads(partial.compute_at(head, block).store_in("GPUShared"), bins, 1, threads);
+  const Handle counting = partial.update().call("atomic");
+  const Term turn = spread_over_threads(counting, writer.loops(rvars), lanes, threads),
+             together = writer.rvar("r_together");
+  if (const int turns = draft.choose("turns", 1, {2, 4}); turns > 1) {
+    counting.split(turn, turn, together, turns).unroll({together});
+  }
   if (fits) {
     launch_stage(draft, head.update(), stage);
   }
   draft.check = Draft::Check::LoweringWithAnySharedSize;
-  draft.describe(
-      "each block counts a piece in shared memory, where atomics are quick, and a second kernel adds those up.");
+  draft.describe("each block counts a piece in shared memory, where atomics are quick, and adds that to the totals.");
   return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "autoschedule/analysis/accesses.h"
 #include "autoschedule/recipes/gpu_loops.h"
+#include "autoschedule/recipes/halo.h"
 #include "autoschedule/recipes/product_kernel.h"
 #include "autoschedule/recipes/recipes.h"
 #include "autoschedule/recipes/tile_model.h"
@@ -77,7 +78,9 @@ public:
     }
     for (const Operand &operand : operands_) {
       for (const Handle &copy : tiles_of(operand)) {
-        stage_tile(copy.compute_at(kernel_.sums[0], ko), gpu_, tiling_.slots);
+        const bool is_per_tap = halo_ && operand.side == Side::Columns;
+        copy.compute_at(kernel_.sums[0], is_per_tap ? writer_.loop(halo_->taps[halo_->unrolled]) : ko);
+        stage_tile(copy, gpu_, halo_ && !is_per_tap ? Halo::slots : tiling_.slots);
         if (!is_persistent_ && product_.update().rvars().size() > 1) {
           copy.call("hoist_storage", {kernel_.head, tile});
         }
@@ -172,7 +175,15 @@ private:
     problem.may_split = kernel_.products.size() == 1 && product_.update().rvars().size() == 1 && !draft_.is_cautious;
     problem.may_store_tiles =
         head.func->types.size() == 1 && !draft_.is_cautious && std::fmod(problem.columns * head.bytes, 16) == 0;
-    const std::vector<MatmulTiling> ranked = rank_tilings(problem, gpu_);
+    std::vector<MatmulTiling> ranked = rank_tilings(problem, gpu_);
+    if (is_persistent_ && kernel_.products.size() == 1 && in_registers_ == Side::Neither && !splits_operands_) {
+      halo_ = find_halo(draft_, product_);
+    }
+    const auto is_cramped = [&](const MatmulTiling &each) { return halo_ && slots_beside_halo(each) < 3; };
+    if (std::ranges::all_of(ranked, is_cramped)) {
+      halo_.reset();
+    }
+    std::erase_if(ranked, is_cramped);
     if (ranked.empty()) {
       return false;
     }
@@ -196,12 +207,28 @@ private:
 
     across_ = tiling_.is_swapped ? longest : product_.x;
     along_ = tiling_.is_swapped ? std::vector{product_.x} : product_.rows;
-    std::vector<double> extents;
-    std::ranges::transform(along_, std::back_inserter(extents), [&](const Expr &row) { return product_.extent(row); });
+    tiling_.slots = halo_ && tiling_.slots > 0 ? slots_beside_halo(tiling_) : tiling_.slots;
     if (tiling_.slots >= 2) {
-      find_row_sides(extents, tiling_.rows / tiling_.warpgroups, tiling_.warpgroups, {}, sides_);
+      sides_ = sides_along(along_, tiling_);
     }
     return tiling_.slots >= 2;
+  }
+
+  RowSides sides_along(const std::vector<Expr> &vars, const MatmulTiling &tiling) const {
+    std::vector<double> extents;
+    std::ranges::transform(vars, std::back_inserter(extents), [&](const Expr &row) { return product_.extent(row); });
+    RowSides sides;
+    find_row_sides(extents, tiling.rows / tiling.warpgroups, tiling.warpgroups, {}, sides);
+    return sides;
+  }
+
+  int slots_beside_halo(const MatmulTiling &tiling) const {
+    const RowSides sides = sides_along(product_.rows, tiling);
+    ExprMap<int> patch;
+    for (size_t d = 0; d < product_.rows.size(); d++) {
+      patch[product_.rows[d]] = sides.of_warpgroup[d] * (d == sides.shared ? tiling.warpgroups : 1);
+    }
+    return tiling.is_swapped ? 0 : halo_->slots_of_weights(product_, patch, tiling);
   }
 
   int count_operands(std::vector<Factor> Product::*side) const {
@@ -342,7 +369,13 @@ private:
     }
     std::vector<Expr> taps = product_.update().rvars();
     std::erase(taps, product_.k);
-    update.reorder(Terms{x} + rows + Terms{ki, group, ko} + writer_.loops(taps) + outer).fuse_all(rows, row);
+    Terms steps = Terms{group, ko} + writer_.loops(taps);
+    if (halo_) {
+      steps = writer_.loops(halo_->taps) + Terms{ko};
+      update.unroll({steps.begin(), steps.begin() + halo_->unrolled});
+      steps.insert(steps.begin() + halo_->unrolled, group);
+    }
+    update.reorder(Terms{x} + rows + Terms{ki} + steps + outer).fuse_all(rows, row);
     update.gpu_warpgroups(group).call(
         "tile_matmul", Terms{ki, x, row} + (precision_ != nullptr ? Terms{Term::name(precision_)} : Terms()));
   }
@@ -365,6 +398,7 @@ private:
   Expr across_;
   std::vector<Expr> along_;
   RowSides sides_;
+  std::optional<Halo> halo_;
   std::vector<Operand> operands_;
 };
 

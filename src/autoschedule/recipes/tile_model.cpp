@@ -106,6 +106,7 @@ MatmulTiling completed(MatmulTiling tiling, const MatmulProblem &problem, const 
   const int slots = std::min(room / step_bytes, has_wgmma ? most_slots : 3);
   if (slots >= 3) {
     tiling.slots = slots;
+    tiling.ring_bytes = room;
     tiling.cycles = cycles_of(tiling, problem, gpu);
   }
   return tiling;

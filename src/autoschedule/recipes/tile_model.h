@@ -31,6 +31,8 @@ struct MatmulTiling {
 
   /// The rest follows from those. `slots` is 0 if the tiling does not fit the GPU.
   int warpgroups = 0, slots = 0;
+  /// The shared memory that is left for the operands.
+  int ring_bytes = 0;
   bool stores_tiles = false;
   double cycles = 0;
 };

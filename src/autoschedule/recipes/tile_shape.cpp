@@ -35,6 +35,11 @@ public:
     for (size_t i = 0; i < std::min<size_t>(vars_.size(), 2); i++) {
       usual[vars_[i]] = usual_depth;
     }
+    for (const Expr &variable : vars_) {
+      if (is_short(head_.span_of(variable))) {
+        usual[variable] = static_cast<int>(extent(variable));
+      }
+    }
     near_.grow([&](const Member &member) {
       const FuncNode &node = *member.node;
       const bool is_local = std::ranges::all_of(
@@ -145,14 +150,19 @@ private:
     const double points = product_of(patch);
     double work = points;
     for (const auto &[source, reach] : sources_) {
-      work += load_operations * std::min(points_in(reach, patch), source->reads() / head_.points() * points);
+      work += std::max<double>(load_operations, source->bytes) *
+              std::min(points_in(reach, patch), source->reads() / head_.points() * points);
     }
     for (const Member &member : near_.members()) {
       const FuncNode &node = *member.node;
       // A sum's own additions are never shared, and would hide what its loads gain.
-      work += node.has_updates() && node.is_pointwise()
-                  ? 0
-                  : points_in(near_.footprint(member), patch) * node.operations() / node.points();
+      for (const StageNode &stage : node.stages) {
+        const double arithmetic = stage.operations - load_operations * static_cast<double>(stage.reads.size());
+        work += node.has_updates() && node.is_pointwise()
+                    ? 0
+                    : points_in(near_.footprint(member), patch) * std::max(arithmetic, 0.0) * stage.iterations /
+                          node.points();
+      }
     }
     return work / points;
   }
@@ -177,7 +187,7 @@ private:
       ExprMap<int> patch = shape_.patch;
       patch[variable] = is_whole(variable) ? static_cast<int>(span.extent()) : usual_depth;
       // A whole side matters more than wide accesses do.
-      while (is_whole(variable) && patch[x_] > 1 && product_of(patch) > most_patch_points * 3 / 4) {
+      while (is_whole(variable) && patch[x_] > 1 && product_of(patch) > most_patch_points) {
         patch[x_] /= 2;
       }
       patch[variable] /= is_affordable(patch) || is_whole(variable) ? 1 : 2;
@@ -193,7 +203,8 @@ private:
   void offer_choices() {
     std::vector<Expr> others = vars_;
     std::erase_if(others, [&](const Expr &variable) {
-      return variable == x_ || variable == across_ || (is_whole(variable) && shape_.patch[variable] == extent(variable));
+      return variable == x_ || variable == across_ ||
+             (is_whole(variable) && shape_.patch[variable] == extent(variable));
     });
     std::ranges::stable_sort(others, {}, [&](const Expr &variable) {
       return shared_work({{x_, shape_.patch[x_]}, {variable, usual_depth}});
