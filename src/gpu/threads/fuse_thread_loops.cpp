@@ -130,7 +130,13 @@ private:
       return Let{let->variable, rewrite(let->value, Op::Load, if_active), fuse(let->body, threads)};
     }
     Stmt result = map_children(s, [&](const Stmt &child) { return fuse(child, threads); });
-    return result.kind() == StmtKind::Allocate ? give_copies(*result.as<Allocate>(), threads, false) : result;
+    if (result.kind() != StmtKind::Allocate) {
+      return result;
+    }
+    Allocate allocate = *result.as<Allocate>();
+    const bool is_each_threads = computed_by_each_.contains(allocate.array->id);
+    allocate.is_thread_private = is_each_threads;
+    return give_copies(std::move(allocate), threads, is_each_threads);
   }
 
   Stmt fuse_stage(Produce produce, Threads threads) {
@@ -221,6 +227,13 @@ private:
   }
 
   Stmt place_private_storage(const Stmt &s, const Threads &threads) {
+    if (const auto *inner = s.as<Produce>(); inner != nullptr && threads.replicates) {
+      for (const ArrayRef &array : inner->arrays) {
+        if (is_shared(array->memory) || array->memory == MemoryType::Global) {
+          computed_by_each_.insert(array->id);
+        }
+      }
+    }
     Stmt result = map_children(s, [&](const Stmt &child) { return place_private_storage(child, threads); });
     if (result.kind() != StmtKind::Allocate) {
       return result;
@@ -266,6 +279,8 @@ private:
   BlockShape shape_;
   Numbering block_;
   ExprSet thread_variables_;
+  /// The ids of Arrays that every thread computes for itself, which need a copy each wherever they are stored.
+  std::unordered_set<uint64_t> computed_by_each_;
   std::vector<Stmt> enclosing_, checks_;
   std::vector<Allocate> global_allocates_;
   Expr global_block_bytes_ = constant(Int(64), 0);

@@ -79,6 +79,20 @@ TEST_F(StagedFusion, EachThreadGetsItsOwnStorage) {
   }
 }
 
+TEST_F(StagedFusion, WhatEveryThreadComputesForItselfHasACopyEachWhereverItIsStored) {
+  Func counted("counted"), own("own"), result("result");
+  counted(x, y) = x;
+  counted(x, y) += y;
+  own(x, y) = counted(x, y) * 2;
+  result(x, y) = own(0, y) + x;
+  result.gpu_tile(x, y, xi, yi, 8, 4);
+  own.compute_at(result, yi).store_in(MemoryType::Register);
+  for (const MemoryType memory : {MemoryType::GPUShared, MemoryType::Global}) {
+    counted.compute_at(own, y).store_at(result, yi).store_in(memory);
+    EXPECT_TRUE(holds(result.realize({21, 11}, gpu), [](int i, int j) { return 2 * j + i; })) << memory;
+  }
+}
+
 TEST_F(StagedFusion, AThreadsStorageOfUnknownSizeIsGlobal) {
   Param<int> reach("reach", 3);
   g(x, y) = x * y;
