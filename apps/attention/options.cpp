@@ -37,8 +37,8 @@ void add_problem_flags(Flags &flags, Problem &problem) {
       "knob", "NAME=N", "Tunes the schedule: warpgroups, keys, slots, query_slots, persistent, staged or waves.",
       [&](const std::string &given) {
         const std::vector<std::string> parts = split(given, '=');
-        const std::vector<std::string> names{"warpgroups", "keys",   "slots", "query_slots",
-                                             "persistent", "staged", "waves"};
+        const std::vector<std::string> names{"warpgroups", "keys",  "slots", "query_slots", "persistent",
+                                             "staged",     "waves", "band",  "overlap"};
         if (parts.size() != 2 || std::ranges::count(names, parts[0]) == 0) {
           throw UsageError("'" + given + "' should be one of " + join(names, ", ") + ", then = and a number.");
         }

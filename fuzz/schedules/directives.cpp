@@ -141,6 +141,8 @@ bool BuiltPipeline::schedule_stage(Stage stage, const Term &statement) {
        {"gpu_single_thread", [&] { stage.gpu_single_thread(); }},
        {"gpu_blocks_per_sm", [&] { stage.gpu_blocks_per_sm(number(1)); }},
        {"gpu_max_registers", [&] { stage.gpu_max_registers(number(1)); }},
+       {"gpu_persistent", [&] { stage.gpu_persistent(); }},
+       {"gpu_overlap", [&] { stage.gpu_overlap(); }},
        {"gpu_reduce", [&] { stage.gpu_reduce(loop(1).rvar, number(2)); }},
        {"gpu_copy", copy},
        {"tile_matmul", [&] { stage.tile_matmul(loop(1), loop(2), loop(3), precision); }}});

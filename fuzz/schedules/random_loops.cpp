@@ -211,6 +211,9 @@ void LoopDrawer::arrange_on_gpu(bool is_kernel) {
   }
   if (is_kernel) {
     say("gpu_blocks(", blocks.empty() ? "outermost" : names_of(blocks), ")");
+    if (draft_.chance(8)) {
+      say("gpu_persistent()");
+    }
     if (blocks.empty()) {
       loops_.push_back({"outermost", 1, false, Kind::Block});
     }

@@ -12,7 +12,8 @@ public:
     const int capability = draft_.pick({80, 80, 80, 90, 90, 90, 90, 90, 100, 120});
     draft_.say("target(cuda, cuda_capability_", capability, draft_.chance(20) ? ", no_barrier_elision)" : ")");
     uses_tensor_cores_ = draft_.chance(80);
-    uses_tma_ = capability >= 90 && draft_.chance(uses_tensor_cores_ ? 60 : 25);
+    overlaps_ = capability == 90 && uses_tensor_cores_ && draft_.chance(30);
+    uses_tma_ = capability >= 90 && draft_.chance(overlaps_ ? 90 : uses_tensor_cores_ ? 60 : 25);
     type_ = type_named(uses_tensor_cores_ ? draft_.pick({"f16", "bf16", "bf16", "f32", "i8", "u8"})
                                           : draft_.pick({"f32", "f32", "i32", "f16", "i16", "f64"}));
     uses_tensor_cores_ ? choose_tensor_tile() : choose_thread_tile();
@@ -293,6 +294,9 @@ private:
     }
     if (draft_.chance(70)) {
       draft_.say("out.gpu_blocks(x, y", batch_, ")");
+      if (draft_.chance(30)) {
+        draft_.say("out.gpu_persistent()");
+      }
       return "x";
     }
     draft_.say("out.fuse(x, y, x)");
@@ -304,7 +308,8 @@ private:
 
   void stage_operands(const std::string &tile) {
     const int common_slots = draft_.pick({0, 2, 3, 4});
-    const bool has_producer = uses_tma_ && draft_.chance(50), hoists = tile == "turn" && draft_.chance(50);
+    const bool has_producer = uses_tma_ && draft_.chance(overlaps_ ? 90 : 50),
+               hoists = tile == "turn" && draft_.chance(50);
     for (const Operand &operand : operands_) {
       const std::string &name = operand.staged;
       const bool transposes =
@@ -384,6 +389,9 @@ private:
       multiply_on_tensor_cores("twin", "r0x", step_, level);
       draft_.say("twin.update(0).compute_with(sums.update(0), ", draft_.pick({"ro", "yw"}), ", AlignStart)");
     }
+    if (overlaps_) {
+      draft_.say(epilogue_ == Epilogue::SecondProduct ? "second" : "sums", ".update(0).gpu_overlap()");
+    }
     stage_operands(tile);
   }
 
@@ -428,7 +436,8 @@ private:
   Right right_{};
   Pairing pairing_{};
   Epilogue epilogue_{};
-  bool uses_tensor_cores_ = false, uses_tma_ = false, stores_by_tma_ = false, is_interleaved_ = false;
+  bool uses_tensor_cores_ = false, overlaps_ = false, uses_tma_ = false, stores_by_tma_ = false,
+       is_interleaved_ = false;
   /// A factor that is offset is not zero past the end of k.
   bool is_offset_ = false, is_rescaled_ = false;
   int tile_width_ = 0, tile_height_ = 0, warpgroups_ = 0;

@@ -220,6 +220,9 @@ private:
     if (draft_.chance(15)) {
       draft_.say("out.gpu_blocks_per_sm(2)");
     }
+    if (draft_.chance(20)) {
+      draft_.say("out.gpu_persistent()");
+    }
     if (draft_.chance(15)) {
       draft_.say("out.gpu_max_registers(", draft_.pick({64, 96, 168, 255}), ")");
     }

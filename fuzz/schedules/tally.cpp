@@ -46,6 +46,8 @@ const Feature features[] = {
     {"gpu_reduce", {"gpu_reduce("}},
     {"gpu_scan", {"gpu_scan("}},
     {"online", {".online("}},
+    {"gpu_persistent", {"gpu_persistent("}},
+    {"gpu_overlap", {"gpu_overlap("}},
     {"gpu_realign", {"gpu_realign("}},
     {"autoschedule", {"autoschedule("}},
     {"compute_with", {"compute_with("}},

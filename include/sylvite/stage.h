@@ -165,6 +165,9 @@ public:
   Self &gpu_blocks_per_sm(int blocks);
   /// Limits each of the kernel's threads to this many registers. What does not fit is spilled.
   Self &gpu_max_registers(int registers);
+  /// Launches only as many blocks as the GPU runs at once. Each takes the next iteration of the block loops from a
+  /// counter, until none is left.
+  Self &gpu_persistent();
 
   /// Hands the loops of a copy to the whole block: all of them, or the two given.
   Self &gpu_copy(CopyEngine engine = CopyEngine::Threads);
@@ -177,6 +180,9 @@ public:
 
   /// Runs these three loops of `f(x, y) += a(k, y) * b(x, k)` on the tensor cores.
   Self &tile_matmul(Loop k, Loop x, Loop y, MatmulPrecision precision = MatmulPrecision::Exact);
+  /// Puts that product off until the next iteration of the loop around it, so that it runs while the threads prepare
+  /// that iteration's.
+  Self &gpu_overlap();
 
   /// Always an error: Sylvite has no Hexagon back end.
   Self &hexagon(Loop x = Var::outermost());

@@ -19,6 +19,7 @@
 #include "gpu/layout/swizzle.h"
 #include "gpu/layout/unroll_register_loops.h"
 #include "gpu/matmul/lower_tile_matmuls.h"
+#include "gpu/matmul/overlap_products.h"
 #include "gpu/matmul/separate_partial_sums.h"
 #include "gpu/matmul/share_mask_distances.h"
 #include "gpu/sync/bind_mbarriers.h"
@@ -28,6 +29,7 @@
 #include "gpu/sync/verify_kernels.h"
 #include "gpu/threads/evaluate_on_host.h"
 #include "gpu/threads/fuse_thread_loops.h"
+#include "gpu/threads/persistent_blocks.h"
 #include "gpu/threads/report_requirements.h"
 #include "gpu/threads/unswitch_loops.h"
 #include "lower/host/check_arguments.h"
@@ -96,7 +98,9 @@ constexpr Pass passes[] = {
     {"spread_copies", spread_copies},
     {"lower_tensor_copies", lower_tensor_copies},
     {"lower_copies", lower_copies},
+    {"make_blocks_persistent", make_blocks_persistent},
     {"pipeline_rings", pipeline_rings},
+    {"overlap_products", overlap_products},
     {"assign_roles", assign_roles},
     {"pack_shared", pack_shared},
     {"place_waits", place_waits},

@@ -117,6 +117,27 @@ Stmt release_slot(const Expr &tile) {
   return Instruction{"", {{tile}}, Kind::ReleaseSlot};
 }
 
+Stmt claim_tile(const TileClaim &claim) {
+  return Instruction{
+      "", {{claim.result, Role::Written}, {claim.counter}, {claim.turn}, {claim.tiles}}, Kind::ClaimTile};
+}
+
+std::optional<TileClaim> as_claim(const Stmt &s) {
+  const auto *mark = s.as<Instruction>();
+  if (mark == nullptr || mark->kind != Kind::ClaimTile) {
+    return std::nullopt;
+  }
+  return TileClaim{mark->operands[0].value, mark->operands[1].value, mark->operands[2].value, mark->operands[3].value};
+}
+
+Stmt count_up(const Expr &result, const Expr &word) {
+  return Instruction{"atom.global.add.u32 $0, [$1], 1;", {{result, Role::Written}, {word, Role::Written}}};
+}
+
+Stmt leave_loop(const Expr &condition) {
+  return Instruction{"", {{condition}}, Kind::LeaveLoop};
+}
+
 Stmt mbarrier_init(const Expr &mbarrier, int arrivals) {
   return Instruction{concat("mbarrier.init.shared::cta.b64 [$0], ", arrivals, ';'), {{mbarrier}}};
 }

@@ -42,6 +42,21 @@ Stmt begin_fill(const Expr &tile, int bytes, const Expr &is_issuer);
 Stmt await_fill(const Expr &tile);
 Stmt release_slot(const Expr &tile);
 
+/// Marks where a persistent block takes its next tile, whose number the register `result` gets. All threads run it.
+struct TileClaim {
+  Expr result;
+  /// The Address of how many tiles have been claimed, beyond the first of each block.
+  Expr counter;
+  /// How many tiles the block has had, and how many there are.
+  Expr turn, tiles;
+};
+Stmt claim_tile(const TileClaim &claim);
+std::optional<TileClaim> as_claim(const Stmt &s);
+/// Adds 1 to a word of global memory, and gives the register `result` what it held.
+Stmt count_up(const Expr &result, const Expr &word);
+/// Ends the innermost loop if the condition holds.
+Stmt leave_loop(const Expr &condition);
+
 Stmt mbarrier_init(const Expr &mbarrier, int arrivals);
 Stmt mbarrier_arrive(const Expr &mbarrier);
 Stmt mbarrier_arrive_expecting(const Expr &mbarrier, const Expr &bytes);

@@ -147,7 +147,8 @@ private:
   }
 
   void print_instruction(const Instruction &instruction) {
-    static constexpr const char *kinds[] = {"", "", "begin fill", "load tile", "await fill", "release slot"};
+    static constexpr const char *kinds[] = {"",           "",          "claim tile", "leave the loop",
+                                            "begin fill", "load tile", "await fill", "release slot"};
     std::vector<Expr> operands;
     operands.reserve(instruction.operands.size());
     for (const Instruction::Operand &operand : instruction.operands) {

@@ -180,6 +180,8 @@ struct TileMatmul {
   Expr k, x, y;
   MatmulPrecision precision = MatmulPrecision::Exact;
   Stmt body;
+  /// From `gpu_overlap`.
+  bool overlaps = false;
 };
 
 /// Marks the loop nest of one stage of a Func, or the inner part that a request takes over. It has no effect of its
@@ -202,6 +204,10 @@ struct Produce {
   bool is_task = false;
   /// The variable of the loop in which that task may be one iteration ahead of its readers, if there is one.
   Expr leads_loop = {};
+  /// From `gpu_persistent`.
+  bool is_persistent = false;
+  /// From `gpu_overlap`, on the products themselves.
+  bool overlaps = false;
 };
 
 /// Fails the call with `code` unless the condition holds. Only the host runs these.
@@ -253,6 +259,8 @@ struct Launch {
   std::vector<TensorMap> tensor_maps = {};
   /// Of a thread; 0 leaves it to the driver.
   int max_registers = 0;
+  /// From `gpu_persistent`.
+  bool is_persistent = false;
 };
 
 /// Waits for a group of threads, and orders their accesses to shared and global memory.
@@ -303,6 +311,8 @@ struct Wait {
   bool ends_writes = false;
   /// For wgmma: the Register Arrays that hold their finished sums from here on.
   std::vector<ArrayRef> registers = {};
+  /// The Register Arrays that the threads compute while the products run. That work must stay before the wait.
+  std::vector<ArrayRef> overlapped = {};
 };
 
 /// Tells the hazard analysis that a ring moves on by one slot here. It emits no code.
@@ -323,6 +333,8 @@ struct Instruction {
   enum class Kind : uint8_t {
     Other,
     MatrixFence,
+    ClaimTile,
+    LeaveLoop,
     BeginFill,
     TileLoad,
     AwaitFill,

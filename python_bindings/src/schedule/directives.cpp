@@ -195,6 +195,9 @@ void bind_gpu_hardware(nb::handle type) {
              directive<int>(&Stage::gpu_blocks_per_sm), "blocks"_a);
   add_method(type, "gpu_max_registers", "Limits each thread to this many registers. What does not fit is spilled.",
              directive<int>(&Stage::gpu_max_registers), "registers"_a);
+  add_method(type, "gpu_persistent",
+             "Launches only the blocks that run at once, which take their tiles from a counter.",
+             directive<>(&Stage::gpu_persistent));
   const auto engine = "engine"_a.noconvert() = CopyEngine::Threads;
   add_method(type, "gpu_copy", "Hands all the loops of a copy to the whole block.",
              directive<CopyEngine>(&Stage::gpu_copy), engine);
@@ -209,6 +212,8 @@ void bind_gpu_hardware(nb::handle type) {
   add_method(type, "tile_matmul", "Runs these three loops of `f[x, y] += a[k, y] * b[x, k]` on the tensor cores.",
              directive<Loop, Loop, Loop, MatmulPrecision>(&Stage::tile_matmul), "k"_a, "x"_a, "y"_a,
              "precision"_a = MatmulPrecision::Exact);
+  add_method(type, "gpu_overlap", "Puts that product off until the next iteration of the loop around it.",
+             directive<>(&Stage::gpu_overlap));
 }
 
 void bind_update_directives(nb::class_<Stage> &stage) {

@@ -175,6 +175,8 @@ const Word words[] = {
     {"gpu_warpgroups", "Sl", [](A a) -> V { return a.stage().gpu_warpgroups(a.loop(1)); }},
     {"gpu_single_thread", "S", [](A a) -> V { return a.stage().gpu_single_thread(); }},
     {"gpu_blocks_per_sm", "Si", [](A a) -> V { return a.stage().gpu_blocks_per_sm(a.number(1)); }},
+    {"gpu_persistent", "S", [](A a) -> V { return a.stage().gpu_persistent(); }},
+    {"gpu_overlap", "U", [](A a) -> V { return a.stage().gpu_overlap(); }},
     {"gpu_reduce", "Ul", [](A a) -> V { return a.stage().gpu_reduce(a.loop(1).rvar); }},
     {"gpu_copy", "S?n", [](A a) -> V { return a.stage().gpu_copy(a.choice(1, "CopyEngine", CopyEngine::Threads)); }},
     {"gpu_copy_loops", "Slln",

@@ -104,14 +104,24 @@ llvm::BranchInst *Emitter::emit_loop(Value *extent, Callback<void(Value *)> body
     index->addIncoming(zero, before);
     // A later loop may bind the same variable, and must not find this one's values.
     Scope scope(*this);
+    std::vector<llvm::BasicBlock *> outer_exits = std::exchange(loop_exits_, {});
     body(index);
     Value *next = builder_.CreateAdd(index, llvm::ConstantInt::get(type, 1), "", true, true);
     index->addIncoming(next, builder_.GetInsertBlock());
     llvm::BasicBlock *after = new_block();
     latch = builder_.CreateCondBr(builder_.CreateICmpNE(next, extent), head, after);
+    for (llvm::BasicBlock *exit : std::exchange(loop_exits_, std::move(outer_exits))) {
+      llvm::BranchInst::Create(after, exit);
+    }
     builder_.SetInsertPoint(after);
   });
   return latch;
+}
+
+void Emitter::leave_loop_if(Value *condition) {
+  llvm::BasicBlock *rest = new_block();
+  builder_.CreateCondBr(condition, loop_exits_.emplace_back(new_block()), rest);
+  builder_.SetInsertPoint(rest);
 }
 
 void Emitter::emit_conditional(const If &conditional) {

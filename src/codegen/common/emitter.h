@@ -70,6 +70,7 @@ protected:
   virtual void guide_unrolling(const For &loop, Value *extent, llvm::BranchInst &latch) = 0;
   /// Runs `body` for 0 <= i < extent. Returns the branch back to its start, or null if it never runs.
   llvm::BranchInst *emit_loop(Value *extent, Callback<void(Value *)> body);
+  void leave_loop_if(Value *condition);
   void emit_if(Value *condition, Callback<void()> then_case);
   /// Evaluates only the side that is chosen.
   Value *emit_choice(Value *condition, Callback<Value *()> if_true, Callback<Value *()> if_false);
@@ -187,6 +188,8 @@ private:
   /// How many loops are open, and how many of them each expression varies in.
   int loop_depth_ = 0;
   ExprMap<int> loop_depths_;
+  /// The blocks that leave the innermost loop early. They get their branches when it ends.
+  std::vector<llvm::BasicBlock *> loop_exits_;
   std::unordered_map<uint64_t, llvm::MDNode *> alias_tags_;
 };
 

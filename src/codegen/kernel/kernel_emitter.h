@@ -41,6 +41,8 @@ private:
   void emit_async_copy(const AsyncCopy &copy);
   void emit_commit(const Commit &commit);
   void emit_wait(const Wait &wait);
+  /// Has LLVM finish computing their elements by here, and read them only from here on.
+  void pin_registers(const std::vector<ArrayRef> &arrays);
   void emit_instruction(const Instruction &instruction);
   Value *compute_special(const Expr &e) override;
   Value *compute_float_function(const Expr &e) override;

@@ -67,7 +67,8 @@ void KernelEmitter::emit_special(const Stmt &s) {
   } else if (const auto *wait = s.as<Wait>()) {
     emit_wait(*wait);
   } else if (const auto *instruction = s.as<Instruction>()) {
-    emit_instruction(*instruction);
+    instruction->kind == Instruction::Kind::LeaveLoop ? leave_loop_if(value_of(instruction->operands[0].value))
+                                                      : emit_instruction(*instruction);
   } else if (!s.as<RingStep>()) {
     internal_error("the kernel of ", stage(), " holds a statement that a GPU cannot run:\n", s);
   }
@@ -92,11 +93,23 @@ void KernelEmitter::emit_wait(const Wait &wait) {
   const char *name = wait.queue == AsyncQueue::Matrix ? "wgmma.wait_group.sync.aligned "
                      : wait.ends_writes               ? "cp.async.bulk.wait_group "
                                                       : "cp.async.bulk.wait_group.read ";
+  if (!wait.overlapped.empty()) {
+    pin_registers(wait.overlapped);
+    // ptxas lifts the wait to the top of its basic block. A loop that never repeats starts a new one.
+    emit_instruction({"{ .reg .pred none; .reg .b32 layers; again: mov.u32 layers, %nctaid.z; "
+                      "setp.eq.u32 none, layers, 0; @none bra.uni again; }",
+                      {}});
+  }
   emit_instruction({concat(name, wait.pending, ';'), {}});
   // LLVM takes the sums to be ready as soon as wgmma is issued, and would move their readers above the wait.
-  for (const ArrayRef &array : wait.registers) {
+  pin_registers(wait.registers);
+}
+
+void KernelEmitter::pin_registers(const std::vector<ArrayRef> &arrays) {
+  for (const ArrayRef &array : arrays) {
     auto storage = storage_.find(array->id);
-    for (size_t i = 0; storage != storage_.end() && i < storage->second.elements.size(); i++) {
+    for (size_t i = 0; storage != storage_.end() && array->type.bits() == 32 && i < storage->second.elements.size();
+         i++) {
       llvm::AllocaInst *sum = storage->second.elements[i];
       llvm::Type *type = sum->getAllocatedType();
       auto *pin = llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "",

@@ -28,7 +28,8 @@ SYLVITE_FIELDS(Requirement, condition, message)
 SYLVITE_FIELDS(Fingerprint, high, low)
 
 SYLVITE_FIELDS(StageSchedule, splits, loops, atomic, allow_race_conditions, copy, copy_loops, matmul_loops, precision,
-               online_loop, lanes_span_warps, stays_on_host, blocks_per_sm, max_registers, prefetches, shared_loops)
+               overlaps, online_loop, lanes_span_warps, stays_on_host, blocks_per_sm, max_registers, is_persistent,
+               prefetches, shared_loops)
 SYLVITE_FIELDS(Split, kind, whole, outer, inner, factor, tail, reverses)
 SYLVITE_FIELDS(Loop, name, kind, is_reduction, partition)
 SYLVITE_FIELDS(CopyRequest, requested, engine, bytes, realigns)

@@ -70,8 +70,11 @@ private:
       time_++;
     }
     if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && is_shared(allocate->array->memory)) {
-      allocations_[allocate->array->id] = {allocate->array->id, allocate->array->name, size_of(*allocate),
-                                           std::max(allocate->layout.alignment, least_alignment), enclosing_.size()};
+      // Copies of a statement allocate the same Array, which has one place.
+      const Lifetime so_far = allocations_[allocate->array->id].lifetime;
+      allocations_[allocate->array->id] = {allocate->array->id, allocate->array->name,
+                                           size_of(*allocate),  std::max(allocate->layout.alignment, least_alignment),
+                                           enclosing_.size(),   so_far};
       // The producer runs ahead of the barriers that count the time.
       if (allocate->is_async || roles_.producer_reads(*allocate->array)) {
         allocations_[allocate->array->id].lifetime = {0, std::numeric_limits<int>::max()};

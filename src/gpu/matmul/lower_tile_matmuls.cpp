@@ -65,6 +65,10 @@ private:
                    ", which deals out its points in no regular pattern. ",
                    "Give it loops that each run along one dimension, or that fuse several whole ones.");
       }
+      if (request.overlaps && product.instruction->kind != Generation::WarpgroupMatmul) {
+        user_error(request.name, " has gpu_overlap, but it multiplies by mma.sync, which the threads wait for. ",
+                   "Remove gpu_overlap, or use a target with wgmma.");
+      }
       stated_.emplace(product.sums->entity->id, sums);
       want_registers(product.a.value, product.instruction->a_in_registers, matmul.k, matched);
       want_registers(product.start, product.instruction->sums, matmul.x, matched);
@@ -147,8 +151,9 @@ private:
       Produce mark{.name = request->name,
                    .arrays = {},
                    .body = threads.run(emit_products(matmul, layouts_, threads.thread.variable,
-                                                     is_short_of_registers(threads), symbols_)),
-                   .is_update = true};
+                                                     is_short_of_registers(threads) && !request->overlaps, symbols_)),
+                   .is_update = true,
+                   .overlaps = request->overlaps};
       for (const MatrixProduct &product : matmul.products) {
         mark.arrays.push_back(product.sums.array());
       }

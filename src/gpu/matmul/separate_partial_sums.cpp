@@ -33,6 +33,10 @@ public:
   Stmt rewrite_stmt(const Stmt &s) {
     if (const auto *request = s.as<TileMatmul>()) {
       const Stmt separated = separate(*request);
+      if (separated.defined() && request->overlaps) {
+        user_error(request->name, " has gpu_overlap, but the threads add each tile of its products to the sums, as ",
+                   "they do for float8, split float32 and scales. Remove gpu_overlap.");
+      }
       return separated.defined() ? separated : s;
     }
     if (const auto *allocate = s.as<Allocate>()) {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "gpu/instructions.h"
+#include "gpu/sync/bind_claims.h"
 #include "gpu/sync/roles.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -73,6 +74,8 @@ public:
     launch_.shared_bytes = offset + barrier_count_ * mbarrier_bytes;
     return launch_;
   }
+
+  int producer_threads() const { return producer_threads_; }
 
 private:
   using Mark = Instruction::Kind;
@@ -188,7 +191,8 @@ private:
     // Its first thread takes the place of the consumers' first, which would have started the loads. One thread is
     // enough, but only a whole warp can meet at a barrier.
     Stmt producer = substitute(lower_marks(roles_.producer_part(launch_.body), true), {{thread(1), 0}});
-    producer = If{thread(0) < (contains(producer, StmtKind::Barrier) ? warp_size : 1), producer};
+    producer_threads_ = contains(producer, StmtKind::Barrier) ? warp_size : 1;
+    producer = If{thread(0) < producer_threads_, producer};
     launch_.threads[1].extent = consumers + 1;
     launch_.blocks_per_sm = std::max(launch_.blocks_per_sm, 1);
     // Registers come in eights. The block starts with an even share, and the producer passes on what it does not need.
@@ -213,13 +217,17 @@ private:
   std::map<uint64_t, Channel> channels_;
   /// The conditions that pick the threads that start loads.
   ExprSet issuers_;
-  int barrier_count_ = 0, bits_ = 0;
+  int barrier_count_ = 0, bits_ = 0, producer_threads_ = 0;
 };
 
 } // namespace
 
 void bind_mbarriers(Module &module) {
-  module.body = map_launches(module.body, [&](const Launch &launch) { return MbarrierBinder(launch, module).bind(); });
+  module.body = map_launches(module.body, [&](const Launch &launch) {
+    MbarrierBinder binder(launch, module);
+    const Launch bound = binder.bind();
+    return bound.is_persistent ? bind_claims(bound, binder.producer_threads(), module.program.symbols) : bound;
+  });
 }
 
 } // namespace sylvite::ir

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/instructions.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lang/schedule/gpu_sizes.h"
@@ -48,8 +49,8 @@ Roles::Roles(const Launch &launch) {
 }
 
 bool Roles::is_producers_own(const Stmt &s) const {
-  bool writes =
-      is_fill_of(s, loaded_, Instruction::Kind::BeginFill) || is_fill_of(s, loaded_, Instruction::Kind::TileLoad);
+  bool writes = as_claim(s) || is_fill_of(s, loaded_, Instruction::Kind::BeginFill) ||
+                is_fill_of(s, loaded_, Instruction::Kind::TileLoad);
   if (!recomputed_.empty()) {
     for_each_own_access(s, [&](const Access &access) {
       writes = writes || (access.writes && recomputed_.contains(access.place->entity->id));

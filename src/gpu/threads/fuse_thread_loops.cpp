@@ -59,6 +59,7 @@ public:
     launch.resource_summary = shape_.summary;
     launch.blocks_per_sm = stage_.blocks_per_sm;
     launch.max_registers = stage_.max_registers;
+    launch.is_persistent = stage_.is_persistent;
     const std::optional<GridPieces> pieces = contains(kernel, [](const Stmt &s) { return is_private_global(s); })
                                                  ? std::optional(GridPieces(shape_.blocks, symbols_))
                                                  : std::nullopt;

@@ -451,6 +451,16 @@ Self &LoopDirectives<Self>::gpu_max_registers(int registers) {
 }
 
 template <class Self>
+Self &LoopDirectives<Self>::gpu_persistent() {
+  return edit(*this, "gpu_persistent", [&](LoopEditor &loops) {
+    if (std::ranges::count(loops.schedule().loops, ir::LoopKind::GPUBlock, &ir::Loop::kind) == 0) {
+      loops.refuse("this stage has no block loops. Call gpu_blocks first.");
+    }
+    loops.schedule().is_persistent = true;
+  });
+}
+
+template <class Self>
 Self &LoopDirectives<Self>::gpu_copy(CopyEngine engine) {
   return edit(*this, "gpu_copy", [&](LoopEditor &loops) { request_copy(loops, {}, engine, 0); });
 }
@@ -491,6 +501,16 @@ Self &LoopDirectives<Self>::tile_matmul(Loop k, Loop x, Loop y, MatmulPrecision 
     }
     loops.schedule().matmul_loops = loops.distinct_loops({k, x, y});
     loops.schedule().precision = precision;
+  });
+}
+
+template <class Self>
+Self &LoopDirectives<Self>::gpu_overlap() {
+  return edit(*this, "gpu_overlap", [&](LoopEditor &loops) {
+    if (loops.schedule().matmul_loops.empty()) {
+      loops.refuse("this stage has no product on the tensor cores. Call tile_matmul first.");
+    }
+    loops.schedule().overlaps = true;
   });
 }
 

@@ -68,6 +68,8 @@ struct StageSchedule {
   /// The loops that `tile_matmul` takes over, k first; empty without it.
   std::vector<std::string> matmul_loops;
   MatmulPrecision precision = MatmulPrecision::Exact;
+  /// From `gpu_overlap`.
+  bool overlaps = false;
   /// From `online`: the loop in which the followers take their steps. Empty without it.
   std::string online_loop;
   /// Set by `gpu_reduce`, whose lane loops may cover several warps.
@@ -76,6 +78,7 @@ struct StageSchedule {
   bool stays_on_host = false;
   int blocks_per_sm = 0;
   int max_registers = 0;
+  bool is_persistent = false;
   std::vector<Prefetch> prefetches;
   std::optional<SharedLoops> shared_loops;
 };

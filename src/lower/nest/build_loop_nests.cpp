@@ -143,7 +143,8 @@ private:
       }
       if (hoists) {
         const FunctionSchedule &schedule = program_.functions[function].schedule;
-        bool needs_lifting = schedule.ring_slots > 1 && schedule.hoist == schedule.compute;
+        bool needs_lifting =
+            schedule.ring_slots > 1 && schedule.hoist == schedule.compute && site.kind != LoopKind::GPUBlock;
         allocate(function, site, needs_lifting ? site.rings : allocates);
         check_ring(program_, function, site);
       }
@@ -456,6 +457,7 @@ private:
                    guarded(is_needed, guarded(nest.runs, body))};
     result.blocks_per_sm = nest.stage.schedule.blocks_per_sm;
     result.max_registers = nest.stage.schedule.max_registers;
+    result.is_persistent = nest.stage.schedule.is_persistent;
     result.is_update = nest.stage_index > 0;
     return result;
   }
@@ -512,7 +514,7 @@ private:
       return std::ranges::find(loops, schedule.matmul_loops[which], [](const auto &each) { return each.loop.name; })
           ->variable;
     };
-    return TileMatmul{name, variable(0), variable(1), variable(2), schedule.precision, body};
+    return TileMatmul{name, variable(0), variable(1), variable(2), schedule.precision, body, schedule.overlaps};
   }
 
   Stmt build_loop_itself(Nest &nest, size_t position, const Site &outer) {

@@ -17,6 +17,15 @@ void check_ring(const Program &program, int index, const Site &site) {
                "in place of store_at.");
   }
   bool is_serial = site.depth > 0 && (site.kind == LoopKind::Serial || site.kind == LoopKind::Unrolled);
+  const auto is_persistent = [](const Stage &stage) { return stage.schedule.is_persistent; };
+  if (site.kind == LoopKind::GPUBlock &&
+      std::ranges::any_of(program.functions[schedule.compute.function].stages, is_persistent)) {
+    if (!schedule.async && schedule.hoist == schedule.compute) {
+      user_error(function.name, " has a ring_buffer over the tiles of a persistent block, and only a producer knows ",
+                 "the next tile in time. Add async(), or remove the ring.");
+    }
+    return;
+  }
   if (schedule.hoist == schedule.compute && !is_serial) {
     user_error(function.name, " has a ring_buffer, which moves on with each step of a serial loop, but it is ",
                "computed at ", describe(program, schedule.compute), ", which is not one. Compute it at a serial ",
@@ -101,6 +110,12 @@ size_t first_requested_loop(const LoopSet &used_loops, int function, const std::
                  is_matmul ? "" : " over a pure Var",
                  ", with nothing computed or stored at it. Remove one of the two directives.");
     }
+  }
+  const auto around = std::ranges::find_if(schedule.loops.begin() + static_cast<int>(count), schedule.loops.end(),
+                                           [](const Loop &loop) { return loop.kind != LoopKind::GPUWarpgroup; });
+  if (schedule.overlaps && !(around->is_reduction && around->kind == LoopKind::Serial)) {
+    user_error(name, " has gpu_overlap, so the loop around its tile_matmul must be a serial one over an RVar. Split ",
+               "the RVar, and reorder the outer loop to just there.");
   }
   return schedule.loops.size() - count;
 }

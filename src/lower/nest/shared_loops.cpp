@@ -307,6 +307,7 @@ private:
       all.name += concat(all.name.empty() ? "" : " and ", name_of(program_, {nest->function, nest->stage_index}));
       std::ranges::copy(storage_[nest->function].arrays, std::back_inserter(all.arrays));
       all.is_update = all.is_update || nest->stage_index > 0;
+      all.is_persistent = all.is_persistent || nest->stage.schedule.is_persistent;
       all.blocks_per_sm = std::max(all.blocks_per_sm, nest->stage.schedule.blocks_per_sm);
       if (const int most = nest->stage.schedule.max_registers; most != 0) {
         all.max_registers = all.max_registers != 0 ? std::min(all.max_registers, most) : most;
