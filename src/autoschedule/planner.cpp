@@ -19,10 +19,19 @@ namespace {
 using Recipe = bool (*)(Draft &);
 
 /// The last of each takes any Func.
-constexpr Recipe gpu_recipes[] = {fuse_attention,         fuse_attention_in_threads, multiply_on_tensor_cores,
-                                  multiply_on_cuda_cores, sum_columns_in_strips,     reduce_rows,
-                                  scan_in_one_pass,       split_reduction,           count_in_shared_memory,
-                                  tile_with_producers,    launch_each_stage};
+constexpr Recipe gpu_recipes[] = {fuse_attention,
+                                  fuse_attention_in_threads,
+                                  multiply_on_tensor_cores,
+                                  multiply_on_cuda_cores,
+                                  split_dependent_reductions,
+                                  sum_columns_in_strips,
+                                  reduce_rows,
+                                  walk_columns,
+                                  scan_in_one_pass,
+                                  split_reduction,
+                                  count_in_shared_memory,
+                                  tile_with_producers,
+                                  launch_each_stage};
 constexpr Recipe host_recipes[] = {split_reduction_on_host, tile_on_host, run_each_stage_on_host};
 
 /// The steps by which it falls back, while the compiler refuses the whole.

@@ -109,7 +109,10 @@ std::string refusal_of(Draft &draft, const Pipeline &pipeline) {
     run_steps(draft.writer.steps(), labels);
     std::vector<Func> outputs;
     for (const FuncNode *head : draft.heads) {
-      FuncContents &copy = *copies.at(head->func->id);
+      FuncContents &own = *copies.at(head->func->id);
+      // A head that is computed within a wrapper has left that at root in its place.
+      FuncContents &copy =
+          own.compute && own.compute->kind == Level::Kind::Loop ? contents_of(handle_to(own).in()) : own;
       outputs.push_back(handle_to(copy));
       if (!head->is_output) {
         // Its storage will be the compiler's own, so give this buffer the same rows.

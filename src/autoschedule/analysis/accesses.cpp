@@ -21,6 +21,26 @@ double bytes_along(const StageNode &stage, const Expr &variable) {
   return bytes * std::min(stage.spans.at(variable).extent() / 16, 1.0);
 }
 
+/// Returns whether `node` reads any.
+bool add_followers(const FuncNode &leader, const FuncNode &node, int depth, Followers &found) {
+  constexpr int deepest = 4;
+  bool reads_any = false;
+  for (const Read &read : node.stages.back().reads) {
+    FuncNode &source = *read.source;
+    if (std::ranges::count(found.reductions, &source) + std::ranges::count(found.between, &source) > 0) {
+      reads_any = true;
+    } else if (source.state != FuncNode::State::Open || source.is_output || source.stays_at_root || depth == deepest) {
+      continue;
+    } else if (is_reduction(source)
+                   ? source.points() == leader.points() && source.stages[1].domain() == leader.stages[1].domain()
+                   : !source.has_updates() && add_followers(leader, source, depth + 1, found)) {
+      (source.has_updates() ? found.reductions : found.between).push_back(&source);
+      reads_any = true;
+    }
+  }
+  return reads_any;
+}
+
 } // namespace
 
 double dense_slope(const FuncNode &source, const Point &at, const Expr &variable) {
@@ -84,6 +104,12 @@ bool is_fold(const StageNode &stage) {
 
 bool is_reduction(const FuncNode &node) {
   return node.stages.size() == 2 && node.is_pointwise() && is_fold(node.stages[1]);
+}
+
+Followers followers_of(const FuncNode &reduction) {
+  Followers found;
+  add_followers(reduction, reduction, 0, found);
+  return found;
 }
 
 bool has_small_domain(const StageNode &stage) {

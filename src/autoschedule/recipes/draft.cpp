@@ -22,6 +22,12 @@ std::string name_of(const FuncNode &node) {
   return name;
 }
 
+Terms handles_of(Draft &draft, const std::vector<FuncNode *> &nodes) {
+  Terms handles;
+  std::ranges::for_each(nodes, [&](const FuncNode *node) { handles.push_back(draft.defining(*node)); });
+  return handles;
+}
+
 Draft::Draft(Graph &graph, FuncNode &head, Prelude &prelude, const Machine &machine, const Settings &settings,
              bool is_cautious)
     : graph(graph), head(head), machine(machine), is_cautious(is_cautious),

@@ -65,6 +65,9 @@ private:
   std::unordered_map<const FuncNode *, Term> sources_;
 };
 
+/// The Funcs that have these nodes' definitions.
+Terms handles_of(Draft &draft, const std::vector<FuncNode *> &nodes);
+
 /// As messages name it.
 std::string name_of(const FuncNode &node);
 

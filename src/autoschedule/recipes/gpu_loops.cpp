@@ -81,7 +81,7 @@ Term spread_over_threads(const Handle &stage, const Terms &loops, int lanes, int
   return turn;
 }
 
-void reduce_over_threads(const Handle &update, const Terms &rvars, const TreeShape &shape, const Terms &followers) {
+Term arrange_tree(const Handle &update, const Terms &rvars, const TreeShape &shape, const Terms &followers) {
   Writer &writer = update.writer();
   const Term turn = writer.rvar("r_turn"), thread = writer.rvar("r_thread"), together = writer.rvar("r_together");
   const Terms lane = split_off(update, {{rvars[0], shape.lanes}}, &Axis::patch, "p");
@@ -95,7 +95,11 @@ void reduce_over_threads(const Handle &update, const Terms &rvars, const TreeSha
   if (!followers.empty()) {
     update.call("online", Terms{turn} + followers);
   }
-  update.call("gpu_reduce", {thread});
+  return thread;
+}
+
+void reduce_over_threads(const Handle &update, const Terms &rvars, const TreeShape &shape, const Terms &followers) {
+  update.call("gpu_reduce", {arrange_tree(update, rvars, shape, followers)});
 }
 
 void unroll_reduction(const Handle &update, const StageNode &stage, const Terms &vars) {

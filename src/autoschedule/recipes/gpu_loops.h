@@ -35,7 +35,9 @@ struct TreeShape {
   /// How many turns of a thread are unrolled, so that their loads are in flight together.
   int turns = 1;
 };
-/// Folds these RVars by `gpu_reduce`. Any `followers` run online with it.
+/// Arranges these RVars for `gpu_reduce`, and returns the one to give it. Any `followers` run online with the update.
+Term arrange_tree(const Handle &update, const Terms &rvars, const TreeShape &shape, const Terms &followers);
+/// The same, with `gpu_reduce`.
 void reduce_over_threads(const Handle &update, const Terms &rvars, const TreeShape &shape, const Terms &followers = {});
 
 /// For a reduction that one thread runs: puts `vars` inside the RVars, and unrolls what it can of both.

@@ -15,8 +15,13 @@ bool multiply_on_tensor_cores(Draft &draft);
 bool multiply_on_cuda_cores(Draft &draft);
 /// Rows whose columns some other Func sums.
 bool sum_columns_in_strips(Draft &draft);
+/// Reductions over one domain that read each other, as a variance reads a mean, where no one kernel can take whole
+/// rows.
+bool split_dependent_reductions(Draft &draft);
 /// Reductions along rows, with what uses their results.
 bool reduce_rows(Draft &draft);
+/// The same down columns.
+bool walk_columns(Draft &draft);
 bool scan_in_one_pass(Draft &draft);
 /// A reduction with too few points to fill the GPU.
 bool split_reduction(Draft &draft);

@@ -1,4 +1,4 @@
-// Reductions by a tree of threads: a whole row to a block or a warp, or a piece of one where there are too few.
+// Reductions by a tree of threads: a whole row to a block or a warp.
 #include <algorithm>
 
 #include "autoschedule/analysis/accesses.h"
@@ -137,72 +137,6 @@ bool reduce_rows(Draft &draft) {
     }
   }
   return false;
-}
-
-bool split_reduction(Draft &draft) {
-  const Machine &machine = draft.machine;
-  FuncNode *reduction = nullptr;
-  Group group(draft.graph, draft.head);
-  const bool has_grown = group.grow([&](const Member &member) {
-    FuncNode &node = *member.node;
-    const bool is_wanted = reduction == nullptr && is_reduction(node) && node.stages[1].domain() >= 4 * shortest_row &&
-                           member.head_vars().size() == node.order.size() && node.points() == draft.head.points() &&
-                           node.points() < 2 * machine.enough_threads();
-    reduction = is_wanted ? &node : reduction;
-    return is_wanted;
-  });
-  if (!has_grown || reduction == nullptr) {
-    return false;
-  }
-  draft.adopt(group);
-  draft.check = Draft::Check::Lowering;
-  Writer &writer = draft.writer;
-  const StageNode &stage = reduction->stages[1];
-  const std::vector<Expr> rvars = rvars_by_density(stage);
-  std::vector<Expr> vars = stage.vars();
-  std::ranges::stable_partition(vars, [&](const Expr &variable) { return lanes_along(stage, variable) > 1; });
-  const bool is_by_rows = reduces_along_rows(stage) || vars.empty();
-  const int lanes = std::min(lanes_along(stage, is_by_rows ? rvars[0] : vars[0]), is_by_rows ? 16 : 8);
-  constexpr int turns = 4;
-  const double threads_of_piece = reduction->points() * (is_by_rows ? usual_threads : 1.0 / lanes);
-  const double most_pieces = stage.domain() / (is_by_rows ? usual_threads * lanes * turns : 2 * turns);
-  const double threads =
-      machine.enough_threads() * draft.choose("load", is_by_rows ? 4 : 2, {1, 2, 4, 8}) / (is_by_rows ? 2 : 4);
-  const int pieces = static_cast<int>(std::max(std::min(threads / threads_of_piece, most_pieces), 1.0));
-
-  draft.root();
-  const Handle total = draft.defining(*reduction);
-  const Term r_piece = writer.rvar("r_piece"), piece = writer.var("piece");
-  const int dense_step = is_by_rows ? usual_threads * lanes * turns : turns;
-  const Expr cut = rvar_to_cut(stage, pieces, dense_step);
-  const int step = cut == rvars[0] ? dense_step : 1;
-  const Term length = draft.piece_length(stage.spans.at(cut), pieces, step, *reduction);
-  total.update().split(writer.loop(cut), r_piece, writer.loop(cut), length);
-  const Handle partial = total.update().make(name_of(*reduction) + "_of_piece", "rfactor", {r_piece, piece});
-  const Handle stored = partial.make(name_of(*reduction) + "_stored", "in");
-  stored.compute_root();
-  if (is_by_rows) {
-    const Term block = take_rows(stored, {}, Terms{piece} + writer.loops(vars), {lanes, usual_threads});
-    partial.compute_at(stored, block).store_in("Register");
-    reduce_over_threads(partial.update(), writer.loops(rvars), {lanes, usual_threads, turns});
-  } else {
-    std::vector<Axis> axes;
-    std::ranges::for_each(vars, [&](const Expr &variable) { axes.push_back({writer.loop(variable)}); });
-    axes[0].patch = lanes;
-    axes.push_back({piece});
-    if (vars[0] != reduction->func->variables[0]) {
-      stored.call("reorder_storage", writer.loops(vars));
-    }
-    const KernelLoops loops = flat_loops(stored, axes, usual_threads / 2);
-    const Term x = axes[0].loop, r = writer.loop(rvars[0]), together = writer.rvar("r_together");
-    partial.compute_at(stored, loops.thread).store_in("Register").unroll({x});
-    partial.update().reorder(Terms{x} + writer.loops(rvars)).split(r, r, together, turns).unroll({x, together});
-  }
-  const bool has_dense_columns = !is_by_rows && lanes > 1 && vars[0] == reduction->vars()[0];
-  combine_pieces(draft, draft.head, *reduction, total, r_piece, pieces, has_dense_columns);
-  draft.describe(concat(name_of(*reduction), " has too few points to fill the GPU, so one kernel reduces ", pieces,
-                        " pieces of each, and a second combines those in a fixed order."));
-  return true;
 }
 
 } // namespace sylvite::ir
