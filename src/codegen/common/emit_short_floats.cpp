@@ -24,7 +24,27 @@ ConstantRange range_of_lanes(const Expr &e, Analyzer &analyzer) {
   return all;
 }
 
+/// What is done to both is done to the vector.
+Expr paired(const Expr &first, const Expr &second) {
+  const bool are_alike = first.op() == second.op() && first != second && !first->strict && !second->strict;
+  if (are_alike && first.op() >= Op::Add && first.op() <= Op::Mul) {
+    return binary(first.op(), paired(first[0], second[0]), paired(first[1], second[1]));
+  }
+  if (are_alike && first.op() == Op::Cast && first[0].type() == second[0].type()) {
+    return cast(first.type().with_lanes(2), concat_lanes({first[0], second[0]}));
+  }
+  return concat_lanes({first, second});
+}
+
 } // namespace
+
+/// One instruction works on two of them.
+llvm::Value *Emitter::compute_concat(const Expr &e) {
+  const bool is_pair = e.type().is_float() && has_arithmetic(e.type()) && e.type().lanes() == 2 &&
+                       e->operands.size() == 2 && !e->has_effects;
+  const Expr pair = is_pair ? paired(e[0], e[1]) : e;
+  return pair == e ? compute_shuffle(e) : value_of(pair);
+}
 
 bool Emitter::has_arithmetic(Type type) const {
   return type.bits() == 16 &&
@@ -61,9 +81,19 @@ llvm::Value *Emitter::convert_small_integer(const Expr &e, const ConstantRange &
   const auto bits_of = [&](int64_t value) {
     return llvm::ConstantInt::get(type_of(type), float_format(type.element_of())->to_bits(static_cast<double>(value)));
   };
-  Value *value = builder_.CreateIntCast(value_of(e[0]), type_of(type), e[0].type().is_int());
-  value =
-      builder_.CreateOr(builder_.CreateAdd(value, llvm::ConstantInt::get(type_of(type), -*range.min)), bits_of(power));
+  const auto from_least = [&](const Expr &part, llvm::Type *wide) {
+    Value *whole = builder_.CreateIntCast(value_of(part), wide, part.type().is_int());
+    return builder_.CreateAdd(whole, llvm::ConstantInt::get(wide, -*range.min));
+  };
+  Value *value = nullptr;
+  if (e[0].op() == Op::Concat && type.lanes() == 2) {
+    // In one word, the shifts and masks that took the two out of theirs merge with these.
+    llvm::Type *word = builder_.getInt32Ty();
+    value = builder_.CreateOr(from_least(e[0][0], word), builder_.CreateBitCast(bits_of(power), word));
+    value = builder_.CreateOr(value, builder_.CreateShl(from_least(e[0][1], word), 16));
+  } else {
+    value = builder_.CreateOr(from_least(e[0], type_of(type)), bits_of(power));
+  }
   return builder_.CreateBitCast(
       builder_.CreateFSub(as_native(value, type), as_native(bits_of(power - *range.min), type)), type_of(type));
 }

@@ -81,9 +81,10 @@ llvm::Value *Emitter::compute(const Expr &e) {
     return emit_choice(value_of(e[0]), [&] { return value_of(e[1]); }, [&] { return value_of(e[2]); });
   case Op::Not:
     return builder_.CreateNot(value_of(e[0]));
+  case Op::Concat:
+    return compute_concat(e);
   case Op::Ramp:
   case Op::Broadcast:
-  case Op::Concat:
   case Op::Slice:
     return compute_shuffle(e);
   case Op::String:

@@ -143,6 +143,7 @@ private:
   llvm::Type *native_type_of(Type type);
   Value *as_native(Value *bits, Type type);
   Value *compute_short_float(const Expr &e);
+  Value *compute_concat(const Expr &e);
   Value *compute_half_cast(const Expr &e);
   /// Null unless `e` converts an integer of so few values that they fit in the mantissa.
   Value *convert_small_integer(const Expr &e, const ConstantRange &range);

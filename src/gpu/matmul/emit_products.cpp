@@ -152,18 +152,6 @@ private:
     return as_float(e) ? cast(Float(32), e) : e.op() == Op::Cast && e[0].type() == Float(32) ? e[0] : Expr();
   }
 
-  /// Two 16-bit floats as one vector. What is done to both is done to the vector, in half the instructions.
-  static Expr paired(const Expr &first, const Expr &second) {
-    const bool are_alike = first.op() == second.op() && first != second && !first->strict && !second->strict;
-    if (are_alike && first.op() >= Op::Add && first.op() <= Op::Mul) {
-      return binary(first.op(), paired(first[0], second[0]), paired(first[1], second[1]));
-    }
-    if (are_alike && first.op() == Op::Cast && first[0].type() == second[0].type()) {
-      return cast(first.type().with_lanes(2), concat_lanes({first[0], second[0]}));
-    }
-    return concat_lanes({first, second});
-  }
-
   static Expr packed(std::vector<Expr> elements) {
     const Type type = elements[0].type();
     // One instruction rounds a pair, and is quicker than either of two that round one value each.
@@ -171,8 +159,8 @@ private:
       return reinterpret(UInt(32),
                          cast(type.with_lanes(2), concat_lanes({unrounded(elements[0]), unrounded(elements[1])})));
     }
-    if (type.is_float() && type.bits() == 16 && !elements[0]->has_effects) {
-      return reinterpret(UInt(32), paired(elements[0], elements[1]));
+    if (type.is_float() && type.bits() == 16) {
+      return reinterpret(UInt(32), concat_lanes(std::move(elements)));
     }
     Expr word = constant(UInt(32), 0);
     for (size_t i = 0; i < elements.size(); i++) {
