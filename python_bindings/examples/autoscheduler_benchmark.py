@@ -93,14 +93,15 @@ def check(name: str, steps: Sequence[Callable[[], Any]], output: torch.Tensor) -
         raise SystemExit(f"{name}: the two schedules' results differ by {error:.2g} of their size.")
 
 
-def microseconds_on_cpu(steps: Sequence[Callable[[], Any]], rounds: int = 9) -> list[float]:
+def microseconds_on_cpu(steps: Sequence[Callable[[], Any]], rounds: int = 15) -> list[float]:
+    """The least time of each step, since whatever else the machine runs can only add to it."""
     times: list[list[float]] = [[] for _ in steps]
     for _ in range(rounds):
         for step, own in zip(steps, times, strict=True):
             start = time.perf_counter()
             step()
             own.append((time.perf_counter() - start) * 1e6)
-    return [statistics.median(own) for own in times]
+    return [min(own) for own in times]
 
 
 def time_case(name: str, make: Maker, target: sv.Target, seconds: float) -> Times:

@@ -195,6 +195,17 @@ private:
                    {offset(together.min, together.min > apart.min), offset(together.max, together.max < apart.max)});
   }
 
+  /// Whether a sum lacks the atom, or would once it is taken into a min or max that it has.
+  static bool cancels_in(const Linear &sum, const Expr &atom) {
+    const int64_t own = sum.coefficient_of(atom);
+    return own == 0 || std::ranges::any_of(sum.terms, [&](const Linear::Term &term) {
+             return (term.atom.op() == Op::Min || term.atom.op() == Op::Max) &&
+                    std::ranges::any_of(term.atom->operands, [&](const Expr &side) {
+                      return combine(sum, 1, short_form(side), term.coefficient).coefficient_of(atom) == 0;
+                    });
+           });
+  }
+
   /// Takes a sum into a min or max that another of its terms cancels in, as in 8x + min(n - 8x, 8).
   Interval bound_by_sides(const Linear &form, const Linear &moving) {
     for (const Linear::Term &term : moving.terms) {
@@ -206,7 +217,7 @@ private:
       Linear a = combine(rest, 1, short_form(atom[0]), term.coefficient);
       Linear b = combine(rest, 1, short_form(atom[1]), term.coefficient);
       auto cancels = [&](const Linear::Term &other) {
-        return other.atom != atom && (a.coefficient_of(other.atom) == 0 || b.coefficient_of(other.atom) == 0);
+        return other.atom != atom && (cancels_in(a, other.atom) || cancels_in(b, other.atom));
       };
       if (a.fits() && b.fits() && std::ranges::any_of(moving.terms, cancels)) {
         nested_extremes_++;

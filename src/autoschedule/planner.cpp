@@ -32,7 +32,7 @@ constexpr Recipe gpu_recipes[] = {fuse_attention,
                                   count_in_shared_memory,
                                   tile_with_producers,
                                   launch_each_stage};
-constexpr Recipe host_recipes[] = {split_reduction_on_host, tile_on_host, run_each_stage_on_host};
+constexpr Recipe host_recipes[] = {split_reduction_on_host, scan_on_host, tile_on_host, run_each_stage_on_host};
 
 /// The steps by which it falls back, while the compiler refuses the whole.
 enum class Care : uint8_t { TrustsRecipes, TriesEachKernel, IsCautious, HasLastResortOnly };

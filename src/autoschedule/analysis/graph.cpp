@@ -96,6 +96,19 @@ double overlap_of(const StageNode &reader, const std::vector<const Read *> &read
   return window <= widest_window ? std::max(count / points, 1.0) : 1;
 }
 
+/// Whether it is a boundary condition on short rows, which many taps read. Most of their vectors would be gathers.
+bool is_mostly_edges(const FuncNode &own) {
+  constexpr double longest_row = 512, fewest_taps = 8;
+  const Expr &value = own.func->definitions[0].values[0];
+  if (own.order.empty() || own.region[own.order[0]].extent() > longest_row ||
+      own.reads() < fewest_taps * own.points()) {
+    return false;
+  }
+  return std::ranges::any_of(find_all(value, Op::Likely),
+                             [&](const Expr &usual) { return uses_variable(usual, own.vars()[0]); }) &&
+         std::ranges::any_of(own.uses, [&](const Read &use) { return !use.at[own.order[0]].as_variable().defined(); });
+}
+
 } // namespace
 
 std::vector<Expr> StageNode::rvars() const {
@@ -176,6 +189,7 @@ Graph::Graph(const Pipeline &pipeline, const Machine &machine, const Examples &e
       loop_owners.insert(is_at(level, Level::Kind::Loop) ? level->func_id : 0);
     }
     estimator_.learn_values(*func);
+    input_needs_.learn(*func);
   }
   for (const FuncContents *output : contents.outputs) {
     outputs_.push_back(&node(*output));
@@ -359,7 +373,7 @@ void Graph::add_stages(FuncNode &own) {
   }
 }
 
-bool Graph::must_be_inlined(const FuncNode &own) const {
+bool Graph::must_be_inlined(const FuncNode &own) {
   if (own.is_output || own.stays_at_root) {
     return false;
   }
@@ -368,8 +382,8 @@ bool Graph::must_be_inlined(const FuncNode &own) const {
   const bool means_otherwise_when_stored =
       !own.has_updates() &&
       (has_node(func, Op::Undefined) || std::ranges::any_of(func.definitions[0].values, has_effects));
-  return !std::ranges::all_of(own.region, &Span::is_bounded) || means_otherwise_when_stored ||
-         (!own.has_updates() && estimator_.bounds_an_index(func));
+  return input_needs_.grow_if_stored(own) || !std::ranges::all_of(own.region, &Span::is_bounded) ||
+         means_otherwise_when_stored || (!own.has_updates() && estimator_.bounds_an_index(func));
 }
 
 bool Graph::is_cheap_to_inline(const FuncNode &own) const {
@@ -381,7 +395,7 @@ bool Graph::is_cheap_to_inline(const FuncNode &own) const {
     return own.is_pointwise() && own.reads() < points / 2;
   }
   if (std::ranges::all_of(own.func->definitions[0].values, is_free)) {
-    return true;
+    return machine_.is_gpu || !is_mostly_edges(own);
   }
   std::map<const StageNode *, std::vector<const Read *>> by_reader;
   std::ranges::for_each(own.uses, [&](const Read &use) { by_reader[use.reader].push_back(&use); });
@@ -390,10 +404,12 @@ bool Graph::is_cheap_to_inline(const FuncNode &own) const {
     overlap = std::max(overlap, overlap_of(*reader, reads));
   }
   const double operations = own.stages[0].operations;
+  // A task on the host keeps its producers in the cache.
+  const double storing = machine_.is_gpu ? machine_.traffic(own.bytes) : 2 * nearby_operations;
   // Each read of a stored Func is a load too.
   return own.reads() <= points ||
          ((overlap - 1) * (operations - load_operations) < nearby_operations && overlap < 3 &&
-          own.evaluations() * (operations - load_operations) < points * (operations + machine_.traffic(own.bytes)));
+          own.evaluations() * (operations - load_operations) < points * (operations + storing));
 }
 
 bool Graph::inline_after_all(FuncNode &own) const {

@@ -1,7 +1,7 @@
 // A pipeline as the autoscheduler sees it: which Funcs are best inlined, and how the rest then read each other.
 #pragma once
 
-#include "autoschedule/analysis/estimator.h"
+#include "autoschedule/analysis/input_needs.h"
 #include "autoschedule/analysis/roofline.h"
 
 namespace sylvite::ir {
@@ -104,7 +104,7 @@ private:
   void find_region(FuncNode &own);
   void find_order(FuncNode &own) const;
   void add_stages(FuncNode &own);
-  bool must_be_inlined(const FuncNode &own) const;
+  bool must_be_inlined(const FuncNode &own);
   bool is_cheap_to_inline(const FuncNode &own) const;
   void pass_on_uses(FuncNode &own);
   void add_use(Read use);
@@ -115,6 +115,7 @@ private:
   std::unordered_map<uint64_t, std::unique_ptr<FuncNode>> nodes_;
   std::vector<FuncNode *> outputs_, buffers_;
   Estimator estimator_;
+  InputNeeds input_needs_{estimator_};
   /// The Funcs that are, or that lead to, one computed in some other Func's loop.
   std::unordered_set<const FuncNode *> enclosed_;
   std::unordered_set<uint64_t> known_uses_;

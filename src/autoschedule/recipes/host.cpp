@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "autoschedule/analysis/accesses.h"
+#include "autoschedule/analysis/scans.h"
 #include "autoschedule/recipes/product_kernel.h"
 #include "autoschedule/recipes/recipes.h"
 #include "lang/schedule/associativity.h"
@@ -12,10 +13,12 @@ namespace sylvite::ir {
 namespace {
 
 /// Less work is not worth waking the threads for, or handing out as a task.
-constexpr double least_parallel_operations = 2e5, least_task_operations = 3e4;
+constexpr double least_parallel_operations = 2e5, least_task_operations = 3e4, usual_task_operations = 1e6;
 constexpr double enough_tasks = 64;
 /// What a core's cache holds of a tile's producers.
 constexpr double cached_bytes = 1 << 20;
+/// Starting on another row of a tile costs as much as moving this many bytes, as the prefetcher must find it first.
+constexpr double bytes_lost_at_a_row = 512;
 
 int vector_lanes(const Machine &machine, const StageNode &stage) {
   int bytes = stage.owner->narrowest_bytes;
@@ -37,6 +40,16 @@ Expr vector_var(const StageNode &stage) {
   const auto found =
       std::ranges::find_if(vars, [&](const Expr &variable) { return !is_short(stage.spans.at(variable)); });
   return found != vars.end() && can_be_vectorized(stage) ? *found : Expr();
+}
+
+/// Whether a Var is short, and its points are best made together, since they share cache lines or reads.
+bool are_channels(const StageNode &stage, const Expr &variable) {
+  const Span &span = stage.spans.at(variable);
+  const auto is_shared = [&](const Read &read) {
+    return !moves_with(read.at, variable) && 2 * span.extent() * read.source->points() >= stage.iterations;
+  };
+  return is_short(span) && span.extent() > 1 &&
+         (variable == stage.vars()[0] || std::ranges::any_of(stage.reads, is_shared));
 }
 
 /// Each lane folds its own share of a row. `point` is the innermost loop over the Func's Vars.
@@ -151,7 +164,7 @@ struct HostTiling {
   /// By the head's Vars. One that is missing is not tiled, and lies within the task.
   ExprMap<int> tile;
   Group group;
-  double operations = 0;
+  double operations = 0, tasks = 1;
 };
 
 std::optional<HostTiling> try_tiling(const Draft &draft, const ExprMap<int> &sides) {
@@ -180,13 +193,15 @@ std::optional<HostTiling> try_tiling(const Draft &draft, const ExprMap<int> &sid
     // Few tasks leave cores idle, which a stage of its own need not.
     const double idleness = node.operations() > least_parallel_operations ? std::max(8 / tasks, 1.0) : 1;
     const double inside = repeats * idleness * (is_cached ? node.operations() : at_root(node));
-    if (&node != &head && (draft.is_cautious || !(inside <= at_root(node)))) {
+    if (&node == &head ? !head.is_pointwise() && !(inside <= at_root(node) && is_cached)
+                       : draft.is_cautious || !(inside <= at_root(node))) {
       return false;
     }
     bytes += is_cached ? points * node.bytes : 0;
     tiling.operations += inside - at_root(node);
     return true;
   });
+  tiling.tasks = tasks;
   return has_grown ? std::optional(std::move(tiling)) : std::nullopt;
 }
 
@@ -198,27 +213,45 @@ std::optional<HostTiling> choose_host_tiling(Draft &draft) {
   const int columns = std::max(draft.choose("columns", 512, {128, 256, 1024}), 1);
   const double row_operations = vars.empty() ? 1 : head.operations() / head.points() * head.span_of(vars[0]).extent();
   const int plain_rows = power_of_two_for(least_task_operations / row_operations, 1, rows);
-  // Strips for plain stages, tiles for stencils, single rows for reductions along them, and tall tiles for products.
-  std::vector<std::pair<int, int>> shapes{{0, plain_rows}, {0, rows}, {columns, rows}, {0, 4}, {columns / 8, 4 * rows}};
+  // Strips for plain stages, tiles for stencils, single rows for reductions along them, tall tiles for products, and
+  // whole columns for scans.
+  std::vector<std::pair<int, int>> shapes{{0, plain_rows},         {0, rows},       {columns, rows}, {0, 4},
+                                          {columns / 8, 4 * rows}, {columns / 8, 0}};
   if (vars.size() == 1) {
     // A task has whole vectors, unless that would leave too few tasks.
     const int least = head.span_of(vars[0]).extent() < enough_tasks ? 1 : vector_lanes(draft.machine, head.stages[0]);
     shapes = {{power_of_two_for(head.span_of(vars[0]).extent() / enough_tasks, least, 16384), 0}};
   }
+  // A product's rows are the ones to have together.
+  bool has_product = false;
+  Group(draft.graph, draft.head).grow([&](const Member &member) {
+    const Expr x = vars.size() < 2 || has_product ? Expr() : member.own_var(vars[0]);
+    const bool is_whole = x.defined() && member.node->points() == head.points();
+    if (const std::optional<Product> product = is_whole ? match_product(draft.graph, *member.node, x) : std::nullopt) {
+      has_product = true;
+      std::stable_partition(vars.begin() + 1, vars.end(), [&](const Expr &variable) {
+        return std::ranges::count(product->rows, member.own_var(variable)) > 0;
+      });
+    }
+    return is_whole && !has_product;
+  });
   std::optional<HostTiling> best;
   for (const auto &[width, height] : shapes) {
     ExprMap<int> sides;
     for (size_t i = width == 0 ? 1 : 0; i < vars.size(); i++) {
-      sides[vars[i]] = i == 0 ? width : i == 1 ? height : 1;
+      // The rows that the second Var lacks come from the third.
+      const double lacking = i == 2 ? std::max(height / head.span_of(vars[1]).extent(), 1.0) : 1;
+      if (i != 1 || height > 0) {
+        sides[vars[i]] = i == 0 ? width : i == 1 ? height : static_cast<int>(lacking);
+      }
     }
     std::optional<HostTiling> tiling = try_tiling(draft, sides);
-    const auto is_product = [&](const Member &member) {
-      const Expr x = vars.empty() ? Expr() : member.own_var(vars[0]);
-      return x.defined() && member.node->points() == head.points() && match_product(draft.graph, *member.node, x);
-    };
+    if (tiling && vars.size() > 1 && width > 0 && width < head.span_of(vars[0]).extent()) {
+      tiling->operations += draft.machine.traffic(head.points() / width * bytes_lost_at_a_row);
+    }
     // A product packs one operand for each tile, which pays off over its rows.
-    if (tiling && height > 0 && std::ranges::any_of(tiling->group.members(), is_product)) {
-      tiling->operations += head.points() * 1e3 / height;
+    if (tiling && has_product) {
+      tiling->operations += head.points() * 1e4 / (height > 0 ? height : 4 * rows);
     }
     if (tiling && (!best || tiling->operations < best->operations - 1e-3 * std::abs(best->operations))) {
       best = std::move(tiling);
@@ -232,7 +265,8 @@ std::optional<HostTiling> choose_host_tiling(Draft &draft) {
 bool tile_on_host(Draft &draft) {
   FuncNode &node = draft.head;
   const std::optional<HostTiling> tiling =
-      node.has_effects || node.order.empty() || !node.is_pointwise() ? std::nullopt : choose_host_tiling(draft);
+      node.has_effects || node.order.empty() || (draft.is_cautious && !node.is_pointwise()) ? std::nullopt
+                                                                                            : choose_host_tiling(draft);
   if (!tiling) {
     return false;
   }
@@ -240,11 +274,14 @@ bool tile_on_host(Draft &draft) {
   Writer &writer = draft.writer;
   const Handle head = draft.root();
   const Expr x = vector_var(node.stages[0]);
-  Terms front, inner, outer;
+  Terms front, channels, inner, outer;
   for (const Expr &variable : node.vars()) {
     const Term loop = writer.loop(variable);
     const auto side = tiling->tile.find(variable);
-    if (side == tiling->tile.end()) {
+    if (const Span &span = node.span_of(variable); x.defined() && are_channels(node.stages[0], variable)) {
+      head.split(loop, loop, channels.emplace_back(writer.part_of(loop, "p")), static_cast<int>(span.extent()));
+      outer.push_back(loop);
+    } else if (side == tiling->tile.end()) {
       inner.push_back(loop);
     } else if (outer.push_back(loop); side->second > 1) {
       head.split(loop, loop, inner.emplace_back(writer.part_of(loop, "i")), side->second);
@@ -256,7 +293,7 @@ bool tile_on_host(Draft &draft) {
     }
   }
   const Term task = outer.empty() ? Term::call("outermost") : writer.var("task");
-  head.reorder(front + inner + outer).fuse_all(outer, task);
+  head.reorder(front + channels + inner + outer).unroll(channels).fuse_all(outer, task);
   double operations = node.operations();
   for (const Member &member : tiling->group.members()) {
     const Handle func = draft.defining(*member.node).compute_at(head, task);
@@ -268,11 +305,80 @@ bool tile_on_host(Draft &draft) {
   }
   const bool is_parallel = !outer.empty() && operations >= least_parallel_operations;
   if (is_parallel) {
-    head.parallel(task);
+    // Handing out a task takes longer than a small tile does.
+    const int tiles =
+        power_of_two_for(tiling->tasks / std::max(operations / usual_task_operations, 4 * enough_tasks) / 2, 1, 1024);
+    const Term batch = tiles > 1 ? writer.var("batch") : task;
+    (tiles > 1 ? head.split(task, batch, task, tiles) : head).parallel(batch);
   }
   keep_on_host(draft, head, 1);
   draft.describe(is_parallel ? "each task makes a tile, a vector at a time." : "too small to share among threads.",
                  {{"Computed for each tile, so that it stays in the cache", draft.members}});
+  return true;
+}
+
+bool scan_on_host(Draft &draft) {
+  FuncNode &node = draft.head;
+  const std::vector<Expr> vars = node.vars();
+  std::optional<Scan> scan;
+  bool takes_rows = false;
+  Group group(draft.graph, node);
+  const auto joins = [&](const Member &member) {
+    const FuncNode &own = *member.node;
+    if (!scan) {
+      scan = own.order.size() == vars.size() ? match_scan(draft.graph, member) : std::nullopt;
+      scan = scan && scan->along != vars[0] && !scan->runs_backwards ? scan : std::nullopt;
+      return scan.has_value();
+    }
+    // A producer is computed for each step. One that scans the row needs all of it, which must leave some tasks.
+    const auto is_read_once = [&](const Read &use) {
+      return use.reader == &scan->member.node->stages.back() &&
+             std::ranges::all_of(use.at, [](const Coordinate &index) { return index.as_variable().defined(); });
+    };
+    const double planes = node.points() / node.span_of(vars[0]).extent() / node.span_of(scan->along).extent();
+    const bool fits = own.uses.size() == 1 && is_read_once(own.uses[0]) &&
+                      own.points() == scan->member.node->points() &&
+                      (own.is_pointwise() || (planes >= 4 && own.stages.back().vars().size() + 1 == vars.size() &&
+                                              vector_var(own.stages.back()) != own.vars()[0]));
+    takes_rows = takes_rows || (fits && !own.is_pointwise());
+    return fits;
+  };
+  if (vars.size() < 2 || draft.is_cautious || vector_var(node.stages[0]) != vars[0] || !group.grow(joins) || !scan) {
+    return false;
+  }
+  draft.adopt(group);
+  draft.check = Draft::Check::Lowering;
+  Writer &writer = draft.writer;
+  const Handle head = draft.root();
+  const Term x = writer.loop(vars[0]), xi = writer.part_of(x, "i"), lane = writer.part_of(x, "v");
+  const Term step = writer.loop(scan->along), task = writer.var("task");
+  Terms outer = writer.loops(vars);
+  std::erase(outer, step);
+  if (takes_rows) {
+    head.call("rename", {x, xi});
+    outer.erase(outer.begin());
+  } else {
+    const double columns = node.points() / node.span_of(scan->along).extent();
+    head.split(x, x, xi, std::max(draft.choose("columns", power_of_two_for(columns / 16, 64, 1024), {128, 512}), 64));
+  }
+  head.split(xi, xi, lane, vector_lanes(draft.machine, node.stages[0])).vectorize(lane);
+  head.reorder(Terms{lane, xi, step} + outer).fuse_all(outer, task);
+  for (const Member &member : group.members()) {
+    const Handle func = draft.defining(*member.node).compute_at(head, step);
+    if (member.node == scan->member.node) {
+      func.call("store_at", {head, task});
+    }
+    for (const StageNode &stage : member.node->stages) {
+      if (vector_var(stage) == member.node->vars()[0]) {
+        vectorize_stage(draft, func, stage);
+      }
+    }
+  }
+  if (scan->member.node->operations() >= least_parallel_operations) {
+    head.parallel(task);
+  }
+  keep_on_host(draft, head, 1);
+  draft.describe("each task goes down a strip of columns once.", {{"Advanced a row at a time", draft.members}});
   return true;
 }
 

@@ -34,6 +34,8 @@ bool launch_each_stage(Draft &draft);
 // On the host.
 
 bool split_reduction_on_host(Draft &draft);
+/// A scan down columns.
+bool scan_on_host(Draft &draft);
 bool tile_on_host(Draft &draft);
 /// Takes any Func.
 bool run_each_stage_on_host(Draft &draft);

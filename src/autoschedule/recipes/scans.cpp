@@ -3,47 +3,14 @@
 #include <algorithm>
 
 #include "autoschedule/analysis/accesses.h"
+#include "autoschedule/analysis/scans.h"
 #include "autoschedule/recipes/gpu_loops.h"
 #include "autoschedule/recipes/recipes.h"
 #include "lang/schedule/gpu_sizes.h"
-#include "lang/schedule/races.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-struct Scan {
-  Member member;
-  /// The head's Var that it runs along, and its own.
-  Expr along, own;
-  bool runs_backwards;
-  /// How far back a step reads.
-  int reach;
-};
-
-std::optional<Scan> match_scan(Graph &graph, const Member &member) {
-  const FuncNode &node = *member.node;
-  const StageNode &stage = node.stages.back();
-  const std::vector<Expr> vars = member.head_vars();
-  if (stage.rvars().size() != 1 || stage.vars().size() + 1 != node.order.size() || vars.empty()) {
-    return std::nullopt;
-  }
-  const Definition &update = *stage.definition;
-  const size_t d = std::ranges::mismatch(update.args, node.func->variables).in1 - update.args.begin();
-  const Coordinate written = graph.point_of(call_func(nullptr, *node.func, update.args, 0), stage.spans)[d];
-  const double slope = written.slope(stage.rvars()[0]);
-  double reach = 0;
-  for (const Expr &read : self_reads(*node.func, update)) {
-    const Coordinate gap = (written + graph.point_of(read, stage.spans)[d] * -1) * slope;
-    reach = gap.is_affine && gap.slope(stage.rvars()[0]) == 0 && gap.offset.min >= 0 ? std::max(reach, gap.offset.max)
-                                                                                     : infinity;
-  }
-  constexpr double farthest = 7;
-  if (!written.is_affine || std::abs(slope) != 1 || reach < 1 || reach > farthest) {
-    return std::nullopt;
-  }
-  return Scan{member, vars[d], node.func->variables[d], slope < 0, static_cast<int>(reach)};
-}
 
 bool scan_by_tree(Draft &draft, const Scan &scan, const Terms &others) {
   FuncNode &node = draft.head;

@@ -219,8 +219,8 @@ private:
     // A `where` may exclude every point, and the bounds of its promise then lie outside the RDom.
     for (Expr index : indices_of(access)) {
       for (; index.op() == Op::PromiseAtLeast || index.op() == Op::PromiseAtMost; index = Expr(index[0])) {
-        const Expr value = without(without(index[0], Op::PromiseAtLeast), Op::PromiseAtMost);
-        const Expr excess = index.op() == Op::PromiseAtMost ? value - index[1] : index[1] - value;
+        const Expr gap = index.op() == Op::PromiseAtMost ? index[0] - index[1] : index[1] - index[0];
+        const Expr excess = without(without(gap, Op::PromiseAtLeast), Op::PromiseAtMost);
         if (const Expr least = relax(Interval::point(excess), enclosing_, without_loops_).min; least.defined()) {
           parts.push_back(without_loops_.simplify(least <= 0));
         }
@@ -244,12 +244,37 @@ private:
         refuse_unbounded(stage_ != nullptr ? *stage_ : "The pipeline", access->entity->name, box.size(), index);
       }
       if (open.is_argument) {
-        interval = within_clamps(interval, index);
+        interval = within_clamps(without_idle_steps(interval, index), index);
       }
 
       box.push_back(std::move(interval));
     }
     return box;
+  }
+
+  /// A promise pulls both ends of an interval, so a step that a `where` rules out whole would count as a read at the
+  /// promise's limit. Each end is bounded again, with only the promises on its own side.
+  Interval without_idle_steps(Interval interval, const Expr &index) {
+    Expr value = index;
+    std::vector<Expr> promises;
+    for (; value.op() == Op::PromiseAtLeast || value.op() == Op::PromiseAtMost; value = Expr(value[0])) {
+      promises.push_back(value);
+    }
+    if (std::ranges::all_of(promises, [&](const Expr &promise) { return depends_only_on_arguments(promise[1]); })) {
+      return interval;
+    }
+    Interval sides = Interval::point(value);
+    for (const Expr &promise : promises) {
+      Expr &side = promise.op() == Op::PromiseAtLeast ? sides.min : sides.max;
+      side = make_node(promise.op(), Int(32), {side, promise[1]});
+    }
+    const Expr least = relax(Interval::point(sides.min), enclosing_, analyzer_).min;
+    const Expr most = relax(Interval::point(sides.max), enclosing_, analyzer_).max;
+    if (least.defined() && most.defined()) {
+      interval.min = analyzer_.simplify(min(max(interval.min, least), interval.max));
+      interval.max = analyzer_.simplify(max(min(interval.max, most), interval.min));
+    }
+    return interval;
   }
 
   /// Bounding a loop at a time may lose sight of a clamp or a remainder, and then a call would be refused for no

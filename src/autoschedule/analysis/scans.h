@@ -1,0 +1,19 @@
+// Recognises a scan: an update in which each point builds on those just before it.
+#pragma once
+
+#include "autoschedule/analysis/group.h"
+
+namespace sylvite::ir {
+
+struct Scan {
+  Member member;
+  /// The head's Var that it runs along, and its own.
+  Expr along, own;
+  bool runs_backwards;
+  /// How far back a step reads.
+  int reach;
+};
+
+std::optional<Scan> match_scan(Graph &graph, const Member &member);
+
+} // namespace sylvite::ir
