@@ -24,6 +24,42 @@ ConstantRange range_of_lanes(const Expr &e, Analyzer &analyzer) {
   return all;
 }
 
+struct BitField {
+  Expr byte;
+  int64_t shift = 0, mask = 0xff;
+};
+
+/// `e` as some bits of a uint8, which may be all of them. The byte is undefined if it is none.
+BitField as_field(Expr e) {
+  BitField field;
+  while (e.op() == Op::Cast && e[0].type().is_int_or_uint() && e.type().can_represent(e[0].type())) {
+    e = Expr(e[0]);
+  }
+  if (e.op() == Op::BitAnd && as_int(e[1])) {
+    field.mask &= *as_int(e[1]);
+    e = Expr(e[0]);
+  }
+  if (const int64_t shift = e.op() == Op::ShiftRight ? as_int(e[1]).value_or(0) : 0; shift > 0 && shift < 8) {
+    field.shift = shift;
+    field.mask &= 0xff >> shift;
+    e = Expr(e[0]);
+  }
+  field.byte = e.type() == UInt(8) ? e : Expr();
+  return field;
+}
+
+/// Two integers of under 16 bits, as the halves of a word.
+Expr side_by_side(const Expr &low, const Expr &high) {
+  const auto word = [](int64_t value) { return constant(UInt(32), value); };
+  const BitField first = as_field(low), second = as_field(high);
+  if (!first.byte.defined() || first.byte != second.byte) {
+    return binary(Op::BitOr, cast(UInt(32), low), binary(Op::ShiftLeft, cast(UInt(32), high), word(16)));
+  }
+  // Weights that share a byte: one product makes a copy of it for each half.
+  const Expr copies = cast(UInt(32), first.byte) * word(1 + (1 << (16 + first.shift - second.shift)));
+  return binary(Op::BitAnd, binary(Op::ShiftRight, copies, word(first.shift)), word(first.mask | second.mask << 16));
+}
+
 /// What is done to both is done to the vector.
 Expr paired(const Expr &first, const Expr &second) {
   const bool are_alike = first.op() == second.op() && first != second && !first->strict && !second->strict;
@@ -81,19 +117,17 @@ llvm::Value *Emitter::convert_small_integer(const Expr &e, const ConstantRange &
   const auto bits_of = [&](int64_t value) {
     return llvm::ConstantInt::get(type_of(type), float_format(type.element_of())->to_bits(static_cast<double>(value)));
   };
-  const auto from_least = [&](const Expr &part, llvm::Type *wide) {
-    Value *whole = builder_.CreateIntCast(value_of(part), wide, part.type().is_int());
-    return builder_.CreateAdd(whole, llvm::ConstantInt::get(wide, -*range.min));
-  };
   Value *value = nullptr;
   if (e[0].op() == Op::Concat && type.lanes() == 2) {
-    // In one word, the shifts and masks that took the two out of theirs merge with these.
-    llvm::Type *word = builder_.getInt32Ty();
-    value = builder_.CreateOr(from_least(e[0][0], word), builder_.CreateBitCast(bits_of(power), word));
-    value = builder_.CreateOr(value, builder_.CreateShl(from_least(e[0][1], word), 16));
+    const auto from_least = [&](const Expr &part) {
+      return context_.analyzer.simplify(cast(Int(32), part) - static_cast<int>(*range.min));
+    };
+    value = value_of(side_by_side(from_least(e[0][0]), from_least(e[0][1])));
   } else {
-    value = builder_.CreateOr(from_least(e[0], type_of(type)), bits_of(power));
+    value = builder_.CreateIntCast(value_of(e[0]), type_of(type), e[0].type().is_int());
+    value = builder_.CreateAdd(value, llvm::ConstantInt::get(type_of(type), -*range.min));
   }
+  value = builder_.CreateOr(value, builder_.CreateBitCast(bits_of(power), value->getType()));
   return builder_.CreateBitCast(
       builder_.CreateFSub(as_native(value, type), as_native(bits_of(power - *range.min), type)), type_of(type));
 }

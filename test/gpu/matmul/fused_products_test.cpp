@@ -187,6 +187,32 @@ TEST_P(FusedProducts, WeightsOfFourBitsInAFuncOfTheirOwn) {
   expect_reference_from_registers();
 }
 
+TEST_P(FusedProducts, WeightsOfTwoBitsFromTheHighEndWithScales) {
+  ImageParam quads = numbers("quads", {48, 130}, UInt(8)), scales = numbers("scales", {2, 130});
+  const Expr bits = (quads(k / 4, y) >> cast<uint8_t>(6 - k % 4 * 2)) & 3;
+  product(x, y) += f32(cast<bfloat16_t>(cast<int>(bits) - 1) * scales(k / 64, y)) * f32(b(k, x));
+  out(x, y) = product(x, y);
+  take_reference({70, 130});
+  tile_output();
+  product.compute_at(out, x).store_in(MemoryType::Register);
+  product.update().split(k, ko, ki, 64).split(y, yw, yi, 64).reorder(x, yi, ki, yw, ko);
+  product.update().gpu_warpgroups(yw).tile_matmul(ki, x, yi);
+  stage({quads.in(), b.in()});
+  expect_reference_from_registers();
+}
+
+TEST_P(FusedProducts, WeightsOfFourBitsWithTheFirstInTheHighHalf) {
+  ImageParam pairs = numbers("pairs", {48, 130}, UInt(8));
+  const Expr bits = (pairs(k / 2, y) >> cast<uint8_t>(4 - k % 2 * 4)) & 15;
+  product(x, y) += f32(cast<bfloat16_t>(cast<int>(bits) - 8) * cast<bfloat16_t>(y % 3)) * f32(b(k, x));
+  out(x, y) = product(x, y);
+  take_reference({70, 130});
+  tile_output();
+  multiply(product, k, x);
+  stage({pairs.in(), b.in()});
+  expect_reference_from_registers();
+}
+
 TEST_P(FusedProducts, SoftmaxOfEachRow) {
   const RDom r(0, 56, "r");
   Func top("top"), weight("weight"), total("total");
