@@ -71,6 +71,16 @@ def where_that_rules_out_every_point(a, f):
     return a[x, y] + sv.sum(f[x, y + r])
 
 
+def arm_that_is_never_taken(a, f):
+    f[x, y] = costly(a[x + 9, y])
+    return sv.select(x > x + 1, around(lambda i: f[x + i, y]), a[x, y])
+
+
+def reduction_that_a_size_turns_off(a, f):
+    f[x, y] += a[x + sv.RDom([(0, 9)]), y]
+    return sv.select(a.width() > 999, f[x, y], a[x, y])
+
+
 @pytest.mark.parametrize("target", [CPU, GPU])
 @pytest.mark.parametrize(
     "define",
@@ -84,6 +94,8 @@ def where_that_rules_out_every_point(a, f):
         points_that_are_stepped_over,
         where_that_ties_an_rvar_to_a_var,
         where_that_rules_out_every_point,
+        arm_that_is_never_taken,
+        reduction_that_a_size_turns_off,
     ],
 )
 def test_the_least_input_is_enough(define, target):

@@ -202,9 +202,11 @@ Graph::Graph(const Pipeline &pipeline, const Machine &machine, const Examples &e
     find_region(own);
     find_order(own);
     add_stages(own);
-    if (own.state == State::Open && (must_be_inlined(own) || is_cheap_to_inline(own))) {
+    const bool is_skippable = input_needs_.grow_if_fused(own) && machine.is_gpu;
+    if (own.state == State::Open && (must_be_inlined(own) || (!is_skippable && is_cheap_to_inline(own)))) {
       own.state = State::Inlined;
     }
+    own.stays_at_root = own.stays_at_root || (is_skippable && own.state == State::Open);
     pass_on_uses(own);
   }
   for (FuncNode *buffer : buffers_) {

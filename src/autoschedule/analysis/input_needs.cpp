@@ -147,7 +147,43 @@ void InputNeeds::add_reads(const FuncContents &func, const Expr &value, Summary 
   });
 }
 
+void InputNeeds::note_untaken_arms(const FuncContents &func) {
+  // Of each callee, if each select on the arguments alone takes this arm. With 0 those keep both.
+  const auto count_reads = [&](std::optional<size_t> arm) {
+    const auto settle = [&](const Expr &choice) {
+      if (!arm || choice[0]->reads_memory) {
+        return choice;
+      }
+      const Expr condition = analyzer_.simplify(without_likely(choice[0]));
+      const bool is_uniform = std::ranges::all_of(find_all(condition, Op::Variable), entity_as<ParameterVariable>);
+      return is_true(condition)       ? choice[1]
+             : is_false(condition)    ? choice[2]
+             : is_uniform && *arm > 0 ? choice[*arm]
+                                      : choice;
+    };
+    std::map<const FuncContents *, int> counts;
+    for (const Definition &definition : func.definitions) {
+      for_each_part(definition, [&](const Expr &part) {
+        for (const Expr &read : find_all(rewrite(part, Op::Select, settle), Op::Reference)) {
+          counts[callee_of(read) != nullptr ? resolve_call(func, callee_of(read)) : nullptr]++;
+        }
+      });
+    }
+    return counts;
+  };
+  auto live = count_reads(0), with_first = count_reads(1), with_second = count_reads(2);
+  for (const auto &[callee, written] : count_reads(std::nullopt)) {
+    if (live[callee] < written) {
+      dead_calls_.emplace(&func, callee);
+    }
+    if (with_first[callee] == 0 || with_second[callee] == 0) {
+      optional_calls_.emplace(&func, callee);
+    }
+  }
+}
+
 void InputNeeds::learn(const FuncContents &func) {
+  note_untaken_arms(func);
   std::vector<Summary> elements(func.types.size());
   if (func.definitions.size() == 1) {
     for (size_t i = 0; i < elements.size(); i++) {
@@ -197,8 +233,27 @@ bool InputNeeds::is_read_in_parts(const FuncNode &node) const {
   });
 }
 
+bool InputNeeds::grow_if_fused(const FuncNode &node) {
+  const bool is_optional = !node.is_output && std::ranges::all_of(node.callers, [&](const FuncNode *caller) {
+    return optional_.contains(caller) || optional_calls_.contains({caller->func, node.func});
+  });
+  if (is_optional && !node.has_updates()) {
+    optional_.insert(&node);
+  }
+  return is_optional && node.has_updates() && !summaries_.at(node.func)[0].indices.empty();
+}
+
 bool InputNeeds::grow_if_stored(const FuncNode &node) {
   const std::vector<Summary> &elements = summaries_.at(node.func);
+  const auto has_dead_reads = [&](const FuncNode *caller) {
+    return partly_dead_.contains(caller) || dead_calls_.contains({caller->func, node.func});
+  };
+  if (!node.has_updates() && std::ranges::any_of(node.callers, has_dead_reads) &&
+      std::ranges::any_of(elements, [](const Summary &element) { return !element.indices.empty(); })) {
+    partly_dead_.insert(&node);
+    read_in_parts_.insert(&node);
+    return true;
+  }
   if (!node.has_updates() && elements.size() > 1 && is_read_in_parts(node)) {
     read_in_parts_.insert(&node);
     return true;

@@ -19,6 +19,8 @@ public:
   void learn(const FuncContents &func);
   /// Ask for consumers first, once the Func's uses are known.
   bool grow_if_stored(const FuncNode &node);
+  /// Likewise. A call skips a Func with updates that only untaken arms of selects read, but a kernel cannot.
+  bool grow_if_fused(const FuncNode &node);
 
 private:
   /// A set of a Func's dimensions.
@@ -43,11 +45,14 @@ private:
 
   Summary summary_of(const FuncContents &caller, const Expr &read) const;
   void add_reads(const FuncContents &func, const Expr &value, Summary &summary);
+  void note_untaken_arms(const FuncContents &func);
   bool is_read_in_parts(const FuncNode &node) const;
 
   Estimator &estimator_;
   std::unordered_map<const FuncContents *, std::vector<Summary>> summaries_;
-  std::unordered_set<const FuncNode *> read_in_parts_;
+  std::unordered_set<const FuncNode *> read_in_parts_, optional_, partly_dead_;
+  /// Callers with their callees: where the arguments may turn off all the reads, and where some are never made.
+  std::set<std::pair<const FuncContents *, const FuncContents *>> optional_calls_, dead_calls_;
   Analyzer analyzer_;
 };
 

@@ -84,11 +84,12 @@ void for_each_conditional_read(const Expr &e, Callback<bool(const Expr &)> count
 
 std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {
   const ExprSet arguments = argument_variables(program);
-  auto chooses_by_arguments = [&](const Expr &choice) {
-    return !choice[0]->reads_memory &&
-           std::ranges::all_of(find_all(choice[0], Op::Variable), [&](const Expr &v) { return arguments.contains(v); });
-  };
   Analyzer analyzer;
+  auto chooses_by_arguments = [&](const Expr &choice) {
+    const auto is_argument = [&](const Expr &variable) { return arguments.contains(variable); };
+    return !choice[0]->reads_memory && (std::ranges::all_of(find_all(choice[0], Op::Variable), is_argument) ||
+                                        analyzer.simplify(without_likely(choice[0])).op() == Op::Constant);
+  };
   std::vector<Expr> needs(program.functions.size(), boolean(false));
   std::unordered_set<int> leaders;
   std::ranges::for_each(program.functions, [&](const Function &function) { leaders.insert(function.leader); });
