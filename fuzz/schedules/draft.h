@@ -159,6 +159,8 @@ void draw_matmul(Draft &draft);
 void draw_tiles(Draft &draft);
 /// Reductions, scans and attention whose lengths are Params, for the autoscheduler.
 void draw_rows(Draft &draft);
+/// Rows beside sums of their columns, in place, or scattered.
+void draw_row_pass(Draft &draft, bool autoschedules);
 /// Ends a script with the autoscheduler, which gets estimates that have nothing to do with the calls.
 void draw_autoschedule(Draft &draft);
 

@@ -112,7 +112,9 @@ std::string random_script(uint64_t seed, Targets targets, int percent_large, int
   const int lot = draft.uses_gpu ? draft.between(0, 99) : 99;
   // By the seed, so that the other scripts do not depend on the percentage.
   const bool autoschedules = static_cast<int>(seed * 37 % 100) < percent_autoscheduled;
-  if (autoschedules && draft.chance(40)) {
+  if (seed % 23 == 0) {
+    draw_row_pass(draft, autoschedules);
+  } else if (autoschedules && draft.chance(40)) {
     draw_rows(draft);
   } else {
     (lot < 20 ? draw_matmul : lot < 36 && !autoschedules ? draw_tiles : draw_pipeline)(draft);

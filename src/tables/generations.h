@@ -30,6 +30,8 @@ struct Generation {
     /// `min.NaN` and `max.NaN`.
     ExtremesOfNaN = 1 << 9,
     RoundingToFloat8 = 1 << 10,
+    /// `red.add` of up to 16 bytes of floats.
+    VectorAtomics = 1 << 11,
   };
   /// PTX with wgmma or setmaxnreg is for `sm_90a` and the like, and runs on that generation alone.
   static constexpr const char *exact_suffix = "a";
@@ -57,7 +59,8 @@ struct Generation {
 inline std::span<const Generation> generations() {
   using enum Generation::Feature;
   constexpr unsigned ampere = AsyncCopies | WarpMatmul | RoundingToBfloat16 | FastTanh | ExtremesOfNaN;
-  constexpr unsigned since_hopper = ampere | TensorCopies | RegisterHandover | AtomicBfloat16Add | RoundingToFloat8;
+  constexpr unsigned since_hopper =
+      ampere | TensorCopies | RegisterHandover | AtomicBfloat16Add | RoundingToFloat8 | VectorAtomics;
   constexpr unsigned blackwell = since_hopper | BlockTensorLoads;
   static constexpr Generation rows[] = {
       {75, Target::CUDACapability75, 32, 16, 64, 0, 0, 40},

@@ -1,5 +1,7 @@
 #include "support/ptxas.h"
 
+#include "tables/older_ptx.h"
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -122,7 +124,7 @@ Assembly assemble_ptx(const std::string &ptx, const std::string &architecture) {
   // Later GPUs need a later driver in any case.
   constexpr int last_gpu_of_cuda_12_0 = 90;
   if (assembly.ok && oldest != nullptr && std::stoi(gpu.substr(std::strlen("sm_"))) <= last_gpu_of_cuda_12_0) {
-    if (const Assembly old = assemble_with(oldest, ptx, gpu); !old.ok) {
+    if (const Assembly old = assemble_with(oldest, as_ptx_8_0(ptx), gpu); !old.ok) {
       assembly.ok = false;
       assembly.notes = assembly.log = "The oldest supported ptxas refuses this PTX:\n" + old.log;
     }

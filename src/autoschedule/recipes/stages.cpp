@@ -4,6 +4,7 @@
 #include "autoschedule/analysis/accesses.h"
 #include "autoschedule/recipes/gpu_loops.h"
 #include "autoschedule/recipes/recipes.h"
+#include "gpu/layout/merge_accesses.h"
 #include "ir/traverse.h"
 #include "lang/schedule/associativity.h"
 #include "lang/schedule/gpu_sizes.h"
@@ -32,8 +33,9 @@ void launch_stage(Draft &draft, const Handle &handle, const StageNode &stage) {
   double in_turn = 1;
   std::ranges::for_each(serial, [&](const Expr &r) { in_turn *= stage.spans.at(r).extent(); });
   constexpr double longest_wait = 64;
-  if (!draft.is_cautious && in_turn > longest_wait && stage.iterations / in_turn < draft.machine.enough_threads() &&
-      can_be_atomic(stage)) {
+  const bool is_atomic = !draft.is_cautious && in_turn > longest_wait &&
+                         stage.iterations / in_turn < draft.machine.enough_threads() && can_be_atomic(stage);
+  if (is_atomic) {
     handle.call("atomic");
     parallel.insert(parallel.end(), serial.begin(), serial.end());
     serial.clear();
@@ -73,6 +75,10 @@ void launch_stage(Draft &draft, const Handle &handle, const StageNode &stage) {
   const double iterations = stage.iterations / (serial.empty() ? taps : in_turn);
   if (stage.definition->index == 0 && !axes.empty() && iterations >= 4 * draft.machine.enough_threads()) {
     axes[0].patch = std::max(16 / node.bytes, 1);
+  }
+  if (is_atomic && !axes.empty() && !parallel.empty() && dense_slope(node, written, parallel[0]) == 1) {
+    axes[0].patch = whole_lanes(widest_atomic_bytes(node.func->types[0], draft.machine.gpu) / node.bytes,
+                                stage.spans.at(parallel[0]));
   }
   // Threads that each have a long way to go are better spread over many multiprocessors.
   const int threads = power_of_two_for(iterations / draft.machine.gpu.usual_sm_count, warp_size, usual_threads);

@@ -7,8 +7,8 @@
 
 #include "arith/analyzer.h"
 #include "codegen/common/machine.h"
-#include "codegen/host/in_place.h"
 #include "ir/support.h"
+#include "lower/storage/in_place.h"
 
 namespace sylvite::ir {
 

@@ -145,11 +145,11 @@ Machine Machine::host(const Target &target) {
   return machine;
 }
 
-Machine Machine::gpu(int capability, bool exact, bool has_tensor_copies) {
+Machine Machine::gpu(int capability, bool exact, int ptx_version) {
   // LLVM picks the oldest PTX version that knows this GPU, so that the oldest drivers can load it.
   const Generation &generation = generation_of(capability);
   Machine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? Generation::exact_suffix : ""),
-                  has_tensor_copies && generation.ptx_version > 0 ? concat("+ptx", generation.ptx_version) : "");
+                  ptx_version > 0 ? concat("+ptx", ptx_version) : "");
   machine.capabilities_ = {.fused_multiply_add = true,
                            .converts_float16 = true,
                            .rounds_to_bfloat16 = generation.has(Generation::RoundingToBfloat16),

@@ -35,8 +35,9 @@ struct Capabilities {
 class Machine {
 public:
   static Machine host(const Target &target);
-  /// `exact` allows the instructions that only this generation has, as sm_90a does.
-  static Machine gpu(int capability, bool exact = false, bool has_tensor_copies = false);
+  /// `exact` allows the instructions that only this generation has, as sm_90a does. `ptx_version` is 81 for 8.1,
+  /// or 0 for the oldest that knows the generation.
+  static Machine gpu(int capability, bool exact = false, int ptx_version = 0);
 
   const Capabilities &capabilities() const { return capabilities_; }
   std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext &context) const;

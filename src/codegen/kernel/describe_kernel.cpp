@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/layout/merge_accesses.h"
 #include "gpu/sync/effects.h"
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
@@ -23,14 +24,15 @@ void note_storage(std::vector<KernelReport::Storage> &list, const Allocate &allo
   }
 }
 
-void note_access(std::vector<KernelReport::Access> &list, const Access &access) {
+void note_access(std::vector<KernelReport::Access> &list, const Access &access, const Generation &gpu) {
   const Expr &place = access.place;
   if (place.op() != Op::Load || place.array()->memory != MemoryType::Global) {
     return;
   }
   const int bytes = place.type().bytes() * place.type().lanes();
-  const char *reason = bytes == widest_access_bytes                     ? ""
-                       : access.is_atomic                               ? "atomics move one element"
+  const char *reason = bytes == widest_access_bytes ? ""
+                       : access.is_atomic && bytes >= widest_atomic_bytes(place.type(), gpu)
+                           ? "the GPU has no wider atomic"
                        : place[0]->reads_memory                         ? "its index is loaded"
                        : place->payload <= static_cast<uint64_t>(bytes) ? "its address may not be aligned for more"
                                                                         : "no neighbour is used beside it";
@@ -52,7 +54,8 @@ int register_limit(const Launch &launch, int64_t threads) {
 
 } // namespace
 
-KernelReport describe_kernel(const Launch &launch, const std::string &entry, Analyzer &analyzer) {
+KernelReport describe_kernel(const Launch &launch, const std::string &entry, const Generation &gpu,
+                             Analyzer &analyzer) {
   KernelReport report;
   report.name = entry;
   report.stage = launch.name;
@@ -79,7 +82,7 @@ KernelReport describe_kernel(const Launch &launch, const std::string &entry, Ana
     }
     return true;
   });
-  for_each_access(launch.body, [&](const Access &access) { note_access(report.accesses, access); });
+  for_each_access(launch.body, [&](const Access &access) { note_access(report.accesses, access, gpu); });
   return report;
 }
 

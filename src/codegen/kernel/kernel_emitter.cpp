@@ -140,6 +140,11 @@ void KernelEmitter::emit(const Stmt &s) {
   if (thread_in_warpgroup_.defined() && s.defined() && s.as<Block>() != nullptr) {
     return emit_around_products(*s.as<Block>());
   }
+  if (const auto *store = s.as<Store>(); store != nullptr && store->atomic && store->target.type().is_vector() &&
+                                         atomic_scope(*store->target.array()) != nullptr) {
+    emit_vector_addition(*store);
+    return end_statement();
+  }
   Emitter::emit(s);
   // Each guarded load ends a basic block. LLVM would sink a whole unrolled sum of them to the block that uses it, and
   // so keep every operand alive until then. An empty instruction that takes the sum so far holds each step in place.

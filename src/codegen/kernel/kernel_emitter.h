@@ -39,6 +39,7 @@ private:
   void emit_special(const Stmt &s) override;
   void emit_barrier(const Barrier &barrier);
   void emit_async_copy(const AsyncCopy &copy);
+  void emit_vector_addition(const Store &store);
   void emit_commit(const Commit &commit);
   void emit_wait(const Wait &wait);
   /// Has LLVM finish computing their elements by here, and read them only from here on.

@@ -12,6 +12,7 @@
 #include "gpu/instructions.h"
 #include "ir/build.h"
 #include "ir/c_string.h"
+#include "tables/older_ptx.h"
 
 namespace sylvite::ir {
 
@@ -72,6 +73,36 @@ void KernelEmitter::emit_special(const Stmt &s) {
   } else if (!s.as<RingStep>()) {
     internal_error("the kernel of ", stage(), " holds a statement that a GPU cannot run:\n", s);
   }
+}
+
+void KernelEmitter::emit_vector_addition(const Store &store) {
+  const Expr &target = store.target;
+  const Type type = target.type();
+  const int count = type.bytes() * type.lanes() / 4;
+  const char *element = type.bits() == 32 ? ".f32" : type.is_bfloat() ? ".bf16x2" : ".f16x2";
+  const std::string name = concat("red.relaxed.gpu.global.add", type.bits() == 32 ? "" : ".noftz");
+  const Expr &predicate = predicate_of(target);
+  emit_if(value_of(predicate.op() == Op::Broadcast ? predicate[0] : slice_lanes(predicate, 0)), [&] {
+    llvm::Type *word = type.bits() == 32 ? builder_.getFloatTy() : builder_.getInt32Ty();
+    Value *words = builder_.CreateBitCast(value_of(store.value[1]), llvm::FixedVectorType::get(word, count));
+    std::vector<Value *> arguments{address_of(target)};
+    std::vector<llvm::Type *> types{arguments[0]->getType()};
+    std::vector<std::string> operands;
+    std::string constraints = "l", one_by_one;
+    for (int i = 0; i < count; i++) {
+      arguments.push_back(builder_.CreateExtractElement(words, i));
+      types.push_back(word);
+      constraints += word->isFloatTy() ? ",f" : ",r";
+      operands.push_back(concat('$', i + 1));
+      one_by_one += concat(name, element, " [$0+", 4 * i, "], $", i + 1, ';');
+    }
+    const std::string at_once = concat(name, ".v", count, element, " [$0], {", join(operands), "};");
+    kernels_.has_vector_atomics_ = kernels_.has_vector_atomics_ || count > 1;
+    builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder_.getVoidTy(), types, false),
+                                             count > 1 ? concat(at_once, before_ptx_8_1, one_by_one) : one_by_one,
+                                             constraints + ",~{memory}", true),
+                        arguments);
+  });
 }
 
 void KernelEmitter::emit_commit(const Commit &commit) {

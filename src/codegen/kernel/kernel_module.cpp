@@ -67,7 +67,7 @@ KernelModule::Kernel KernelModule::add(const Stmt &s, EmitContext &context) {
   for (const Launch::Axis &axis : launch.threads) {
     info.threads *= std::clamp<int64_t>(as_int(axis.extent).value_or(0), 0, 1 << 20);
   }
-  reports_.push_back(describe_kernel(launch, info.entry, context.analyzer));
+  reports_.push_back(describe_kernel(launch, info.entry, generation_of(capability_), context.analyzer));
   kernels_.push_back(std::move(info));
   has_tensor_copies_ = has_tensor_copies_ || !launch.tensor_maps.empty();
   KernelEmitter(*this, kernel.parameters, context).emit_kernel(s);
@@ -97,8 +97,9 @@ std::vector<std::string> KernelModule::imports() const {
 std::string KernelModule::compile_to_ptx() {
   link_bitcode(*module_, options_.linked_code);
   link_libdevice(*module_);
-  std::string ptx =
-      split_long_runs(unchain_extremes(Machine::gpu(capability_, is_exact_, has_tensor_copies_).compile(*module_)));
+  const int for_copies = generation_of(capability_).ptx_version;
+  const int version = for_copies > 0 && has_vector_atomics_ ? 81 : has_tensor_copies_ ? for_copies : 0;
+  std::string ptx = split_long_runs(unchain_extremes(Machine::gpu(capability_, is_exact_, version).compile(*module_)));
   size_t end_of_header = ptx.find('\n', ptx.find(".address_size")) + 1;
   return ptx.insert(end_of_header, "\n" + labels_);
 }

@@ -69,7 +69,7 @@ private:
   std::vector<std::string> slot_symbols_;
   std::vector<KernelReport> reports_;
   int capability_;
-  bool is_exact_ = false, has_tensor_copies_ = false;
+  bool is_exact_ = false, has_tensor_copies_ = false, has_vector_atomics_ = false;
   Machine machine_;
   std::unique_ptr<llvm::Module> module_;
   std::vector<KernelInfo> kernels_;

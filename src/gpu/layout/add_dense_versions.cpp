@@ -7,6 +7,7 @@
 
 #include "arith/linear.h"
 #include "gpu/layout/layouts.h"
+#include "gpu/layout/merge_accesses.h"
 #include "gpu/sync/effects.h"
 #include "gpu/threads/block_shape.h"
 #include "ir/build.h"
@@ -80,7 +81,9 @@ private:
       unrolled_.emplace_back(loop->variable, analyzer_.range(loop->extent).max.value_or(1));
     }
     for_each_own_access(s, [&](const Access &access) {
-      if (access.place.op() == Op::Load && access.place.array()->memory == MemoryType::Global && !access.is_atomic) {
+      const Type type = access.place.type();
+      if (access.place.op() == Op::Load && access.place.array()->memory == MemoryType::Global &&
+          (!access.is_atomic || widest_atomic_bytes(type, generation_of(module_.target)) > type.bytes())) {
         note(access.place);
       }
     });

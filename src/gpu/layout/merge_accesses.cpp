@@ -42,6 +42,23 @@ bool is_mergeable(const Expr &access) {
          is_pure(predicate_of(access));
 }
 
+/// What an atomic store adds to its target, if it could do so along with its neighbours; else undefined.
+Expr mergeable_term(const Store &store, const Generation &gpu) {
+  const Expr &target = store.target, &value = store.value;
+  if (target.array()->memory != MemoryType::Global ||
+      widest_atomic_bytes(target.type(), gpu) <= target.type().bytes() ||
+      (value.op() != Op::Add && value.op() != Op::Sub) || value->has_effects) {
+    return {};
+  }
+  const size_t side = value.op() == Op::Add && value[1] == target ? 1 : 0;
+  const Expr &term = value[1 - side];
+  const auto is_of_target = [&](const Expr &read) { return read.array() == target.array(); };
+  if (value[side] != target || std::ranges::any_of(find_all(term, Op::Load), is_of_target)) {
+    return {};
+  }
+  return value.op() == Op::Sub ? math(MathFunction::Negate, {term}) : term;
+}
+
 /// The access to `lanes` elements that starts where a scalar one does.
 Expr extended(const Expr &first, int lanes) {
   if (lanes == 1) {
@@ -59,6 +76,8 @@ struct Step {
   std::vector<Let> lets = {};
   /// What replaces its loads.
   ExprMap<Expr> loaded = {};
+  /// If so, its Store holds only the term for now.
+  bool adds_atomically = false;
 };
 
 struct Use {
@@ -70,10 +89,11 @@ struct Use {
 using Group = std::map<int64_t, std::vector<Use>>;
 
 /// Calls `on_run` with the widest aligned runs of adjacent elements that cover the group.
-void for_each_run(const Group &group, Callback<void(const std::vector<const std::vector<Use> *> &)> on_run) {
+void for_each_run(const Group &group, int most_bytes,
+                  Callback<void(const std::vector<const std::vector<Use> *> &)> on_run) {
   for (auto next = group.begin(); next != group.end();) {
     const Expr &first = next->second[0].access;
-    size_t most = std::min<size_t>(first->payload, widest_access_bytes) / first.type().bytes();
+    size_t most = std::min<size_t>(first->payload, most_bytes) / first.type().bytes();
     size_t adjacent = 0;
     for (auto it = next; it != group.end() && adjacent < most; ++it, ++adjacent) {
       if (it->first != next->first + static_cast<int64_t>(adjacent)) {
@@ -91,7 +111,7 @@ void for_each_run(const Group &group, Callback<void(const std::vector<const std:
 /// Decides which accesses of one piece of straight-line code merge, and rewrites its steps.
 class Merger {
 public:
-  explicit Merger(Symbols &symbols) : symbols_(symbols) {}
+  Merger(Symbols &symbols, const Generation &gpu) : symbols_(symbols), gpu_(gpu) {}
 
   void add(const Stmt &s, bool is_binding) {
     steps_.push_back({s, is_binding});
@@ -102,6 +122,12 @@ public:
         note_loads(operand);
       }
       note_store(*store);
+    } else if (const Expr term = store != nullptr ? mergeable_term(*store, gpu_) : Expr();
+               term.defined() && is_mergeable(store->target)) {
+      steps_.back().stmt = Store{store->target, term};
+      steps_.back().adds_atomically = true;
+      note_loads(term);
+      join_group(store->target, true);
     } else if (const auto *let = s.as<Let>(); let != nullptr && !let->value->has_effects) {
       note_loads(let->value);
     } else {
@@ -148,6 +174,7 @@ private:
     /// Of the stores. They have one base, as that is how elements are known to differ.
     Expr stored_base;
     std::set<int64_t> stored_offsets;
+    bool adds_atomically = false;
   };
 
   static Expr with_loaded(const Step &step, const Expr &e) {
@@ -163,14 +190,16 @@ private:
 
   static Stmt with_loaded(const Step &step, const Stmt &s) {
     const auto *store = s.as<Store>();
-    if (store == nullptr || step.loaded.empty()) {
+    if (store == nullptr || (step.loaded.empty() && !step.adds_atomically)) {
       return s;
     }
     std::vector<Expr> operands = store->target->operands;
     for (Expr &operand : operands) {
       operand = with_loaded(step, operand);
     }
-    return Store{with_operands(store->target, std::move(operands)), with_loaded(step, store->value)};
+    const Expr target = with_operands(store->target, std::move(operands)), value = with_loaded(step, store->value);
+    return step.adds_atomically ? Store{target, make_node(Op::Add, value.type(), {target, value}), true}
+                                : Store{target, value};
   }
 
   void note_loads(const Expr &e) {
@@ -207,8 +236,10 @@ private:
   void join_group(const Expr &access, bool is_store) {
     const auto &[base, offset] = split_index(access[0]);
     uint64_t id = access->entity->id;
+    const bool adds_atomically = is_store && steps_.back().adds_atomically;
     if (Groups &old = open_[id];
-        old.stored_base.defined() && (old.stored_base != base || old.stored_offsets.contains(offset))) {
+        old.stored_base.defined() &&
+        (old.stored_base != base || old.stored_offsets.contains(offset) || old.adds_atomically != adds_atomically)) {
       close(id);
     }
     Groups &groups = open_[id];
@@ -216,6 +247,7 @@ private:
     by_place[{base->fingerprint, predicate_of(access)->fingerprint}][offset].push_back({steps_.size() - 1, access});
     if (is_store) {
       groups.stored_base = base;
+      groups.adds_atomically = adds_atomically;
       groups.stored_offsets.insert(offset);
     }
   }
@@ -275,10 +307,12 @@ private:
       return;
     }
     for (const auto &[place, group] : entry.mapped().loads) {
-      for_each_run(group, [&](const Run &run) { merge_loads(run); });
+      for_each_run(group, widest_access_bytes, [&](const Run &run) { merge_loads(run); });
     }
     for (const auto &[place, group] : entry.mapped().stores) {
-      for_each_run(group, [&](const Run &run) { merge_stores(run); });
+      const Type type = group.begin()->second[0].access.type();
+      const int most_bytes = entry.mapped().adds_atomically ? widest_atomic_bytes(type, gpu_) : widest_access_bytes;
+      for_each_run(group, most_bytes, [&](const Run &run) { merge_stores(run); });
     }
   }
 
@@ -332,6 +366,7 @@ private:
   }
 
   Symbols &symbols_;
+  const Generation &gpu_;
   std::vector<Step> steps_;
   /// By array id.
   std::map<uint64_t, Groups> open_;
@@ -343,7 +378,8 @@ private:
 /// gets a fresh name. Then every binding can last to the end of its piece, and any later step can use a merged load.
 class Straightener {
 public:
-  Straightener(const Stmt &kernel, Symbols &symbols) : symbols_(symbols), written_(arrays_written(kernel)) {
+  Straightener(const Stmt &kernel, Symbols &symbols, const Generation &gpu)
+      : symbols_(symbols), gpu_(gpu), written_(arrays_written(kernel)) {
     visit(kernel, [&](const Stmt &s) {
       if (const auto *let = s.as<Let>()) {
         bindings_[let->variable->entity->id]++;
@@ -357,10 +393,11 @@ public:
   }
 
   Stmt merge_within(const Stmt &s) {
-    Merger merger(symbols_);
-    ExprMap<Expr> outer = std::exchange(named_, {});
+    Merger merger(symbols_, gpu_);
+    ExprMap<Expr> outer = std::exchange(named_, {}), outer_lets = std::exchange(loaded_lets_, {});
     add(s, merger);
     named_ = std::move(outer);
+    loaded_lets_ = std::move(outer_lets);
     return merger.finish();
   }
 
@@ -375,7 +412,13 @@ private:
     } else if (const auto *let = s.as<Let>()) {
       const Entity &old = *let->variable->entity;
       Expr fresh = bindings_[old.id] > 1 ? symbols_.variable(old.name, let->variable.type()) : let->variable;
-      merger.add(Let{fresh, renamed(let->value), {}}, true);
+      const Expr value = renamed(let->value);
+      // The unrolled copies of a scatter each load its index. With one name for it, their targets are neighbours.
+      const Expr same = reads_only_inputs(value) ? loaded_lets_.try_emplace(value, fresh).first->second : fresh;
+      if (same == fresh) {
+        merger.add(Let{fresh, value, {}}, true);
+      }
+      fresh = same;
       add_renaming(old.id, fresh->entity, let->body, merger);
     } else if (allocate != nullptr && is_free_to_keep(*allocate)) {
       const Array &old = *allocate->array;
@@ -394,17 +437,24 @@ private:
     }
   }
 
+  bool is_of_input(const Expr &read) const {
+    return read.array()->memory == MemoryType::Global && !written_.contains(read->entity->id);
+  }
+
+  bool reads_only_inputs(const Expr &e) const {
+    return e->reads_memory && !e->has_effects && !contains_op(e, Op::Call) &&
+           std::ranges::all_of(find_all(e, Op::Load), [&](const Expr &read) { return is_of_input(read); });
+  }
+
   /// An index that is loaded from an input or a register gets a variable, so that its neighbours visibly differ by
   /// constants.
   Stmt with_named_indices(const Stmt &s, Merger &merger) {
     const auto *store = s.as<Store>();
-    if (store == nullptr || store->atomic || store->value->has_effects || contains_op(store->value, Op::Branch)) {
+    if (store == nullptr || store->value->has_effects || contains_op(store->value, Op::Branch)) {
       return s;
     }
     const auto named = [&](const Expr &read) {
-      const MemoryType memory = read.array()->memory;
-      const bool is_input = memory == MemoryType::Global && !written_.contains(read->entity->id);
-      if ((!is_input && memory != MemoryType::Register) || !is_mergeable(read)) {
+      if ((!is_of_input(read) && read.array()->memory != MemoryType::Register) || !is_mergeable(read)) {
         return read;
       }
       const auto [known, is_new] = named_.try_emplace(read);
@@ -448,9 +498,12 @@ private:
   }
 
   Symbols &symbols_;
+  const Generation &gpu_;
   ArraySet written_;
   /// The variables of the current piece for its loaded indices.
   ExprMap<Expr> named_;
+  /// Those of its Lets that read only inputs, by their values.
+  ExprMap<Expr> loaded_lets_;
   /// How often the kernel binds each id.
   std::unordered_map<uint64_t, int> bindings_;
   /// By the id that each replaces. `mask_` is the entity mask of those ids.
@@ -460,9 +513,18 @@ private:
 
 } // namespace
 
+int widest_atomic_bytes(Type type, const Generation &gpu) {
+  const Type element = type.element_of();
+  if (gpu.has(Generation::VectorAtomics) && element.is_float() && (element.bits() == 16 || element.bits() == 32)) {
+    return widest_access_bytes;
+  }
+  return element == Float(16) ? 4 : element.bytes();
+}
+
 void merge_accesses(Module &module) {
   module.body = map_launches(module.body, [&](Launch launch) {
-    launch.body = Straightener(launch.body, module.program.symbols).merge_within(launch.body);
+    launch.body =
+        Straightener(launch.body, module.program.symbols, generation_of(module.target)).merge_within(launch.body);
     return Stmt(std::move(launch));
   });
 }

@@ -7,6 +7,7 @@
 
 // cuda.h turns some names into versioned ones, such as cuMemAlloc_v2. Members and symbols follow it.
 #define SYLVITE_DRIVER_FUNCTIONS(X)                                                                                    \
+  X(cuDriverGetVersion)                                                                                                \
   X(cuInit)                                                                                                            \
   X(cuGetErrorName)                                                                                                    \
   X(cuDeviceGet)                                                                                                       \

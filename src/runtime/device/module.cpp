@@ -2,6 +2,7 @@
 
 #include "runtime/device/link.h"
 #include "tables/generations.h"
+#include "tables/older_ptx.h"
 
 #include <memory>
 #include <mutex>
@@ -49,8 +50,12 @@ const sylvite_rt_ptx &choose_version(const sylvite_rt_module &module, int capabi
 }
 
 CUmodule compile(const sylvite_rt_ptx &version, const sylvite_rt_linkage *linkage) {
-  const std::string linked = linkage && linkage->input_count > 0 ? link_image(version.text, *linkage) : "";
-  const char *image = linked.empty() ? version.text : linked.c_str();
+  int driver_version = 0;
+  check(driver().cuDriverGetVersion(&driver_version), device_error, "ask for the driver's version");
+  const std::string older = driver_version < driver_of_ptx_8_1 ? as_ptx_8_0(version.text) : "";
+  const char *text = older.empty() ? version.text : older.c_str();
+  const std::string linked = linkage && linkage->input_count > 0 ? link_image(text, *linkage) : "";
+  const char *image = linked.empty() ? text : linked.c_str();
   std::vector<char> log(2048);
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log.data(), reinterpret_cast<void *>(log.size() - 1)};

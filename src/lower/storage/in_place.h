@@ -1,5 +1,6 @@
 // Which outputs may be the very elements of an input: those where each point reads just itself, once, or where all
-// else that reads the input is over before the output is begun. Outputs that share their loops count as one.
+// else that reads the input is over before the output, or that row of it, is begun. Outputs that share their loops
+// count as one.
 #pragma once
 
 #include <set>

@@ -1,92 +1,18 @@
-#include "codegen/host/in_place.h"
+#include "lower/storage/in_place.h"
 
 #include <algorithm>
-#include <map>
-#include <ranges>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/nest/call_graph.h"
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/shared_loops.h"
+#include "lower/storage/loop_order.h"
+#include "lower/storage/rows_in_place.h"
 
 namespace sylvite::ir {
 
 namespace {
-
-bool any_version(const Stage &stage, Callback<bool(const Stage &)> test) {
-  return test(stage) || std::ranges::any_of(stage.specializations, [&](const Specialization &specialization) {
-           return !specialization.failure && any_version(specialization.stage, test);
-         });
-}
-
-bool has_blocks(const Stage &stage) {
-  return std::ranges::count(stage.schedule.loops, LoopKind::GPUBlock, &Loop::kind) > 0;
-}
-
-bool may_repeat_points(const Stage &stage) {
-  const bool on_gpu = has_blocks(stage);
-  return std::ranges::any_of(stage.schedule.splits, [&](const Split &split) {
-    bool shifts = split.tail == TailStrategy::ShiftInwards || (split.tail == TailStrategy::Auto && !on_gpu);
-    return split.kind == Split::Kind::Split && shifts && !is_constant(split.factor, 1);
-  });
-}
-
-/// Whether a split of a tile leaves a tail, which a kernel's producers cover though it lies in the next tile.
-bool has_inner_tails(const Stage &stage) {
-  // Of the pieces that end inside the region; 0 if it is not a constant.
-  std::map<std::string, int64_t> extents;
-  for (const Split &split : stage.schedule.splits) {
-    if (split.kind == Split::Kind::Fuse) {
-      const auto inner = extents.extract(split.inner), outer = extents.extract(split.outer);
-      if (outer) {
-        extents[split.whole] = inner ? inner.mapped() * outer.mapped() : 0;
-      }
-      continue;
-    }
-    const int64_t factor = split.kind == Split::Kind::Rename ? 1 : as_int(split.factor).value_or(0);
-    if (split.reverses) {
-      extents.try_emplace(split.whole, 0);
-    }
-    if (const auto whole = extents.extract(split.whole)) {
-      if (factor != 1 && (factor == 0 || whole.mapped() == 0 || whole.mapped() % factor != 0)) {
-        return true;
-      }
-      extents[split.outer] = whole.mapped() / factor;
-    }
-    if (split.kind == Split::Kind::Split) {
-      extents[split.inner] = factor;
-    }
-  }
-  return false;
-}
-
-/// Whether the points of one iteration of a loop fill a box, so that no other iteration has a point in it.
-bool iterations_fill_boxes(const Stage &stage, const std::string &loop) {
-  enum Span : uint8_t { Point, Run, All };
-  std::map<std::string, Span> spans;
-  bool is_inside = true;
-  for (const Loop &each : stage.schedule.loops) {
-    is_inside = is_inside && each.name != loop;
-    spans[each.name] = is_inside ? All : Point;
-  }
-  for (const Split &split : std::views::reverse(stage.schedule.splits)) {
-    if (split.kind == Split::Kind::Fuse) {
-      const Span whole = spans[split.whole];
-      if (whole == Run) {
-        return false;
-      }
-      spans[split.outer] = spans[split.inner] = whole;
-      continue;
-    }
-    const Span outer = spans[split.outer], inner = split.kind == Split::Kind::Rename ? outer : spans[split.inner];
-    if (split.kind == Split::Kind::Split && outer != Point && inner != All) {
-      return false;
-    }
-    spans[split.whole] = outer == Point && inner != Point ? Run : outer;
-  }
-  return true;
-}
 
 /// Whether the tiles of a stage may reach into those of another block or thread.
 bool has_tails_in_other_tiles(const Function &function) {
@@ -184,22 +110,6 @@ void note_reads(const Function &function, size_t index, const Stage &stage, bool
     note(specialization.condition, false);
     note_reads(function, index, specialization.stage, may_be_pointwise, readers);
   }
-}
-
-/// Whether the Function is complete before the first store to the pipeline's only output.
-bool is_over_before_output(const Program &program, size_t index) {
-  const Function *outermost = &program.functions[index];
-  while (outermost->schedule.compute.kind == Level::Kind::Loop) {
-    outermost = &program.functions[outermost->schedule.compute.function];
-  }
-  auto may_reorder = [](const Function &function) {
-    return function.schedule.async || std::ranges::any_of(function.stages, [](const Stage &stage) {
-             return stage.schedule.shared_loops.has_value();
-           });
-  };
-  return outermost->schedule.compute.kind == Level::Kind::Root && !outermost->is_output &&
-         std::ranges::count(program.functions, true, &Function::is_output) == 1 &&
-         std::ranges::none_of(program.functions, may_reorder);
 }
 
 /// The first of the outputs that this one goes through the same points with, in the same iterations.
@@ -309,8 +219,13 @@ InPlace::InPlace(const Program &program) {
   }
   for (const BufferArgument &buffer : program.buffers) {
     const Array &input = *buffer.array;
-    const auto outputs =
-        input.role == Array::Role::Input ? overwriters_of(program, readers, input) : std::set<const Function *>();
+    if (input.role != Array::Role::Input) {
+      continue;
+    }
+    std::set<const Function *> outputs = overwriters_of(program, readers, input);
+    if (const Function *by_rows = outputs.empty() ? overwriter_of_rows(program, input) : nullptr) {
+      outputs = {by_rows};
+    }
     for (const Function *output : outputs) {
       if (output->arrays.size() == 1 && output->arrays[0]->type.bytes() == input.type.bytes()) {
         pairs_.emplace(output->arrays[0]->id, input.id);
