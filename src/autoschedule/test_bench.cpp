@@ -155,6 +155,15 @@ bool TestBench::is_right(const Callable &callable) {
   }
 }
 
+bool TestBench::can_run(const Callable &callable) {
+  try {
+    run(callable, 1);
+    return true;
+  } catch (const Error &) {
+    return false;
+  }
+}
+
 double TestBench::seconds_of(const Callable &callable) {
   const auto timed = [&](int calls) {
     const auto start = std::chrono::steady_clock::now();

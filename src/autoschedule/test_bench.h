@@ -22,6 +22,8 @@ public:
   /// Whether a call succeeds, with those results but for the rounding of floats.
   bool is_right(const Callable &callable);
 
+  /// Calls it once, so that its code is loaded before it is timed. False if that fails.
+  bool can_run(const Callable &callable);
   double seconds_of(const Callable &callable);
   /// Medians of rounds in which the two take turns.
   std::pair<double, double> seconds_in_turn(const Callable &first, const Callable &second);

@@ -18,6 +18,7 @@
 #include "lang/program/copy_funcs.h"
 #include "lang/program/snapshot.h"
 #include "sylvite/compile_options.h"
+#include "sylvite/compiled_module.h"
 
 namespace sylvite {
 
@@ -100,6 +101,10 @@ private:
           if (seen_.insert(candidate.plan.schedule.to_text()).second) {
             lock.unlock();
             candidate.callable = compiled(candidate.plan.schedule);
+            if (has_real_gpu_) {
+              // The driver then assembles it now, on this core, and not at its first call.
+              candidate.callable.compiled_module().report();
+            }
           }
         } catch (const Error &) {
           continue;
@@ -117,7 +122,7 @@ private:
     bool has_gained = false;
     for (Candidate &candidate : batch) {
       check_interrupt();
-      if (!candidate.callable.defined() || !bench_.is_right(candidate.callable)) {
+      if (!candidate.callable.defined() || !bench_.can_run(candidate.callable)) {
         continue;
       }
       tried_++;
@@ -125,7 +130,8 @@ private:
       if (bench_.seconds_of(candidate.callable) < best_seconds_ * least_gain) {
         const auto [own, held] = bench_.seconds_in_turn(candidate.callable, best_.callable);
         best_seconds_ = held;
-        if (own * least_gain < held) {
+        // Comparing large outputs takes far longer than timing does, so only a winner's are compared.
+        if (own * least_gain < held && bench_.is_right(candidate.callable)) {
           best_ = std::move(candidate);
           best_seconds_ = own;
           has_gained = true;
@@ -144,6 +150,8 @@ private:
   TestBench &bench_;
   double seconds_;
   bool shows_progress_;
+  bool has_real_gpu_ =
+      target_.has_gpu_feature() && present_device().value_or(sylvite_device_info_t()).is_simulated == 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   size_t cores_ = std::max(std::thread::hardware_concurrency(), 1U);
   std::set<std::string> seen_;

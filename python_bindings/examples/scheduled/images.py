@@ -62,7 +62,7 @@ def pyramid_blend(width: int, height: int, levels: int) -> Case:
         return pyramid
 
     def enlarged(coarse: sv.Func) -> sv.Expr:
-        wide = sv.Func(f"{coarse.name()}_wide")
+        wide = sv.Func(f"{coarse.name().partition('$')[0]}_wide")
         wide[x, y] = sv.lerp(coarse[(x + 1) // 2, y], coarse[(x - 1) // 2, y], 0.25 + sv.f32(x % 2) / 2)
         return sv.lerp(wide[x, (y + 1) // 2], wide[x, (y - 1) // 2], 0.25 + sv.f32(y % 2) / 2)
 

@@ -63,6 +63,14 @@ int whole_lanes(int lanes, const Span &row) {
   return row.is_guess || row.extent() > INT32_MAX ? lanes : std::gcd(lanes, static_cast<int>(row.extent()));
 }
 
+bool is_large_table(const FuncNode &source, const Point &reach) {
+  constexpr double least_bytes = 1024, most_bytes = 16 * 1024;
+  const double bytes = points_in(reach, {}) * source.bytes;
+  return source.func != nullptr && bytes >= least_bytes && bytes <= most_bytes &&
+         std::ranges::any_of(reach, is_lookup) &&
+         std::ranges::all_of(reach, [](const Coordinate &side) { return side.offset.is_fixed; });
+}
+
 std::vector<Expr> rvars_by_density(const StageNode &stage) {
   std::vector<Expr> rvars = stage.rvars();
   const auto densest = std::ranges::max_element(rvars, {}, [&](const Expr &r) { return bytes_along(stage, r); });
@@ -113,7 +121,9 @@ Followers followers_of(const FuncNode &reduction) {
 }
 
 bool has_small_domain(const StageNode &stage) {
-  constexpr double most_iterations = 64, most_operations = 600;
+  constexpr double most_operations = 600;
+  // Of a larger window, one row at a time is enough, and takes far fewer registers.
+  const double most_iterations = stage.rvars().size() > 1 ? 32 : 64;
   return std::ranges::all_of(stage.rvars(), [&](const Expr &r) { return stage.spans.at(r).is_fixed; }) &&
          (stage.domain() == 1 ||
           (stage.domain() <= most_iterations && stage.domain() * stage.operations <= most_operations));

@@ -1,6 +1,8 @@
 // What a stage's reads and updates say about how its loops are best arranged.
 #pragma once
 
+#include <algorithm>
+
 #include "autoschedule/analysis/graph.h"
 
 namespace sylvite::ir {
@@ -13,6 +15,14 @@ int lanes_along(const StageNode &stage, const Expr &variable);
 /// As many of those as divide the row. Other rows start at any address, where a thread's run would take an access for
 /// each element, and a warp's would lie far apart.
 int whole_lanes(int lanes, const Span &row);
+
+/// Whether an index follows data, within a range that is the same in every call, as in a lookup table.
+inline bool is_lookup(const Coordinate &index) {
+  return !index.steps.empty() && index.offset.is_fixed && index.offset.is_bounded() && index.offset.extent() > 1 &&
+         std::ranges::all_of(index.steps, [](const auto &step) { return step.slope == 0; });
+}
+/// Whether a warp's reads of this source would each touch many cache lines, where shared memory has only its banks.
+bool is_large_table(const FuncNode &source, const Point &reach);
 
 /// The RVars, and first the one that most of the data lies along.
 std::vector<Expr> rvars_by_density(const StageNode &stage);

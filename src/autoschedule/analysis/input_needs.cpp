@@ -81,7 +81,11 @@ bool leaves_gaps(const Read &use, uint64_t dimensions) {
 bool skips_points(const Read &use) {
   const auto limits_it = [&](const Expr &condition) {
     const bool compares = condition.op() == Op::Less || condition.op() == Op::LessEqual || condition.op() == Op::Equal;
-    return compares && condition[0].type() == Int(32) && !condition->reads_memory &&
+    const bool is_uniform = std::ranges::all_of(find_all(condition, Op::Variable), entity_as<ParameterVariable>);
+    if (condition->reads_memory || is_uniform) {
+      return !condition->reads_memory;
+    }
+    return compares && condition[0].type() == Int(32) &&
            std::ranges::any_of(linear_form(condition[0] - condition[1]).terms, [&](const Linear::Term &term) {
              const std::vector<Expr> variables = find_all(term.atom, Op::Variable);
              return term.atom.op() != Op::Mul &&

@@ -16,7 +16,7 @@ constexpr int most_patch_points = 64, usual_depth = 4;
 /// A fixed dimension of up to this many points may be a thread's whole.
 constexpr double longest_whole_side = 16;
 /// Unrolled code past this is slow to compile, and leaves the instruction cache.
-constexpr double most_patch_operations = 5000;
+constexpr double most_patch_operations = 5000, most_patch_registers = 130;
 /// A producer is likely to be fused if a usual patch computes its points no more often than this, from such a window.
 constexpr double most_repeats = 5, widest_window = 49;
 /// What a deeper patch must save of a point's work.
@@ -54,6 +54,11 @@ public:
     }
     const bool is_interleaved = vars_.size() > 1 && is_short(head_.span_of(vars_[0]));
     x_ = vars_[is_interleaved ? 1 : 0];
+    for (const Member &source : sources_) {
+      const double reads = source.node->reads() / head_.points();
+      gathers_ += is_gathered(source) ? reads : 0;
+      has_table_ = has_table_ || (is_large_table(*source.node, source.reach) && reads >= 1);
+    }
     shape_.patch[vars_[0]] = is_interleaved ? static_cast<int>(extent(vars_[0])) : 1;
   }
 
@@ -63,12 +68,20 @@ public:
     trade_lanes_for_rows();
     deepen();
     deepen();
+    // A table's copy must serve many points, and a gather needs several loads in flight.
+    const int least_points = has_table_ ? 32 : gathers_ > 0 ? 4 : 1;
+    for (const Expr &variable : vars_) {
+      int &side = shape_.patch[variable];
+      while (variable != x_ && !is_whole(variable) && shape_.patch_points() < least_points && side < 8) {
+        side *= 2;
+      }
+    }
     while (threads_with(shape_.patch) < draft_.machine.enough_threads() / 2 && halve_patch()) {
     }
     offer_choices();
     arrange_threads();
     // A flat grid tests each point of a patch for the edge by itself, and so repeats the work on a gather's index.
-    const bool shares_index = gathers_ && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
+    const bool shares_index = gathers_ > 0 && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
     shape_.may_be_flat = !across_.defined() && !shares_index &&
                          !draft_.machine.target.has_feature(Target::LargeBuffers) &&
                          std::ranges::none_of(sources_, [](const Member &source) {
@@ -84,19 +97,31 @@ private:
   double threads_with(const ExprMap<int> &patch) const { return head_.points() / product_of(patch); }
   bool is_large(const FuncNode &source) const { return source.points() >= head_.points() / 8; }
 
-  int lanes() {
-    int narrowest = head_.narrowest_bytes, widest = narrowest;
+  /// Whether neighbouring points read it at distances that no wide access could cover.
+  bool is_gathered(const Member &source) const {
+    return is_large(*source.node) && std::ranges::any_of(source.reach, [&](const Coordinate &side) {
+             const double slope = std::abs(side.slope(x_));
+             if (slope == 0) {
+               return side.uses(x_) && &side == &source.reach[source.node->order[0]];
+             }
+             return !side.offset.is_bounded() || (!side.is_affine && std::exp2(std::round(std::log2(slope))) != slope);
+           });
+  }
+
+  int lanes() const {
+    int narrowest = head_.narrowest_bytes, most = has_table_ ? 8 : 2 * widest_access_bytes / narrowest;
     for (const auto &[source, reach] : sources_) {
-      if (is_large(*source) && dense_slope(*source, reach, x_) != 0) {
+      if (const double slope = std::abs(dense_slope(*source, reach, x_)); is_large(*source) && slope != 0) {
         narrowest = std::min(narrowest, source->narrowest_bytes);
-        widest = std::max(widest, source->narrowest_bytes);
-      } else if (is_large(*source) && !reach.empty()) {
-        gathers_ = gathers_ || reach[source->order[0]].uses(x_);
+        // The further apart the threads' runs start, the more cache lines each load of a window's edge touches.
+        const double run = (slope > 1 && reach[source->order[0]].offset.extent() > slope ? 1 : 2) * widest_access_bytes;
+        most = std::min(most, static_cast<int>(run / std::max(slope, 1.0) / source->narrowest_bytes));
       }
     }
     // Neighbouring threads of a gather should touch neighbouring elements.
-    const int count = gathers_ ? std::max(4 / narrowest, 1)
-                               : std::min(widest_access_bytes / narrowest, 2 * widest_access_bytes / widest);
+    constexpr double many_gathers = 4;
+    const int count =
+        gathers_ >= many_gathers ? 1 : std::min((gathers_ > 0 ? 4 : widest_access_bytes) / narrowest, most);
     int lanes = power_of_two_for(std::min<double>(count, extent(x_)), 1, widest_access_bytes);
     for (ExprMap<int> patch = shape_.patch;
          lanes > 1 && (patch[x_] = lanes, code_size(patch) > most_patch_operations);) {
@@ -173,7 +198,28 @@ private:
   }
 
   bool is_affordable(const ExprMap<int> &patch) const {
-    return product_of(patch) <= most_patch_points && code_size(patch) <= most_patch_operations;
+    return product_of(patch) <= most_patch_points && code_size(patch) <= most_patch_operations &&
+           registers_for(patch) <= most_patch_registers;
+  }
+
+  /// The sums, and what the unrolled code loads, since the assembler starts most of those loads early.
+  double registers_for(const ExprMap<int> &patch) const {
+    double words = 0;
+    for (const Member &member : near_.members()) {
+      // Each sum of a loop also has its operands in flight.
+      const double each = has_small_domain(member.node->stages.back()) ? 1 : 3;
+      words += member.node->has_updates() && member.node->is_pointwise() ? each * points_in(member.reach, patch) : 0;
+    }
+    for (const auto &[source, reach] : sources_) {
+      const auto is_unrolled = [&](const Read &use) {
+        return near_.has(*use.reader->owner) && has_small_domain(*use.reader);
+      };
+      const double loads = std::min(points_in(reach, patch), source->reads() / head_.points() * product_of(patch));
+      // One that is still open may well be in shared memory.
+      const double share = source->state == FuncNode::State::Open ? 0.5 : 1;
+      words += std::ranges::any_of(source->uses, is_unrolled) ? share * loads * source->bytes / 4 : 0;
+    }
+    return words;
   }
 
   void deepen() {
@@ -190,10 +236,19 @@ private:
       while (is_whole(variable) && patch[x_] > 1 && product_of(patch) > most_patch_points) {
         patch[x_] /= 2;
       }
-      patch[variable] /= is_affordable(patch) || is_whole(variable) ? 1 : 2;
-      if (is_affordable(patch) && shared_work(patch) < least) {
-        least = shared_work(patch);
-        best = patch;
+      std::vector<ExprMap<int>> candidates{patch};
+      // Accesses of half the greatest width are as quick.
+      if (!is_affordable(patch) && patch[x_] * head_.narrowest_bytes >= widest_access_bytes && patch[x_] > 1) {
+        candidates.emplace_back(patch)[x_] /= 2;
+      }
+      for (size_t i = 0, count = is_affordable(patch) || is_whole(variable) ? 0 : candidates.size(); i < count; i++) {
+        candidates.emplace_back(ExprMap<int>(candidates[i]))[variable] /= 2;
+      }
+      for (const ExprMap<int> &candidate : candidates) {
+        if (is_affordable(candidate) && shared_work(candidate) < least) {
+          least = shared_work(candidate);
+          best = candidate;
+        }
       }
     }
     shape_.patch = best;
@@ -242,7 +297,12 @@ private:
       shape_.threads[variable] *= count;
       left /= count;
     };
-    give(x_, std::max(draft_.choose("row_threads", across_.defined() ? 8 : warp_size, {8, 16, 32, 64}), 1));
+    give(x_, std::max(draft_.choose("row_threads",
+                                    across_.defined() ? 8
+                                    : has_table_      ? 16
+                                                      : warp_size,
+                                    {8, 16, 32, 64}),
+                      1));
     for (const Expr &variable : {across_, deep_}) {
       if (variable.defined()) {
         give(variable, left);
@@ -265,7 +325,9 @@ private:
   /// The Var along a warp, the one that a transposed source lies along, and the one whose neighbours share most.
   Expr x_, across_, deep_;
   /// Whether the place in a row of some large source follows from `x_` in no plain way.
-  bool gathers_ = false;
+  /// How many loads of each point are gathers.
+  double gathers_ = 0;
+  bool has_table_ = false;
   TileShape shape_;
 };
 

@@ -6,6 +6,7 @@
 #include "autoschedule/recipes/gpu_loops.h"
 #include "autoschedule/recipes/recipes.h"
 #include "autoschedule/recipes/tile_shape.h"
+#include "lang/schedule/gpu_sizes.h"
 
 namespace sylvite::ir {
 
@@ -34,6 +35,8 @@ public:
     }
     draft_.adopt(group_);
     const Handle head = draft_.root();
+    std::vector<Member> tables = group_.sources();
+    std::erase_if(tables, [&](const Member &source) { return !takes_table(source); });
     const KernelLoops loops = arrange(head_);
     for (size_t i = 1; i < draft_.heads.size(); i++) {
       arrange(*draft_.heads[i]);
@@ -47,10 +50,12 @@ public:
         keep_in_shared(func.compute_at(head, loops.block), member);
       }
     }
+    std::ranges::for_each(tables, [&](const Member &table) { copy_table(table, loops.block); });
     std::ranges::for_each(group_.sources(), [&](const Member &source) { keep_in_constant_bank(source); });
     draft_.describe(concat("a thread makes ", patch_text(), '.'),
                     {{"Computed in its registers, which costs less than a trip through memory", in_registers_},
                      {"Computed for a block in shared memory, as neighbours read the same points", in_shared_},
+                     {"Copied to shared memory, as threads look up scattered entries", tables_},
                      {"In the constant bank, as all threads read the same entry", in_bank_}});
     return true;
   }
@@ -147,8 +152,8 @@ private:
       axes.push_back({writer_.loop(output.vars()[i]), shape_.patch.at(of_head), shape_.threads.at(of_head)});
     }
     const Handle stage = draft_.stored(output);
-    return shape_.may_be_flat && in_shared_.empty() ? flat_loops(stage, axes, shape_.thread_count())
-                                                    : tile_loops(stage, axes);
+    return shape_.may_be_flat && in_shared_.empty() && tables_.empty() ? flat_loops(stage, axes, shape_.thread_count())
+                                                                       : tile_loops(stage, axes);
   }
 
   void keep_in_registers(const Handle &func, const Member &member) {
@@ -166,7 +171,16 @@ private:
     const Point box = group_.footprint(member);
     const auto is_unrolled = [&](const Expr &variable) {
       const Coordinate &side = side_of(member, box, variable);
-      return side.is_affine && side.extent(shape_.tile) <= 4 && side.extent(shape_.tile) == side.extent(shape_.patch);
+      const double extent = side.extent(shape_.tile);
+      // Neighbours that read the same coarser points share those loads.
+      const auto is_coarser = [&](const Read &read) {
+        return std::ranges::all_of(read.at,
+                                   [&](const Coordinate &index) { return std::abs(index.slope(variable)) <= 0.25; });
+      };
+      return side.is_affine &&
+             ((extent <= 4 && extent == side.extent(shape_.patch)) ||
+              (extent <= 8 && !node.has_updates() && std::ranges::all_of(node.stages[0].reads, is_coarser) &&
+               2 * points_in(box, shape_.tile) >= extent * shape_.thread_count()));
     };
     func.store_in("GPUShared");
     // Neighbouring threads then use neighbouring banks, wherever an update scatters to.
@@ -174,8 +188,18 @@ private:
     const std::vector<Expr> last = node.stages.back().vars();
     std::ranges::stable_partition(order,
                                   [&](const Expr &v) { return std::ranges::count(last, v) > 0 && !is_unrolled(v); });
-    if (order != node.func->variables) {
-      func.call("reorder_storage", writer_.loops(order));
+    // A short lookup's entries lie side by side instead, so that wide accesses can read them.
+    std::vector<Expr> storage = order;
+    const auto is_short_lookup = [&](const Expr &v) {
+      return is_lookup(side_of(member, box, v)) && side_of(member, box, v).extent({}) <= warp_size;
+    };
+    if (node.is_pointwise() && std::ranges::any_of(order, is_short_lookup)) {
+      std::ranges::stable_partition(storage, is_short_lookup);
+      std::ranges::stable_partition(
+          storage, [&](const Expr &v) { return side_of(member, box, v).steps.empty() && is_unrolled(v); });
+    }
+    if (storage != node.func->variables) {
+      func.call("reorder_storage", writer_.loops(storage));
     }
     for (const StageNode &stage : node.stages) {
       const Handle handle = func.stage(stage.definition->index);
@@ -196,6 +220,29 @@ private:
       }
       unroll_reduction(handle, stage, unrolled);
     }
+  }
+
+  bool takes_table(const Member &source) {
+    FuncNode &node = *source.node;
+    const double entries = points_in(source.reach, shape_.tile);
+    const double lookups = node.reads() / head_.points() * shape_.patch_points() * shape_.thread_count();
+    const auto is_read_here = [&](const FuncNode *caller) { return group_.has(*caller) && !caller->has_updates(); };
+    if (draft_.is_cautious || !is_large_table(node, source.reach) || lookups < 4 * entries ||
+        shared_bytes_ + entries * node.bytes > most_shared_bytes || !std::ranges::all_of(node.callers, is_read_here) ||
+        draft_.choose("shared_tables", 1, {0}) == 0) {
+      return false;
+    }
+    tables_.push_back(&node);
+    shared_bytes_ += entries * node.bytes;
+    return true;
+  }
+
+  void copy_table(const Member &table, const Term &block) {
+    FuncNode &node = *table.node;
+    const Handle copy = draft_.stored(node).make(name_of(node) + "_table", "in_each", handles_of(draft_, node.callers));
+    copy.compute_at(draft_.stored(head_), block).store_in("GPUShared");
+    spread_over_threads(copy, writer_.loops(node.vars()), 1, shape_.thread_count());
+    draft_.check = Draft::Check::Lowering;
   }
 
   /// The table's copy costs a launch, so it takes a long kernel to gain.
@@ -228,7 +275,7 @@ private:
   Group group_;
   /// How many times its cost at root a Func may cost in this kernel.
   double eagerness_;
-  std::vector<FuncNode *> in_registers_, in_shared_, in_bank_;
+  std::vector<FuncNode *> in_registers_, in_shared_, tables_, in_bank_;
   double registers_ = 0, shared_bytes_ = 0, code_ = 0;
 };
 
