@@ -140,7 +140,10 @@ def time_programs(names: Sequence[str], folder: Path, on_cpu: bool, seconds: int
         if name in names and not on_cpu and not seconds:
             problem = "--type", kind, "--size", "4096", "--transpose", "nt" if kind == "i8" else "nn"
             found = run("matmul_bench", *problem, "--schedule", f"auto,{schedule}", "--benchmark_format=json")
-            yield name, Times(*(each["real_time"] for each in json.loads(found)["benchmarks"]))
+            own, other = sorted(json.loads(found)["benchmarks"], key=lambda each: "auto" not in each["name"])
+            # Each took turns with cuBLAS, if that is there, which cancels the drift of the clock.
+            ratio = other["ratio"] / own["ratio"] if "ratio" in own else own["real_time"] / other["real_time"]
+            yield name, Times(own["real_time"], own["real_time"] / ratio)
 
 
 def main() -> None:

@@ -138,7 +138,7 @@ def local_equalize(width: int, height: int) -> Case:
     upper, lower = (sv.lerp(mapped(0, j), mapped(1, j), sv.f32((x + side // 2) % side) / side) for j in range(2))
     out[x, y] = sv.u8(sv.lerp(upper, lower, sv.f32((y + side // 2) % side) / side))
 
-    def on_gpu(rows: int = 4, staged: int = 1) -> None:
+    def on_gpu(rows: int = 4) -> None:
         r_lane, r_thread, r_turn = sv.RVar("r_lane"), sv.RVar("r_thread"), sv.RVar("r_turn")
         # A block counts a tile in shared memory, and scans the counts.
         curve.compute_root().split(level, level, xi, levels).gpu_threads(xi).gpu_blocks(x, y)
@@ -148,10 +148,9 @@ def local_equalize(width: int, height: int) -> Case:
         update.split(r_turn, r_turn, r_thread, levels).reorder(r_turn, r_thread).unroll(r_turn).gpu_threads(r_thread)
         # A block's pixels lie between the same four tiles, whose curves it keeps in shared memory.
         in_patches(out, 8, rows, side // 16, side // 2 // rows)
-        if staged:
-            near = curve.in_().compute_at(out, x).store_in(sv.MemoryType.GPUShared)
-            near.split(level, level, xi, side // 16).split(level, level, yi, side // 2 // rows)
-            near.reorder(level, x, y, xi, yi).gpu_threads(xi, yi)
+        near = curve.in_().compute_at(out, x).store_in(sv.MemoryType.GPUShared)
+        near.split(level, level, xi, side // 16).split(level, level, yi, side // 2 // rows)
+        near.reorder(level, x, y, xi, yi).gpu_threads(xi, yi)
 
     def on_cpu() -> None:
         curve.compute_root().parallel(y).vectorize(level, float_lanes())

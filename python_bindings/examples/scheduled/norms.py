@@ -26,7 +26,7 @@ def batch_norm(pixels: int, channels: int, images: int) -> Case:
     scale[c] = gain[c] * sv.rsqrt(spread[c] / count + 1e-5)
     out[x, c, n] = (source[x, c, n] - mean[c]) * scale[c] + bias[c]
 
-    def on_gpu(threads: int = 1024, turns: int = 4) -> None:
+    def on_gpu(threads: int = 512, turns: int = 4) -> None:
         # A block takes a channel, and finds both moments in one pass.
         out.split(x, x, lane, 4).reorder(lane, x, n, c).unroll(lane).fuse(x, n, turn).split(turn, turn, thread, threads)
         out.reorder(turn, thread).unroll(turn, turns).gpu_threads(thread).gpu_blocks(c)

@@ -17,7 +17,7 @@ def gated_recurrence(channels: int, length: int, sequences: int) -> Case:
     state[c, r, n] = kept * state[c, r - 1, n] + (1 - kept) * sv.f32(values[c, r, n])
     out[c, t, n] = sv.bf16(state[c, t, n])
 
-    def on_gpu(lanes: int = 2, steps: int = 16, threads: int = 64) -> None:
+    def on_gpu(lanes: int = 2, steps: int = 32, threads: int = 32) -> None:
         # A thread takes a few channels through all the steps, and has several steps' loads in flight.
         out.split(c, c, lane, lanes).split(t, t, step, steps).reorder(lane, step, t, c, n).unroll(lane).unroll(step)
         out.gpu_tile(c, thread, threads).gpu_blocks(n)

@@ -42,8 +42,12 @@ public:
     const int whole = rows_.count > 1 ? whole_lanes(lanes, longest.spans.at(rvars_by_density(longest)[0])) : lanes;
     const int most_lanes = whole < lanes && draft_.choose("whole_lanes", 1, {0}) != 0 ? whole : 32;
     const int spread = std::max(lanes / most_lanes, 1);
-    const int turns = draft_.choose(
-        "turns", std::min(power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4) * spread, 16), {1, 2, 4, 8});
+    int usual_turns = std::min(power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4) * spread, 16);
+    // A row that ends within a step has each of that step's loads guarded, and so waits for them one by one.
+    if (!longest.spans.at(rvars_by_density(longest)[0]).is_fixed) {
+      usual_turns = static_cast<int>(std::clamp<double>(pieces * spread / threads, 1, usual_turns));
+    }
+    const int turns = draft_.choose("turns", usual_turns, {1, 2, 4, 8});
 
     const Handle head = draft_.root();
     Term row;

@@ -75,8 +75,10 @@ void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
   const int threads =
       power_of_two_for(columns / lanes / draft.machine.gpu.usual_sm_count / 4, warp_size, usual_threads);
   func.call("store_at", {head, flat_loops(head, axes, threads, {step, y}).thread}).compute_at(head, step);
+  // Unless the first step is known, the indices of the fold are constants only in the kernel's dense version.
   if (!draft.is_cautious) {
-    func.store_in("Register").call("fold_storage", {writer.loop(scan.own), power_of_two_for(scan.reach + 1, 2, 8)});
+    (draft.head.span_of(scan.along).is_fixed ? func.store_in("Register") : func)
+        .call("fold_storage", {writer.loop(scan.own), power_of_two_for(scan.reach + 1, 2, 8)});
   }
   for (const StageNode &stage : scan.member.node->stages) {
     if (const Expr own = scan.member.own_var(dense); lanes > 1 && std::ranges::count(stage.vars(), own) > 0) {

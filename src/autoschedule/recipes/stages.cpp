@@ -118,18 +118,20 @@ bool count_in_shared_memory(Draft &draft) {
   double bin_count = 1;
   constexpr int most_bytes = 32 * 1024;
   const Point written = draft.graph.point_of(call_func(nullptr, *node.func, stage.definition->args, 0), stage.spans);
-  std::optional<Term> fits;
+  std::optional<Term> asked_bins;
   for (const int d : node.order) {
     const Expr &variable = node.func->variables[d];
     const bool is_bin = stage.definition->args[d] != variable;
     (is_bin ? bins : planes).push_back(writer.loop(variable));
     const Span touched = written[d].span(stage.spans);
-    const bool is_asked_for = node.is_output && node.uses.empty() && node.order.size() - stage.vars().size() == 1;
+    const bool is_asked_for = node.is_output && node.uses.empty();
     if (is_bin && !node.computed[d].is_fixed && !is_asked_for) {
       return false;
     }
     if (is_bin && !node.computed[d].is_fixed) {
-      fits = Term::call("at_most", {draft.size_of(node.region[d]), most_bytes / node.bytes});
+      // The limits keep the product within an int32.
+      const Term size = arithmetic("min", draft.size_of(node.region[d]), most_bytes + 1);
+      asked_bins = asked_bins ? arithmetic("mul", arithmetic("min", *asked_bins, most_bytes + 1), size) : size;
     }
     bin_count *= !is_bin ? 1 : node.region[d].is_guess ? touched.extent() : node.computed[d].extent();
   }
@@ -149,6 +151,8 @@ bool count_in_shared_memory(Draft &draft) {
 
   const Handle head = draft.root();
   launch_stage(draft, head, node.stages[0]);
+  const std::optional<Term> fits =
+      asked_bins ? std::optional(Term::call("at_most", {*asked_bins, most_bytes / node.bytes})) : std::nullopt;
   const Handle update = fits ? head.update().make(name_of(node) + "_if_small", "specialize", {*fits}) : head.update();
   const Term r_piece = writer.rvar("r_piece"), piece = writer.var("piece");
   const int step = cut == rvars[0] ? lanes * threads : 1;

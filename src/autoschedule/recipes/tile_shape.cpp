@@ -80,9 +80,13 @@ public:
     }
     offer_choices();
     arrange_threads();
-    // A flat grid tests each point of a patch for the edge by itself, and so repeats the work on a gather's index.
-    const bool shares_index = gathers_ > 0 && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
-    shape_.may_be_flat = !across_.defined() && !shares_index &&
+    constexpr double light_patch = 48;
+    const bool has_heavy_edges = !head_.span_of(x_).is_fixed && registers_for(shape_.patch) > light_patch;
+    shape_.most_registers = draft_.choose("registers", 0, {64, 96, 128});
+    // A flat grid tests each point of a patch for the edge by itself, and so repeats what the points could share.
+    const bool shares_work =
+        (gathers_ > 0 || has_heavy_edges) && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
+    shape_.may_be_flat = !across_.defined() && !shares_work &&
                          !draft_.machine.target.has_feature(Target::LargeBuffers) &&
                          std::ranges::none_of(sources_, [](const Member &source) {
                            return std::ranges::any_of(source.reach, [](const Coordinate &side) {
@@ -217,7 +221,10 @@ private:
       const double loads = std::min(points_in(reach, patch), source->reads() / head_.points() * product_of(patch));
       // One that is still open may well be in shared memory.
       const double share = source->state == FuncNode::State::Open ? 0.5 : 1;
-      words += std::ranges::any_of(source->uses, is_unrolled) ? share * loads * source->bytes / 4 : 0;
+      // Unless the strides are constants, each row that is read has an address of its own.
+      const double rows =
+          reach.empty() || head_.span_of(x_).is_fixed ? 0 : loads / reach[source->order[0]].extent(patch);
+      words += std::ranges::any_of(source->uses, is_unrolled) ? share * (loads * source->bytes / 4 + 2 * rows) : 0;
     }
     return words;
   }

@@ -10,6 +10,8 @@ struct TileShape {
   ExprMap<int> patch, threads, tile;
   /// Whether threads need not form tiles, as they must to share a Func, an edge or the rows of a transposed source.
   bool may_be_flat = true;
+  /// Of a thread; 0 leaves that to the assembler.
+  int most_registers = 0;
 
   int patch_points() const;
   int thread_count() const;

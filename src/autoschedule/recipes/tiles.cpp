@@ -38,6 +38,10 @@ public:
     std::vector<Member> tables = group_.sources();
     std::erase_if(tables, [&](const Member &source) { return !takes_table(source); });
     const KernelLoops loops = arrange(head_);
+    if (shape_.most_registers > 0) {
+      const int blocks = draft_.machine.gpu.registers_per_sm / shape_.most_registers / shape_.thread_count();
+      head.call("gpu_blocks_per_sm", {std::max(blocks, 1)});
+    }
     for (size_t i = 1; i < draft_.heads.size(); i++) {
       arrange(*draft_.heads[i]);
       draft_.stored(*draft_.heads[i]).call("compute_with", {head, loops.thread});
@@ -46,6 +50,7 @@ public:
       const Handle func = draft_.defining(*member.node);
       if (std::ranges::count(in_registers_, member.node) > 0) {
         keep_in_registers(func.compute_at(head, loops.thread), member);
+        load_windows(member, loops.thread);
       } else {
         keep_in_shared(func.compute_at(head, loops.block), member);
       }
@@ -125,7 +130,13 @@ private:
     const double at_root =
         operations + draft_.machine.round_trip(computed * node.bytes) * static_cast<double>(node.stages.size());
     const bool must_join = is_source && (fits_registers || in_shared < 4 * at_root);
-    if (!must_join && !(std::min(in_registers, in_shared) <= at_root * eagerness_)) {
+    const double repeated = is_source ? 0 : repeated_traffic(node, box);
+    const double least = std::min(in_registers, in_shared) + repeated;
+    if (least > at_root * eagerness_ && repeated > at_root / 4) {
+      // Inlining would fetch as much.
+      member.node->stays_at_root = true;
+    }
+    if (!must_join && !(least <= at_root * eagerness_)) {
       return false;
     }
     if (in_registers <= in_shared || (is_source && fits_registers)) {
@@ -138,6 +149,71 @@ private:
     }
     draft_.check = is_affine ? draft_.check : Draft::Check::Lowering;
     return true;
+  }
+
+  /// What a Func's last stage reads of each source, while it is computed over `box`. `reads` are that stage's.
+  std::vector<Member> windows_of(const FuncNode &node, const Point &box, const std::vector<Read> &reads) const {
+    ExprMap<Coordinate> values;
+    for (size_t d = 0; d < box.size(); d++) {
+      values[node.func->variables[d]] = box[d];
+    }
+    std::vector<Member> windows;
+    for (const Read &read : reads) {
+      Point at = read.at;
+      std::ranges::for_each(at, [&](Coordinate &index) { index = compose(index, values, read.reader->spans); });
+      const auto same = std::ranges::find(windows, read.source, &Member::node);
+      Point &reach = (same != windows.end() ? *same : windows.emplace_back(read.source, at)).reach;
+      for (size_t d = 0; d < at.size(); d++) {
+        reach[d] = hull(reach[d], at[d], group_.spans());
+      }
+    }
+    std::erase_if(windows,
+                  [](const Member &window) { return !std::ranges::all_of(window.reach, &Coordinate::is_affine); });
+    return windows;
+  }
+
+  /// What it costs that several blocks fetch the same points of a Func's sources, which its own kernel could avoid.
+  double repeated_traffic(const FuncNode &node, const Point &box) const {
+    const double blocks = head_.points() / shape_.patch_points() / shape_.thread_count();
+    double bytes = 0;
+    for (const auto &[source, reach] : windows_of(node, box, node.stages.back().reads)) {
+      const double excess = blocks * points_in(reach, shape_.tile) - 2 * std::max(source->points(), node.points());
+      bytes += source->points() * 8 >= head_.points() ? std::max(excess, 0.0) * source->bytes : 0;
+    }
+    // They come from L2, at twice the speed of memory.
+    return bytes * draft_.machine.operations_per_byte / 2;
+  }
+
+  /// Has a thread load the window of an unrolled sum first. At an edge each point would otherwise guard its own loads.
+  void load_windows(const Member &member, const Term &thread) {
+    FuncNode &node = *member.node;
+    StageNode &stage = node.stages.back();
+    if (node.stages.size() != 2 || !has_small_domain(stage) || draft_.is_cautious ||
+        std::ranges::all_of(head_.region, &Span::is_fixed)) {
+      return;
+    }
+    std::vector<Read> named;
+    for (const Expr &read : reads_in(*stage.definition)) {
+      named.push_back({&stage, &draft_.graph.source_of(*node.func, read), draft_.graph.point_of(read, stage.spans)});
+    }
+    for (const auto &[source, reach] : windows_of(node, member.reach, named)) {
+      const double points = points_in(reach, shape_.patch);
+      const bool is_fixed = std::ranges::all_of(reach, [](const Coordinate &side) { return side.offset.is_fixed; });
+      const bool slides =
+          std::ranges::any_of(reach, [](const Coordinate &side) { return !side.steps.empty() && side.extent({}) > 1; });
+      if (source->func == nullptr || group_.has(*source) || source->callers.size() != 1 || !is_fixed || !slides ||
+          (source->state == FuncNode::State::Inlined && source->has_updates()) ||
+          std::ranges::any_of(reads_in(*node.stages[0].definition),
+                              [&](const Expr &read) { return callee_of(read) == source->func; }) ||
+          2 * points > points_in(member.reach, shape_.patch) * stage.domain() ||
+          points * source->bytes > 4 * most_registers) {
+        continue;
+      }
+      const Handle window =
+          draft_.stored(*source).make(name_of(*source) + "_window", "in_each", {draft_.defining(node)});
+      window.compute_at(draft_.stored(head_), thread).store_in("Register").unroll(writer_.loops(source->vars()));
+      draft_.check = Draft::Check::Lowering;
+    }
   }
 
   static const Coordinate &side_of(const Member &member, const Point &box, const Expr &variable) {

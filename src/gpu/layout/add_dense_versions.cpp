@@ -85,6 +85,8 @@ private:
       if (access.place.op() == Op::Load && access.place.array()->memory == MemoryType::Global &&
           (!access.is_atomic || widest_atomic_bytes(type, generation_of(module_.target)) > type.bytes())) {
         note(access.place);
+      } else if (access.place.op() == Op::Load && access.place.array()->memory == MemoryType::Stack) {
+        require_fixed_fold(access.place);
       }
     });
     Analyzer::Scope known = analyzer_.enter(s);
@@ -140,6 +142,17 @@ private:
         if (std::ranges::any_of(unrolled_, ends_run)) {
           std::ranges::copy_if(find_all(guard, Op::Variable), std::back_inserter(run.ends),
                                [&](const Expr &variable) { return extents_.contains(variable); });
+        }
+      }
+    }
+  }
+
+  /// Folded storage stays in registers only if its indices are constants, which a min that the call gives would spoil.
+  void require_fixed_fold(const Expr &access) {
+    for (const Expr &remainder : find_all(access, Op::Mod)) {
+      for (const Expr &min : find_all(remainder, Op::Variable)) {
+        if (at_zero_.contains(min)) {
+          require(equal(min, values_[min] = 0));
         }
       }
     }

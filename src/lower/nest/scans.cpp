@@ -138,7 +138,9 @@ Stmt build_scan(const Function &function, const ScanProgress &progress, Symbols 
       return block(std::move(stages));
     }
     const Interval steps{positions.min - scan.shift, positions.max - scan.shift};
-    stages.push_back(guarded(analyzer.simplify(function.stages.back().reduction.back().extent > 0),
+    // Marked, so that the usual steps have no branches between them, and their loads can start together.
+    const Expr has_steps = analyzer.simplify(function.stages.back().reduction.back().extent > 0);
+    stages.push_back(guarded(has_steps.op() == Op::Constant ? has_steps : likely(has_steps),
                              build_stage(static_cast<int>(function.stages.size()) - 1, coordinates, steps)));
     return block(std::move(stages));
   };
