@@ -31,7 +31,8 @@ Func define_bilateral(const Request &request) {
   const Expr splatted = sample(x * cell + r.x - cell / 2, y * cell + r.y - cell / 2, c);
   grid(part, x, y, z, c) = 0.f;
   grid(part, x, y, clamp(cast<int>(splatted * steps + 0.5f), 0, steps), c) += select(part == 0, splatted, 1.f);
-  blur_z(part, x, y, z, c) = binomial([&](int i) { return grid(part, x, y, z + i, c); });
+  blur_z(part, x, y, z, c) = binomial(
+      [&](int i) { return select(0 <= z + i && z + i <= steps, grid(part, x, y, clamp(z + i, 0, steps), c), 0.f); });
   blur_x(part, x, y, z, c) = binomial([&](int i) { return blur_z(part, x + i, y, z, c); });
   blur_y(part, x, y, z, c) = binomial([&](int i) { return blur_x(part, x, y + i, z, c); });
   row(part, x, y, z, c) =
@@ -51,36 +52,37 @@ Func define_bilateral(const Request &request) {
     return smooth;
   }
 
-  for (Func stage : {blur_z, blur_y}) {
-    stage.compute_root().bound(part, 0, 2).bound(z, 0, steps + 1).unroll(part);
-  }
   grid.unroll(part).update().reorder(part, r.x, r.y).unroll(part);
   if (request.on_gpu()) {
-    // Each thread sums one cell, into its own column of shared memory.
-    blur_z.reorder(part, z, x, y).gpu_tile(x, y, xi, yi, 32, 4).gpu_blocks(c).unroll(z);
-    grid.compute_at(blur_z, x).reorder(part, z, x, y).gpu_threads(x, y).unroll(z);
-    grid.reorder_storage(x, y, part, z, c).update().gpu_threads(x, y).unroll(r.x).unroll(r.y);
-    sample.compute_at(grid, x).store_in(MemoryType::Register).unroll(x).unroll(y);
-    // A cell's layers lie side by side, so that the cells under a row of pixels take few cache lines.
-    const Var place("place");
+    // One kernel, since the grids' trips through memory would cost more than a tile's margin of 5 cells does.
+    const int columns = request.knobs.at("columns"), rows = request.knobs.at("rows");
+    const int threads = request.knobs.at("threads");
+    const Var place("place"), thread("thread");
+    smooth.tile(x, y, xi, yi, columns * cell, rows * cell).gpu_blocks(x, y, c);
+    smooth.split(yi, yi, yp, cell).reorder(yp, xi, yi).fuse(xi, yi, place).split(place, place, thread, threads);
+    smooth.reorder(place, thread).gpu_threads(thread).unroll(yp).gpu_blocks_per_sm(request.knobs.at("blocks"));
+    // A cell's layers lie side by side, so that the cells under a warp's pixels are in different banks.
     for (Func stage : {blur_z, blur_y}) {
       stage.reorder_storage(part, z, x, y, c);
     }
-    blur_y.reorder(part, z, x, y).fuse(z, x, place).gpu_tile(place, xi, 128).split(y, y, yi, 8);
-    blur_y.reorder(part, yi, xi, place, y).gpu_blocks(y, c).unroll(yi);
-    blur_x.compute_at(blur_y, xi).store_in(MemoryType::Register).unroll(part).unroll(y);
-    const int rows = request.knobs.at("rows"), threads = request.knobs.at("threads");
-    smooth.tile(x, y, xi, yp, threads, rows).reorder(yp, xi).gpu_blocks(x, y, c).gpu_threads(xi).unroll(yp);
-    // The grid at the height of each of a block's rows is staged in shared memory.
-    row.compute_at(smooth, x).reorder_storage(part, z, x, y, c).bound(part, 0, 2).bound(z, 0, steps + 1);
-    row.reorder(part, y, z, x).fuse(z, x, place).split(place, place, xi, threads).reorder(part, y, place, xi);
-    row.gpu_threads(xi).unroll(part).unroll(y).unroll(place);
+    blur_y.compute_at(smooth, x).split(y, y, yp, (rows + 2) / 2).reorder(part, yp, z, x, y).unroll(part).unroll(yp);
+    blur_y.fuse(z, x, place).fuse(place, y, place).split(place, place, thread, threads);
+    blur_y.reorder(place, thread).gpu_threads(thread);
+    blur_x.compute_at(blur_y, place).store_in(MemoryType::Register).unroll(part).unroll(y);
+    // Each thread sums one cell, into its own column of shared memory.
+    for (Func stage : {grid, blur_z}) {
+      stage.compute_at(smooth, x).reorder(part, z, x, y).fuse(x, y, thread).gpu_threads(thread).unroll(part).unroll(z);
+    }
+    const RVar pair("pair");
+    grid.update().fuse(x, y, thread).gpu_threads(thread).unroll(r.x).split(r.y, r.y, pair, 2).unroll(pair);
+    sample.compute_at(grid, r.y).store_in(MemoryType::Register).unroll(x).unroll(y);
   } else {
     const int lanes = request.target.natural_vector_size<float>();
     for (Func stage : {grid, blur_z, blur_x, blur_y}) {
       stage.reorder_storage(x, part, z, y, c);
     }
     for (Func stage : {blur_z, blur_y}) {
+      stage.compute_root().bound(part, 0, 2).bound(z, 0, steps + 1).unroll(part);
       stage.reorder(part, x, z, y).parallel(y).vectorize(x, lanes, TailStrategy::GuardWithIf);
     }
     grid.compute_at(blur_z, y).vectorize(x, lanes, TailStrategy::GuardWithIf);
@@ -154,7 +156,7 @@ App bilateral_app() {
           .summary = "A bilateral grid of floats, with 8x8 cells and 9 levels.",
           .type = Float(32),
           .shape = {8192, 8192},
-          .knobs = {{"threads", 64}, {"rows", 8}},
+          .knobs = {{"columns", 16}, {"rows", 11}, {"threads", 352}, {"blocks", 3}},
           .define = define_bilateral,
           .reference = bilateral_reference,
           .absolute_tolerance = 1e-4};

@@ -61,7 +61,7 @@ Span Coordinate::span(const Spans &spans) const {
   }
   all.min = std::min(std::max(all.min, floor), ceiling);
   all.max = std::min(std::max(all.max, floor), ceiling);
-  all.is_fixed = all.is_fixed && !is_clamped();
+  all.is_fixed = all.is_fixed && (!is_clamped() || has_fixed_limits);
   return all;
 }
 
@@ -95,6 +95,7 @@ Coordinate operator+(const Coordinate &a, const Coordinate &b) {
                 : a.steps.empty() ? b.ceiling + a.offset.max
                                   : a.ceiling + b.ceiling;
   sum.is_affine = a.is_affine && b.is_affine;
+  sum.has_fixed_limits = a.has_fixed_limits && b.has_fixed_limits;
   sum.tag = a.tag + b.tag;
   return sum;
 }
@@ -128,6 +129,7 @@ Coordinate compose(const Coordinate &outer, const ExprMap<Coordinate> &values, c
       sum = sum + (slope != 0 ? value->second * slope : somewhere_in({}, {value->second}));
     }
   }
+  sum.has_fixed_limits = sum.has_fixed_limits && outer.has_fixed_limits;
   sum.floor = std::max(sum.floor, outer.floor);
   sum.ceiling = std::min(sum.ceiling, outer.ceiling);
   return sum;
@@ -145,6 +147,7 @@ Coordinate hull(const Coordinate &a, const Coordinate &b, const Spans &spans) {
   both.offset = hull(a.offset, b.offset);
   // One that is clamped may be any distance from one that is not.
   both.offset.is_fixed = both.offset.is_fixed && a.floor == b.floor && a.ceiling == b.ceiling;
+  both.has_fixed_limits = a.has_fixed_limits && b.has_fixed_limits;
   both.floor = std::min(a.floor, b.floor);
   both.ceiling = std::max(a.ceiling, b.ceiling);
   both.is_affine = a.is_affine && b.is_affine;

@@ -50,6 +50,8 @@ struct Coordinate {
   bool is_affine = true;
   /// Tells apart those that differ in what the numbers leave out.
   uint64_t tag = 0;
+  /// Whether the floor and the ceiling are the same in every call.
+  bool has_fixed_limits = true;
 
   static Coordinate of(const Expr &variable) { return {{{variable, 1}}}; }
 

@@ -192,6 +192,7 @@ private:
     if (moves(a) && is_number(b)) {
       a.ceiling = std::min(a.ceiling, limit.is_guess && own.is_bounded() ? std::max(limit.max, own.max) : limit.max);
       a.is_affine = false;
+      a.has_fixed_limits = a.has_fixed_limits && limit.is_fixed;
       return a;
     }
     Span both = hull(own, limit);

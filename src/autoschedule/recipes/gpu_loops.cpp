@@ -115,7 +115,8 @@ void unroll_reduction(const Handle &update, const StageNode &stage, const Terms 
   } else if (const Span &span = stage.spans.at(rvars[0]); stage.operations < longest_step) {
     const Term first = writer.loop(rvars[0]);
     const bool is_whole = span.is_fixed && span.extent() <= longest_unrolled;
-    const int lanes = std::clamp(lanes_along(stage, rvars[0]), 4, 8);
+    // A few channels are one whole step, since a tail tests each of its iterations.
+    const int lanes = is_short(span) ? static_cast<int>(span.extent()) : std::clamp(lanes_along(stage, rvars[0]), 4, 8);
     update.unroll(is_whole ? Terms{first} : split_off(update, {{first, lanes}}, &Axis::patch, "p"));
   }
 }

@@ -15,9 +15,11 @@ namespace sylvite::ir {
 namespace {
 
 /// Of a thread: those that may hold sums, and those that the rest of its work takes.
-constexpr int most_sum_registers = 64, other_registers = 48;
+constexpr int most_sum_registers = 64, other_registers = 96;
 /// Every generation holds this many.
 constexpr int most_blocks_per_sm = 16;
+/// In columns. No thread could hold its share of the wider.
+constexpr double narrow_tile = 1024, widest_tile = 1 << 20;
 /// Shorter strips would make their sums a good part of the traffic.
 constexpr double shortest_strip = 4;
 
@@ -158,11 +160,12 @@ private:
       shape_.lanes = std::max(shape_.lanes, std::min(lanes_along(sum.node->stages[1], sum.node->vars()[0]), 8));
     }
     const bool lies_along_rows = shape_.lanes > 1;
-    const double runs = std::min(row.extent(), rows_.reductions.empty() ? 1024 : infinity) / shape_.lanes;
+    // Few threads with many points each spend least on their trees. Without those, a row may as well be cut up.
+    const double width = std::min(row.extent(), rows_.reductions.empty() ? narrow_tile : widest_tile);
+    const int points = std::clamp(most_sum_registers / words, 1, 4 * shape_.lanes);
+    const int usual = power_of_two_for(width / (rows_.reductions.empty() ? shape_.lanes : points), warp_size, 512);
+    shape_.threads = power_of_two_for(draft_.choose("threads", usual, {64, 128, 256, 512}), warp_size, most_threads);
     shape_.lanes = whole_lanes(shape_.lanes, row);
-    const int usual = power_of_two_for(runs / 2, warp_size, 512);
-    shape_.threads = power_of_two_for(draft_.choose("threads", usual, {128, 256, 512, 1024}), warp_size, most_threads);
-    const double width = std::min(row.extent(), rows_.reductions.empty() ? 1024 : 1e6);
     shape_.turns = static_cast<int>(std::ceil(width / (shape_.lanes * shape_.threads)));
     const int registers = words * shape_.lanes * shape_.turns;
     const int fitting =

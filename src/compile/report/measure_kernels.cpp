@@ -191,6 +191,15 @@ void check_spills(Code &code, sylvite_rt_module *kernels) {
     if (kernel.register_storage.empty() || kernel.spill_bytes.value_or(0) == 0) {
       continue;
     }
+    // The version for unaligned calls takes a few more registers, which is no reason to change a schedule.
+    constexpr int few_bytes = 64;
+    const auto is_clean_version = [&](const KernelReport &other) {
+      return other.stage == kernel.stage && other.spill_bytes == 0;
+    };
+    if (!code.fails_on_spill && kernel.spill_bytes <= few_bytes &&
+        std::any_of(std::as_const(report).kernels.data(), &kernel, is_clean_version)) {
+      continue;
+    }
     std::vector<std::string> funcs;
     funcs.reserve(kernel.register_storage.size());
     for (const KernelReport::Storage &storage : kernel.register_storage) {

@@ -36,6 +36,10 @@ bool is_pure(const Expr &e) {
   return !e->reads_memory && !e->has_effects;
 }
 
+bool always_reads_all(const Expr &e) {
+  return !e->has_effects && !contains_op(e, Op::Branch);
+}
+
 bool is_mergeable(const Expr &access) {
   Type type = access.type();
   return type.is_scalar() && !type.is_bool() && !type.is_handle() && is_pure(access[0]) &&
@@ -412,7 +416,7 @@ private:
     } else if (const auto *let = s.as<Let>()) {
       const Entity &old = *let->variable->entity;
       Expr fresh = bindings_[old.id] > 1 ? symbols_.variable(old.name, let->variable.type()) : let->variable;
-      const Expr value = renamed(let->value);
+      const Expr value = with_named_indices(renamed(let->value), merger);
       // The unrolled copies of a scatter each load its index. With one name for it, their targets are neighbours.
       const Expr same = reads_only_inputs(value) ? loaded_lets_.try_emplace(value, fresh).first->second : fresh;
       if (same == fresh) {
@@ -450,8 +454,15 @@ private:
   /// constants.
   Stmt with_named_indices(const Stmt &s, Merger &merger) {
     const auto *store = s.as<Store>();
-    if (store == nullptr || store->value->has_effects || contains_op(store->value, Op::Branch)) {
+    if (store == nullptr || !always_reads_all(store->value) || !always_reads_all(store->target)) {
       return s;
+    }
+    return Store{with_named_indices(store->target, merger), with_named_indices(store->value, merger), store->atomic};
+  }
+
+  Expr with_named_indices(const Expr &e, Merger &merger) {
+    if (!always_reads_all(e)) {
+      return e;
     }
     const auto named = [&](const Expr &read) {
       if ((!is_of_input(read) && read.array()->memory != MemoryType::Register) || !is_mergeable(read)) {
@@ -467,7 +478,7 @@ private:
     const auto in_access = [&](const Expr &access) {
       return access[0]->reads_memory ? with_operands(access, {rewrite(access[0], Op::Load, named), access[1]}) : access;
     };
-    return rewrite(s, Op::Load, in_access);
+    return rewrite(e, Op::Load, in_access);
   }
 
   void add_renaming(uint64_t id, const EntityRef &fresh, const Stmt &body, Merger &merger) {
