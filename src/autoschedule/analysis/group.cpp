@@ -70,15 +70,41 @@ void Group::admit_beside(FuncNode &node, const ExprMap<Coordinate> &values) {
 }
 
 bool Group::can_share_loops(const Member &output) const {
-  const FuncNode &node = *output.node;
-  if (std::ranges::count(sibling_ranks_, node.order.size()) == 0 || node.order.empty() || has_schedule(*node.func) ||
-      !can_be_copied_out(*node.func)) {
+  return std::ranges::count(sibling_ranks_, output.node->order.size()) > 0 && has_shape_of_head(output);
+}
+
+bool Group::can_be_kept_for_others(const Member &producer) const {
+  const FuncNode &node = *producer.node;
+  const auto is_inlined = [](const FuncNode *caller) { return caller->state == FuncNode::State::Inlined; };
+  if (node.state != FuncNode::State::Open || node.is_output || node.order.size() != shared_rank_ ||
+      !has_shape_of_head(producer) || std::ranges::any_of(node.callers, is_inlined)) {
     return false;
   }
-  const Member aligned = aligned_with(*output.node, *head_);
+  // Its other readers run after this kernel, so none of them may be needed by it.
+  std::vector<const FuncNode *> waiting;
+  std::ranges::copy_if(node.callers, std::back_inserter(waiting), [&](const FuncNode *each) { return !has(*each); });
+  for (std::unordered_set<const FuncNode *> seen; !waiting.empty();) {
+    const FuncNode &next = *waiting.back();
+    waiting.pop_back();
+    if (has(next)) {
+      return false;
+    }
+    if (next.index < head_->index && seen.insert(&next).second) {
+      waiting.insert(waiting.end(), next.callers.begin(), next.callers.end());
+    }
+  }
+  return true;
+}
+
+bool Group::has_shape_of_head(const Member &member) const {
+  const FuncNode &node = *member.node;
+  if (node.order.empty() || has_schedule(*node.func) || !can_be_copied_out(*node.func)) {
+    return false;
+  }
+  const Member aligned = aligned_with(*member.node, *head_);
   for (size_t d = 0; d < node.region.size(); d++) {
     const Expr variable = aligned.reach[d].as_variable();
-    if (output.reach[d].as_variable() != variable || node.region[d].extent() != spans_.at(variable).extent()) {
+    if (member.reach[d].as_variable() != variable || node.region[d].extent() != spans_.at(variable).extent()) {
       return false;
     }
   }
@@ -117,15 +143,16 @@ bool Group::grow(Judge judge) {
       return side.extent.defined() || side.modulus.defined() || side.storage_extent.defined() ||
              side.fold_factor.defined();
     };
-    if (!is_open(node) || !std::ranges::all_of(node.uses, is_inside) || node.needs_host != head_->needs_host ||
-        node.has_effects ||
+    const bool is_own = is_open(node) && std::ranges::all_of(node.uses, is_inside);
+    const bool is_shared = !std::ranges::all_of(node.uses, is_inside) && can_be_kept_for_others(candidate);
+    if (!(is_own || is_shared) || node.needs_host != head_->needs_host || node.has_effects ||
         (node.is_output ? !can_share_loops(candidate)
                         : std::ranges::any_of(node.func->schedule.dimensions, is_given)) ||
         !judge(candidate)) {
       continue;
     }
     members_.push_back(candidate);
-    siblings_.insert(siblings_.end(), node.is_output ? 1 : 0, candidate);
+    siblings_.insert(siblings_.end(), node.is_output || is_shared ? 1 : 0, candidate);
     join(candidate);
   }
   return true;

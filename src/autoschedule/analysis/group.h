@@ -27,6 +27,9 @@ public:
 
   /// Lets other outputs share the head's loops, if they have the size of the last `fewest` or `most` of its dimensions.
   void admit_outputs(size_t fewest, size_t most);
+  /// Lets producers join that other kernels read too, if they have the size of the head's last `rank` dimensions. They
+  /// become siblings, which are copied out.
+  void admit_shared_producers(size_t rank) { shared_rank_ = rank; }
   /// Lets a Func that the head does not read run in its loops, where its Vars and RVars have these values.
   void admit_beside(FuncNode &node, const ExprMap<Coordinate> &values);
   /// Offers producers to the judge, consumers first. A head with updates is offered first: it joins as the source of
@@ -37,7 +40,7 @@ public:
   const Spans &spans() const { return spans_; }
   /// Consumers first.
   const std::vector<Member> &members() const { return members_; }
-  /// The other outputs. Those that are members too are copied out.
+  /// The other Funcs at root that share its loops. Those that are members too are copied out.
   const std::vector<Member> &siblings() const { return siblings_; }
   /// What is read of inputs, and of Funcs that did not join.
   std::vector<Member> sources() const;
@@ -49,11 +52,14 @@ private:
   void join(const Member &member);
   void note_reads(const FuncNode &node);
   bool can_share_loops(const Member &output) const;
+  bool has_shape_of_head(const Member &member) const;
+  bool can_be_kept_for_others(const Member &producer) const;
 
   const Graph *graph_;
   FuncNode *head_;
   Spans spans_;
   std::vector<size_t> sibling_ranks_;
+  size_t shared_rank_ = 0;
   std::vector<Member> members_, siblings_;
   /// For each Func in the group, what its Vars stand for.
   std::unordered_map<const FuncNode *, ExprMap<Coordinate>> values_;

@@ -59,7 +59,9 @@ void Draft::adopt(const Group &group) {
     }
     Terms callers;
     for (const FuncNode *caller : &node != &head ? node.callers : std::vector<FuncNode *>()) {
-      callers.push_back(defining(*caller));
+      if (node.is_output || group.has(*caller)) {
+        callers.push_back(defining(*caller));
+      }
     }
     sources_.emplace(&node, stored(node).make(name_of(node) + "_value", "cache_write"));
     // The copies can share loops only if none reads another.

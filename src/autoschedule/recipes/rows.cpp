@@ -23,6 +23,7 @@ public:
   bool gather() {
     if (!draft_.is_cautious) {
       rows_.group.admit_outputs(rows_.outer.size(), head_.order.size());
+      rows_.group.admit_shared_producers(rows_.outer.size() < head_.order.size() ? rows_.outer.size() : 0);
     }
     return rows_.grow() && !rows_.reductions.empty();
   }
@@ -59,7 +60,8 @@ public:
           std::max(16 / head_.narrowest_bytes, inner.empty() ? 1 : lanes_along(head_.stages[0], head_.vars()[0]));
       row = take_rows(draft_.stored(*output), inner, outer, {std::min({own_lanes, most_lanes, 16}), threads, turns});
       if (output != &head_) {
-        draft_.stored(*output).call("compute_with", {head, row});
+        const Handle sibling = draft_.stored(*output);
+        (output->is_output ? sibling : sibling.compute_root()).call("compute_with", {head, row});
       }
     }
     const bool runs_online = draft_.choose("online", pieces * 16 > cached_row_bytes ? 1 : 0, {0, 1}) != 0;
