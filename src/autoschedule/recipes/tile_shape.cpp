@@ -1,6 +1,7 @@
 #include "autoschedule/recipes/tile_shape.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "autoschedule/analysis/accesses.h"
@@ -126,7 +127,10 @@ private:
     constexpr double many_gathers = 4;
     const int count =
         gathers_ >= many_gathers ? 1 : std::min((gathers_ > 0 ? 4 : widest_access_bytes) / narrowest, most);
-    int lanes = power_of_two_for(std::min<double>(count, extent(x_)), 1, widest_access_bytes);
+    // Interleaved channels fill part of an access, if they divide it.
+    const int channels =
+        x_ != vars_[0] && std::has_single_bit<unsigned>(shape_.patch.at(vars_[0])) ? shape_.patch.at(vars_[0]) : 1;
+    int lanes = power_of_two_for(std::min<double>(1.0 * count / channels, extent(x_)), 1, widest_access_bytes);
     for (ExprMap<int> patch = shape_.patch;
          lanes > 1 && (patch[x_] = lanes, code_size(patch) > most_patch_operations);) {
       lanes /= 2;
@@ -272,7 +276,7 @@ private:
       return shared_work({{x_, shape_.patch[x_]}, {variable, usual_depth}});
     });
     others.resize(std::min<size_t>(others.size(), 2));
-    deep_ = others.empty() ? Expr() : others[0];
+    shape_.deep = others.empty() ? Expr() : others[0];
     const auto offer = [&](const char *name, const Expr &variable, std::vector<int> options) {
       int &side = shape_.patch[variable];
       side = std::clamp(draft_.choose(name, side, std::move(options)), 1, most_patch_points);
@@ -310,7 +314,7 @@ private:
                                                       : warp_size,
                                     {8, 16, 32, 64}),
                       1));
-    for (const Expr &variable : {across_, deep_}) {
+    for (const Expr &variable : {across_, shape_.deep}) {
       if (variable.defined()) {
         give(variable, left);
       }
@@ -329,9 +333,8 @@ private:
   /// The head with all the producers that it might well take in, and what those read.
   Group near_;
   std::vector<Member> sources_;
-  /// The Var along a warp, the one that a transposed source lies along, and the one whose neighbours share most.
-  Expr x_, across_, deep_;
-  /// Whether the place in a row of some large source follows from `x_` in no plain way.
+  /// The Var along a warp, and the one that a transposed source lies along.
+  Expr x_, across_;
   /// How many loads of each point are gathers.
   double gathers_ = 0;
   bool has_table_ = false;
@@ -350,6 +353,21 @@ int TileShape::thread_count() const {
 
 TileShape choose_tile_shape(Draft &draft) {
   return ShapeChooser(draft).choose();
+}
+
+std::optional<TileShape> enlarged(TileShape shape, const Draft &draft, int threads) {
+  constexpr int patch_points = 32, least_blocks_of_an_sm = 8;
+  const FuncNode &head = draft.head;
+  if (!shape.deep.defined() || threads < shape.thread_count() ||
+      head.stages[0].operations * patch_points > most_patch_operations ||
+      head.points() < 1.0 * patch_points * threads * least_blocks_of_an_sm * draft.machine.gpu.usual_sm_count) {
+    return std::nullopt;
+  }
+  const int deeper = std::max(patch_points / shape.patch_points(), 1), more = threads / shape.thread_count();
+  shape.patch[shape.deep] *= deeper;
+  shape.threads[shape.deep] *= more;
+  shape.tile[shape.deep] *= deeper * more;
+  return shape.tile[shape.deep] <= head.span_of(shape.deep).extent() / 4 ? std::optional(shape) : std::nullopt;
 }
 
 } // namespace sylvite::ir

@@ -1,6 +1,7 @@
 // Each thread makes a patch of the head. A producer is computed for that patch in registers, for the block's tile in
 // shared memory, or at root, whichever takes the fewest operations.
 #include <algorithm>
+#include <deque>
 
 #include "autoschedule/analysis/accesses.h"
 #include "autoschedule/recipes/gpu_loops.h"
@@ -14,7 +15,9 @@ namespace {
 
 constexpr double most_registers_of_one = 100, most_registers = 200, most_unrolled_operations = 8000;
 /// Every GPU has this much, and leaves room for several blocks.
-constexpr double most_shared_bytes = 40 * 1024;
+constexpr double usual_shared_bytes = 40 * 1024;
+/// Funcs that are left out mostly go on to share kernels, and so make only this part of their trips through memory.
+constexpr double trips_made = 0.4;
 /// For a point in shared memory: finding its place, and storing it.
 constexpr double shared_point_operations = 8, barrier_operations = 30;
 /// The part of its loads that a patch is spared, since they are wide and its points share them.
@@ -22,17 +25,26 @@ constexpr double spared_loads = 0.7;
 
 class TileKernel {
 public:
-  explicit TileKernel(Draft &draft)
-      : draft_(draft), writer_(draft.writer), head_(draft.head), shape_(choose_tile_shape(draft)),
-        group_(draft.graph, head_), eagerness_(std::exp2(draft.choose("fusion", 0, {-2, -1, 1, 2}))) {}
+  TileKernel(Draft &draft, TileShape shape, double eagerness, bool is_enlarged)
+      : draft_(draft), writer_(draft.writer), head_(draft.head), shape_(std::move(shape)), group_(draft.graph, head_),
+        eagerness_(eagerness), is_enlarged_(is_enlarged),
+        most_shared_bytes_(is_enlarged ? draft.machine.gpu.shared_bytes_per_block() * 0.6 : usual_shared_bytes) {}
 
-  bool write() {
+  /// Places the producers, and changes nothing.
+  bool gather() {
     if (!draft_.is_cautious) {
       group_.admit_outputs(head_.order.size(), head_.order.size());
     }
-    if (!group_.grow([&](const Member &member) { return place(member); })) {
-      return false;
-    }
+    return group_.grow([&](const Member &member) { return place(member); });
+  }
+
+  bool uses_shared_memory() const { return !in_shared_.empty(); }
+  size_t member_count() const { return group_.members().size(); }
+  double saved_operations() const { return saved_operations_; }
+
+  void write() {
+    std::ranges::for_each(left_at_root_, [](FuncNode *node) { node->stays_at_root = true; });
+    draft_.check = needs_lowering_ || is_enlarged_ ? Draft::Check::Lowering : draft_.check;
     draft_.adopt(group_);
     const Handle head = draft_.root();
     std::vector<Member> tables = group_.sources();
@@ -51,7 +63,7 @@ public:
       if (std::ranges::count(in_registers_, member.node) > 0) {
         keep_in_registers(func.compute_at(head, loops.thread), member);
         load_windows(member, loops.thread);
-      } else {
+      } else if (std::ranges::count(in_shared_, member.node) > 0) {
         keep_in_shared(func.compute_at(head, loops.block), member);
       }
     }
@@ -62,7 +74,6 @@ public:
                      {"Computed for a block in shared memory, as neighbours read the same points", in_shared_},
                      {"Copied to shared memory, as threads look up scattered entries", tables_},
                      {"In the constant bank, as all threads read the same entry", in_bank_}});
-    return true;
   }
 
 private:
@@ -78,7 +89,8 @@ private:
   bool is_constant_in_patch(const Read &use) const {
     const StageNode &reader = *use.reader;
     // The head's siblings are no members, unless they are copied out.
-    const bool is_in_thread = std::ranges::count(in_shared_, reader.owner) == 0;
+    const bool is_in_thread =
+        std::ranges::count(in_shared_, reader.owner) + std::ranges::count(inlined_, reader.owner) == 0;
     return is_in_thread && std::ranges::all_of(use.at, [&](const Coordinate &index) {
              return index.is_affine &&
                     (has_small_domain(reader) || std::ranges::all_of(index.steps, [](const auto &step) {
@@ -118,23 +130,40 @@ private:
                                 : is_uniform && !node.has_updates() ? 0
                                                                     : threads * of_thread * work;
 
-    double in_shared = shared_bytes_ + of_block * node.bytes <= most_shared_bytes ? 0 : infinity;
+    const bool is_small = of_block * node.bytes <= usual_shared_bytes;
+    double in_shared = is_small && shared_bytes_ + of_block * node.bytes <= most_shared_bytes_ ? 0 : infinity;
     for (const StageNode &stage : node.stages) {
       Point spread;
-      std::ranges::for_each(stage.vars(),
-                            [&](const Expr &variable) { spread.push_back(side_of(member, box, variable)); });
+      // A thread takes all of a short side that the reads ignore, whose points share most of their work.
+      double repeats = 1;
+      for (const Expr &variable : stage.vars()) {
+        const Coordinate &side = side_of(member, box, variable);
+        const bool is_shared =
+            side.steps.empty() && side.extent({}) <= 4 && !stage.reads.empty() &&
+            std::ranges::none_of(stage.reads, [&](const Read &read) { return moves_with(read.at, variable); });
+        repeats *= is_shared ? 1 + (side.extent({}) - 1) / 4 : 1;
+        spread.insert(spread.end(), is_shared ? 0 : 1, side);
+      }
       const double turns = std::ceil(points_in(spread, shape_.tile) / shape_.thread_count());
-      const double of_point = stage.domain() * (stage.operations + static_cast<double>(stage.reads.size()));
+      const double of_point = repeats * stage.domain() * (stage.operations + static_cast<double>(stage.reads.size()));
       in_shared += threads * (turns * (of_point + shared_point_operations) + barrier_operations);
     }
-    const double at_root =
-        operations + draft_.machine.round_trip(computed * node.bytes) * static_cast<double>(node.stages.size());
+    const auto trips = static_cast<double>(node.stages.size());
+    const double at_root = operations + draft_.machine.round_trip(computed * node.bytes) * trips;
+    const double if_left_out = operations + trips_made * trips * draft_.machine.traffic(computed * node.bytes);
+    // One that is too large to keep may still lead to smaller ones.
+    if (const double inlined = node.evaluations() * node.stages[0].operations;
+        is_enlarged_ && !fits_registers && !is_small && !node.has_updates() && inlined <= at_root) {
+      inlined_.push_back(member.node);
+      saved_operations_ += if_left_out - inlined;
+      return true;
+    }
     const bool must_join = is_source && (fits_registers || in_shared < 4 * at_root);
     const double repeated = is_source ? 0 : repeated_traffic(node, box);
     const double least = std::min(in_registers, in_shared) + repeated;
     if (least > at_root * eagerness_ && repeated > at_root / 4) {
       // Inlining would fetch as much.
-      member.node->stays_at_root = true;
+      left_at_root_.push_back(member.node);
     }
     if (!must_join && !(least <= at_root * eagerness_)) {
       return false;
@@ -147,7 +176,8 @@ private:
       in_shared_.push_back(member.node);
       shared_bytes_ += of_block * node.bytes;
     }
-    draft_.check = is_affine ? draft_.check : Draft::Check::Lowering;
+    needs_lowering_ = needs_lowering_ || !is_affine;
+    saved_operations_ += if_left_out - least;
     return true;
   }
 
@@ -167,8 +197,11 @@ private:
         reach[d] = hull(reach[d], at[d], group_.spans());
       }
     }
-    std::erase_if(windows,
-                  [](const Member &window) { return !std::ranges::all_of(window.reach, &Coordinate::is_affine); });
+    // A gather's reads are few, however large their range.
+    const auto is_gathered = [](const Coordinate &side) {
+      return is_lookup(side) || !side.offset.is_bounded() || !side.offset.is_fixed;
+    };
+    std::erase_if(windows, [&](const Member &window) { return std::ranges::any_of(window.reach, is_gathered); });
     return windows;
   }
 
@@ -198,10 +231,10 @@ private:
     }
     for (const auto &[source, reach] : windows_of(node, member.reach, named)) {
       const double points = points_in(reach, shape_.patch);
-      const bool is_fixed = std::ranges::all_of(reach, [](const Coordinate &side) { return side.offset.is_fixed; });
+      const bool is_affine = std::ranges::all_of(reach, &Coordinate::is_affine);
       const bool slides =
           std::ranges::any_of(reach, [](const Coordinate &side) { return !side.steps.empty() && side.extent({}) > 1; });
-      if (source->func == nullptr || group_.has(*source) || source->callers.size() != 1 || !is_fixed || !slides ||
+      if (source->func == nullptr || group_.has(*source) || source->callers.size() != 1 || !is_affine || !slides ||
           (source->state == FuncNode::State::Inlined && source->has_updates()) ||
           std::ranges::any_of(reads_in(*node.stages[0].definition),
                               [&](const Expr &read) { return callee_of(read) == source->func; }) ||
@@ -304,7 +337,7 @@ private:
     const double lookups = node.reads() / head_.points() * shape_.patch_points() * shape_.thread_count();
     const auto is_read_here = [&](const FuncNode *caller) { return group_.has(*caller) && !caller->has_updates(); };
     if (draft_.is_cautious || !is_large_table(node, source.reach) || lookups < 4 * entries ||
-        shared_bytes_ + entries * node.bytes > most_shared_bytes || !std::ranges::all_of(node.callers, is_read_here) ||
+        shared_bytes_ + entries * node.bytes > usual_shared_bytes || !std::ranges::all_of(node.callers, is_read_here) ||
         draft_.choose("shared_tables", 1, {0}) == 0) {
       return false;
     }
@@ -351,14 +384,40 @@ private:
   Group group_;
   /// How many times its cost at root a Func may cost in this kernel.
   double eagerness_;
-  std::vector<FuncNode *> in_registers_, in_shared_, tables_, in_bank_;
-  double registers_ = 0, shared_bytes_ = 0, code_ = 0;
+  bool is_enlarged_, needs_lowering_ = false;
+  /// Of all the Funcs there, though those whose lifetimes do not overlap share their bytes.
+  double most_shared_bytes_;
+  std::vector<FuncNode *> in_registers_, in_shared_, inlined_, left_at_root_, tables_, in_bank_;
+  double registers_ = 0, shared_bytes_ = 0, code_ = 0, saved_operations_ = 0;
 };
 
 } // namespace
 
 bool tile_with_producers(Draft &draft) {
-  return !draft.head.order.empty() && TileKernel(draft).write();
+  if (draft.head.order.empty()) {
+    return false;
+  }
+  const TileShape shape = choose_tile_shape(draft);
+  const double eagerness = std::exp2(draft.choose("fusion", 0, {-2, -1, 1, 2}));
+  std::deque<TileKernel> kernels;
+  if (!kernels.emplace_back(draft, shape, eagerness, false).gather()) {
+    return false;
+  }
+  // A larger tile has relatively narrower margins, and so may take in more of a chain of stages.
+  const double least_gain = draft.machine.traffic(draft.head.points() * draft.head.bytes) / 16;
+  int best = 0;
+  for (const int threads : {usual_threads, 2 * usual_threads}) {
+    const std::optional<TileShape> large =
+        kernels[0].uses_shared_memory() && !draft.head.has_updates() ? enlarged(shape, draft, threads) : std::nullopt;
+    if (large && kernels.emplace_back(draft, *large, eagerness, true).gather() &&
+        kernels.back().member_count() > kernels[0].member_count() &&
+        kernels.back().saved_operations() > kernels[best].saved_operations() + least_gain) {
+      best = static_cast<int>(kernels.size()) - 1;
+    }
+  }
+  const int last = static_cast<int>(kernels.size()) - 1;
+  kernels[last > 0 ? std::clamp(draft.choose("large_tiles", best, {0, 1, 2}), 0, last) : 0].write();
+  return true;
 }
 
 } // namespace sylvite::ir

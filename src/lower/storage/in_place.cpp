@@ -38,7 +38,12 @@ bool races_with_output(const Program &program, const Function &function) {
     return std::ranges::any_of(program.functions, starts_kernel) &&
            std::ranges::any_of(program.functions, has_tails_in_other_tiles);
   }
-  bool is_in_kernel = false, strays = false;
+  // With a tree in its loops, each of the tree's threads computes a copy of it.
+  bool is_in_kernel = false, strays = std::ranges::any_of(program.functions, [&](const Function &other) {
+                               const Level &level = other.schedule.compute;
+                               return level.kind == Level::Kind::Loop &&
+                                      &program.functions[level.function] == &function && has_lane_loop(other);
+                             });
   for (const Function *inner = &function; inner->schedule.compute.kind == Level::Kind::Loop;) {
     const Level &level = inner->schedule.compute;
     strays = strays || has_lane_loop(*inner) ||
