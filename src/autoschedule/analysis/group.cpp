@@ -77,12 +77,20 @@ bool Group::can_be_kept_for_others(const Member &producer) const {
   const FuncNode &node = *producer.node;
   const auto is_inlined = [](const FuncNode *caller) { return caller->state == FuncNode::State::Inlined; };
   if (node.state != FuncNode::State::Open || node.is_output || node.order.size() != shared_rank_ ||
-      !has_shape_of_head(producer) || std::ranges::any_of(node.callers, is_inlined)) {
+      !has_shape_of_head(producer)) {
     return false;
   }
-  // Its other readers run after this kernel, so none of them may be needed by it.
+  // One inlined Func may lie between it and its readers, as one does around an inline reduction.
   std::vector<const FuncNode *> waiting;
-  std::ranges::copy_if(node.callers, std::back_inserter(waiting), [&](const FuncNode *each) { return !has(*each); });
+  for (FuncNode *caller : node.callers) {
+    for (const FuncNode *reader : is_inlined(caller) ? caller->callers : std::vector{caller}) {
+      if (is_inlined(reader) || (is_inlined(caller) && caller->has_updates())) {
+        return false;
+      }
+      waiting.insert(waiting.end(), has(*reader) ? 0 : 1, reader);
+    }
+  }
+  // Its other readers run after this kernel, so none of them may be needed by it.
   for (std::unordered_set<const FuncNode *> seen; !waiting.empty();) {
     const FuncNode &next = *waiting.back();
     waiting.pop_back();

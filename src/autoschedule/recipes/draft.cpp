@@ -61,6 +61,13 @@ void Draft::adopt(const Group &group) {
     for (const FuncNode *caller : &node != &head ? node.callers : std::vector<FuncNode *>()) {
       if (node.is_output || group.has(*caller)) {
         callers.push_back(defining(*caller));
+      } else if (caller->state == FuncNode::State::Inlined) {
+        // Readers in other kernels keep the original.
+        std::vector<FuncNode *> inside = caller->callers;
+        std::erase_if(inside, [&](const FuncNode *reader) { return !group.has(*reader); });
+        if (!inside.empty()) {
+          callers.push_back(stored(*caller).make(name_of(*caller) + "_here", "clone_in", handles_of(*this, inside)));
+        }
       }
     }
     sources_.emplace(&node, stored(node).make(name_of(node) + "_value", "cache_write"));

@@ -1,0 +1,136 @@
+"""Kinds of algorithm that the autoscheduler has a recipe for. Each is scheduled for a large size, and run at odd ones."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from checks import CPU, GPU, SM_90, assert_close, exact, kernel_count, matrix_instructions, random, skip_unless_it_runs
+
+import sylvite as sv
+
+c, x, y, n = sv.vars("c x y n")
+
+
+def image(name, kind, *estimates):
+    return sv.ImageParam(kind, len(estimates), name).set_estimates([(0, extent) for extent in estimates])
+
+
+def scheduled(out, inputs, target, *estimates, **choices):
+    """The Callable, and the schedule's source with its comments on one line."""
+    skip_unless_it_runs(target)
+    out.set_estimates([(0, extent) for extent in estimates])
+    parameters = sv.AutoschedulerParams("Sylvite", {name: str(value) for name, value in choices.items()})
+    source = sv.Pipeline(out).apply_autoscheduler(sv.Target(target), parameters).schedule_source
+    return out.compile_to_callable(inputs, target), source.replace("\n  //", "")
+
+
+def result_of(compiled, shape, *inputs, dtype=np.float32):
+    found = np.full(shape, 77, dtype)
+    compiled(*inputs, found)
+    return found
+
+
+def convolved(pixels, weights, stride):
+    """Of channels-last images with a border of zeros, by weights that are indexed by filter, row, column and channel."""
+    padded = np.pad(exact(pixels), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))[:, ::stride, ::stride]
+    return np.einsum("nyxcij,oijc->nyxo", windows, exact(weights))
+
+
+@pytest.mark.parametrize(("stride", "halo"), [(1, 0), (1, 1), (1, 2), (2, 1)])
+def test_a_convolution_on_the_tensor_cores(stride, halo):
+    source, weights = image("source", sv.BFloat(16), 128, 28, 28, 32), image("weights", sv.BFloat(16), 128, 3, 3, 128)
+    r, out = sv.RDom([(0, source.dim(0).extent()), (0, 3), (0, 3)]), sv.Func("out")
+    padded = sv.BoundaryConditions.constant_exterior(source, sv.bf16(0))
+    pixel = padded[r.x, stride * x + r.y - 1, stride * y + r.z - 1, n]
+    out[c, x, y, n] = sv.sum(sv.f32(pixel) * sv.f32(weights[r.x, r.y, r.z, c]))
+    compiled, _ = scheduled(out, [source, weights], SM_90, 128, 28 // stride, 28 // stride, 32, halo=halo)
+    assert matrix_instructions(compiled.ptx()) == {"wgmma bf16"}
+    inputs = random(1, 2, 5, 7, 72, dtype=ml_dtypes.bfloat16), random(2, 24, 3, 3, 72, dtype=ml_dtypes.bfloat16)
+    wanted = convolved(*inputs, stride)
+    assert_close(result_of(compiled, wanted.shape, *inputs), wanted)
+
+
+@pytest.mark.parametrize(("target", "kind"), [(GPU, "without the tensor cores"), (CPU, "constant_exterior")])
+def test_a_planar_convolution_of_floats(target, kind):
+    source, weights = image("source", sv.Float(32), 56, 56, 64, 16), image("weights", sv.Float(32), 3, 3, 64, 64)
+    r, out = sv.RDom([(0, 3), (0, 3), (0, source.dim(2).extent())]), sv.Func("out")
+    padded = sv.BoundaryConditions.constant_exterior(source, 0.0)
+    out[x, y, c, n] = sv.sum(padded[x + r.x - 1, y + r.y - 1, r.z, n] * weights[r.x, r.y, r.z, c])
+    compiled, schedule = scheduled(out, [source, weights], target, 56, 56, 64, 16)
+    assert kind in schedule
+    inputs = random(1, 2, 19, 5, 11), random(2, 7, 19, 3, 3)
+    wanted = convolved(*(each.transpose(0, 2, 3, 1) for each in inputs), 1).transpose(0, 3, 1, 2)
+    assert_close(result_of(compiled, wanted.shape, *inputs), wanted)
+
+
+@pytest.mark.parametrize(
+    ("estimates", "kind", "kernels"),
+    [((1 << 18, 21), "takes a column", 1), ((1 << 18, 192), "Online", 1), ((256, 1 << 18), "Online", 3)],
+)
+def test_a_norm_down_columns(estimates, kind, kernels):
+    source = image("source", sv.Float(32), *estimates)
+    r = sv.RDom([(0, source.height())])
+    total, mean, spread, out = sv.funcs("total mean spread out")
+    total[x] += source[x, r]
+    mean[x] = total[x] / source.height()
+    spread[x] += (source[x, r] - mean[x]) ** 2
+    out[x, y] = (source[x, y] - mean[x]) * sv.rsqrt(spread[x] / source.height())
+    compiled, schedule = scheduled(out, [source], GPU, *estimates)
+    assert kind in schedule
+    assert kernel_count(compiled.ptx()) == kernels
+    values = random(1, 37, 45) + 10
+    assert_close(result_of(compiled, values.shape, values), (values - exact(values).mean(0)) / exact(values).std(0))
+
+
+def test_a_row_kernel_keeps_a_reduction_for_a_later_kernel():
+    source = image("source", sv.Float(32), 1024, 8192)
+    top, scaled, out = sv.funcs("top scaled out")
+    top[y] = sv.maximum(source[sv.RDom([(0, source.width())]), y])
+    scaled[x, y] = source[x, y] / top[y]
+    out[x, y] = scaled[x, y] + top[y]
+    scaled.compute_root()
+    compiled, _ = scheduled(out, [source], GPU, 1024, 8192)
+    assert kernel_count(compiled.ptx()) == 2
+    values = random(1, 9, 41)
+    tops = exact(values).max(1, keepdims=True)
+    assert_close(result_of(compiled, values.shape, values), values / tops + tops)
+
+
+def test_a_histogram_of_pairs_whose_size_the_call_gives():
+    source, out = image("source", sv.UInt(8), 4096, 4096), sv.Func("out")
+    r = sv.RDom([(0, source.width()), (0, source.height())])
+    out[x, y] = 0
+    out[sv.i32(source[r.x, r.y] % 16), sv.i32(source[r.x, r.y] / 16)] += 1
+    compiled, schedule = scheduled(out, [source], GPU, 16, 16)
+    assert "shared memory" in schedule
+    values = np.random.default_rng(1).integers(256, size=(33, 70), dtype=np.uint8)
+    wanted = np.bincount(values.ravel(), minlength=256).reshape(16, 16)
+    np.testing.assert_array_equal(result_of(compiled, (16, 16), values, dtype=np.int32), wanted)
+    # These are too many bins for shared memory.
+    larger = result_of(compiled, (130, 130), values, dtype=np.int32)
+    np.testing.assert_array_equal(larger, np.pad(wanted, (0, 114)))
+
+
+def test_a_large_lookup_table_is_staged():
+    source, table = image("source", sv.UInt(16), 4096, 4096), image("table", sv.Float(32), 1024)
+    out = sv.Func("out")
+    out[x, y] = table[sv.i32(source[x, y] % 1024)]
+    compiled, schedule = scheduled(out, [source, table], GPU, 4096, 4096)
+    assert "look up scattered entries: table" in schedule
+    values, entries = np.random.default_rng(1).integers(2**16, size=(9, 70), dtype=np.uint16), random(2, 1024)
+    np.testing.assert_array_equal(result_of(compiled, values.shape, values, entries), entries[values % 1024])
+
+
+def test_a_chain_in_larger_tiles():
+    def chain(large_tiles):
+        source = out = image("source", sv.Float(32), 8208, 8208)
+        for i in range(8):
+            before, out = out, sv.Func(f"stage{i}")
+            out[x, y] = before[x + 1, y] + before[x, y + 1] + before[x + 2, y + 1] + before[x + 1, y + 2]
+        compiled, schedule = scheduled(out, [source], GPU, 8192, 8192, large_tiles=large_tiles)
+        return result_of(compiled, (9, 37), random(1, 25, 53)), schedule
+
+    (usual, usual_schedule), (large, large_schedule) = chain(0), chain(1)
+    assert "makes 4 x 8 points" in large_schedule
+    assert "makes 4 x 8 points" not in usual_schedule
+    assert_close(large, exact(usual))
