@@ -1,4 +1,4 @@
-"""Kinds of algorithm that the autoscheduler has a recipe for. Each is scheduled for a large size, and run at odd ones."""
+"""Kinds of algorithm that the autoscheduler has a recipe for. Each is scheduled large, and run at odd sizes."""
 
 import ml_dtypes
 import numpy as np
@@ -30,7 +30,7 @@ def result_of(compiled, shape, *inputs, dtype=np.float32):
 
 
 def convolved(pixels, weights, stride):
-    """Of channels-last images with a border of zeros, by weights that are indexed by filter, row, column and channel."""
+    """Of channels-last images with a border of zeros, by weights indexed by filter, row, column and channel."""
     padded = np.pad(exact(pixels), [(0, 0), (1, 1), (1, 1), (0, 0)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))[:, ::stride, ::stride]
     return np.einsum("nyxcij,oijc->nyxo", windows, exact(weights))
@@ -94,6 +94,26 @@ def test_a_row_kernel_keeps_a_reduction_for_a_later_kernel():
     values = random(1, 9, 41)
     tops = exact(values).max(1, keepdims=True)
     assert_close(result_of(compiled, values.shape, values), values / tops + tops)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_row_may_be_a_group_of_neighbours(axis):
+    source, period = image("source", sv.Float(32), 1024, 8192), (128, 4)[axis]
+    r = sv.RDom([(0, period)] if axis == 0 else [(0, source.width()), (0, period)])
+    top, out = sv.funcs("top out")
+    if axis == 0:
+        top[x, y] = sv.maximum(source[x * period + r, y])
+        out[x, y] = source[x, y] / top[x // period, y]
+    else:
+        top[y] = sv.maximum(source[r.x, y * period + r.y])
+        out[x, y] = source[x, y] / top[y // period]
+    out.output_buffer().dim(axis).set_min(0)
+    compiled, _ = scheduled(out, [source], GPU, 1024, 8192)
+    assert kernel_count(compiled.ptx()) == 1
+    values = random(1, 12, 256)
+    groups = exact(values).reshape(-1, 128 if axis == 0 else 4 * 256)
+    wanted = (groups / groups.max(1, keepdims=True)).reshape(values.shape)[:9, :201]
+    assert_close(result_of(compiled, wanted.shape, values), wanted)
 
 
 def test_a_histogram_of_pairs_whose_size_the_call_gives():

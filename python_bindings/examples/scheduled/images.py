@@ -130,7 +130,7 @@ def local_equalize(width: int, height: int) -> Case:
     rank[below, x, y] = rank[below - 1, x, y] + sv.min(counts[below, x, y], 4 * side * side // levels)
     curve[level, x, y] = sv.f32(rank[level, x, y]) * (255 / side**2)
 
-    def mapped(i: int, j: int) -> sv.Expr:
+    def mapped(i: int, j: int) -> sv.FuncRef:
         column = sv.clamp((x - side // 2) // side + i, 0, source.width() // side - 1)
         row = sv.clamp((y - side // 2) // side + j, 0, source.height() // side - 1)
         return curve[sv.i32(source[x, y]), column, row]

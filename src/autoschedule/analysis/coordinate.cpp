@@ -154,6 +154,17 @@ Coordinate hull(const Coordinate &a, const Coordinate &b, const Spans &spans) {
   return both;
 }
 
+int period_of(const Coordinate &index) {
+  constexpr double least_slope = 1e-6;
+  if (index.steps.size() != 1 || index.steps[0].slope < least_slope || index.is_clamped() || !index.offset.is_fixed) {
+    return 0;
+  }
+  const double slope = index.steps[0].slope, period = std::round(1 / slope);
+  const bool is_quotient = std::abs(slope * period - 1) < least_slope && index.offset.max == 0 &&
+                           std::abs(index.offset.min + 1 - slope) < least_slope;
+  return is_quotient ? static_cast<int>(period) : 0;
+}
+
 bool moves_with(const Point &at, const Expr &variable) {
   return std::ranges::any_of(at, [&](const Coordinate &index) { return index.uses(variable); });
 }

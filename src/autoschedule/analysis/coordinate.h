@@ -83,6 +83,8 @@ inline uint64_t hash_of(std::initializer_list<uint64_t> words) {
       {reinterpret_cast<const char *>(words.begin()), words.size() * sizeof(uint64_t)});
 }
 
+/// If it is one variable over a constant, rounded down, that constant; otherwise 0.
+int period_of(const Coordinate &index);
 bool moves_with(const Point &at, const Expr &variable);
 
 /// How many points a box of these covers.

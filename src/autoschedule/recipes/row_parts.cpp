@@ -8,8 +8,9 @@
 
 namespace sylvite::ir {
 
-RowGroup::RowGroup(const Draft &draft, size_t inner_count)
-    : outer(draft.head.vars()), group(draft.graph, draft.head), machine_(draft.machine) {
+RowGroup::RowGroup(const Draft &draft, size_t inner_count, int period)
+    : outer(draft.head.vars()), count(1.0 / period), period(period), group(draft.graph, draft.head),
+      machine_(draft.machine) {
   outer.erase(outer.begin(), outer.begin() + static_cast<ptrdiff_t>(inner_count));
   std::ranges::for_each(outer, [&](const Expr &variable) { count *= draft.head.span_of(variable).extent(); });
 }
@@ -19,7 +20,13 @@ bool RowGroup::grow() {
 }
 
 bool RowGroup::is_one_for_each_row(const Member &member) const {
-  const std::vector<Expr> vars = member.head_vars();
+  Member of_rows = member;
+  for (Coordinate &side : of_rows.reach) {
+    if (period > 1 && side.uses(outer[0])) {
+      side = period_of(side) == period ? Coordinate::of(outer[0]) : Coordinate();
+    }
+  }
+  const std::vector<Expr> vars = of_rows.head_vars();
   return vars.size() == member.reach.size() && member.node->points() * 2 > count &&
          std::ranges::all_of(vars, [&](const Expr &variable) { return std::ranges::count(outer, variable) > 0; });
 }

@@ -13,7 +13,9 @@ inline constexpr double quick_row = 32768;
 /// A head whose first Vars make up a row, with the producers that are computed for one row at a time.
 class RowGroup {
 public:
-  RowGroup(const Draft &draft, size_t inner_count);
+  /// A row also takes in `period` neighbouring values of the next Var, as a group of channels or a block of weights
+  /// does.
+  RowGroup(const Draft &draft, size_t inner_count, int period = 1);
 
   /// Returns false if the head has updates of another kind.
   bool grow();
@@ -21,6 +23,7 @@ public:
   /// The Vars that number the rows, and how many rows there are.
   std::vector<Expr> outer;
   double count = 1;
+  int period;
   Group group;
   /// The members that fold a row into one value. The others are inlined.
   std::vector<FuncNode *> reductions;

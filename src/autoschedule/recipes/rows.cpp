@@ -17,11 +17,11 @@ constexpr double bytes_of_a_thread = 32;
 
 class RowKernel {
 public:
-  RowKernel(Draft &draft, size_t inner_count)
-      : draft_(draft), writer_(draft.writer), head_(draft.head), rows_(draft, inner_count) {}
+  RowKernel(Draft &draft, size_t inner_count, int period)
+      : draft_(draft), writer_(draft.writer), head_(draft.head), rows_(draft, inner_count, period) {}
 
   bool gather() {
-    if (!draft_.is_cautious) {
+    if (!draft_.is_cautious && rows_.period == 1) {
       rows_.group.admit_outputs(rows_.outer.size(), head_.order.size());
       rows_.group.admit_shared_producers(rows_.outer.size() < head_.order.size() ? rows_.outer.size() : 0);
     }
@@ -54,8 +54,11 @@ public:
     Term row;
     for (const FuncNode *output : draft_.heads) {
       Terms outer = writer_.loops(output->vars());
-      const Terms inner(outer.begin(), outer.end() - std::ssize(rows_.outer));
+      Terms inner(outer.begin(), outer.end() - std::ssize(rows_.outer));
       outer.erase(outer.begin(), outer.begin() + std::ssize(inner));
+      if (rows_.period > 1) {
+        head.split(outer[0], outer[0], inner.emplace_back(writer_.part_of(outer[0], "i")), rows_.period);
+      }
       const int own_lanes =
           std::max(16 / head_.narrowest_bytes, inner.empty() ? 1 : lanes_along(head_.stages[0], head_.vars()[0]));
       row = take_rows(draft_.stored(*output), inner, outer, {std::min({own_lanes, most_lanes, 16}), threads, turns});
@@ -125,21 +128,42 @@ private:
   RowGroup rows_;
 };
 
+/// How many neighbouring values of the Var share one point of a reduction; 1 if none do.
+int find_period(const Draft &draft, const Expr &variable) {
+  int period = 1;
+  Group(draft.graph, draft.head).grow([&](const Member &member) {
+    for (const Coordinate &side : member.reach) {
+      period = is_reduction(*member.node) && side.uses(variable) ? std::max(period, period_of(side)) : period;
+    }
+    constexpr int farthest = 8;
+    return !member.node->has_updates() && draft.head.index - member.node->index < farthest;
+  });
+  return period;
+}
+
+bool write_rows(Draft &draft, size_t inner, int period) {
+  double row = period;
+  for (size_t i = 0; i < inner; i++) {
+    row *= draft.head.region[draft.head.order[i]].extent();
+  }
+  // One block must not be left with a whole large output.
+  if (RowKernel kernel(draft, inner, period);
+      kernel.gather() && (row <= quick_row || draft.head.points() / row >= draft.machine.gpu.usual_sm_count)) {
+    kernel.write();
+    return true;
+  }
+  return false;
+}
+
 } // namespace
 
 bool reduce_rows(Draft &draft) {
+  const std::vector<Expr> vars = draft.head.vars();
   // The longest rows that have a reduction take in the most.
-  for (size_t inner = draft.head.order.size() + 1; inner-- > 0;) {
-    if (RowKernel kernel(draft, inner); kernel.gather()) {
-      // One block must not be left with a whole large output.
-      double row = 1;
-      for (size_t i = 0; i < inner; i++) {
-        row *= draft.head.region[draft.head.order[i]].extent();
-      }
-      if (row <= quick_row || draft.head.points() / row >= draft.machine.gpu.usual_sm_count) {
-        kernel.write();
-        return true;
-      }
+  for (size_t inner = vars.size() + 1; inner-- > 0;) {
+    const int period = inner < vars.size() && !draft.is_cautious ? find_period(draft, vars[inner]) : 1;
+    if ((period > 1 && write_rows(draft, inner, period)) || write_rows(draft, inner, 1)) {
+      return true;
     }
   }
   return false;
