@@ -92,7 +92,7 @@ private:
       if (!followers.empty()) {
         stage.call("online", Terms{rvars[0]} + followers);
       }
-      return together;
+      return Term(together);
     };
     Term innermost;
     if (!followers.empty()) {
