@@ -195,13 +195,13 @@ private:
                    {offset(together.min, together.min > apart.min), offset(together.max, together.max < apart.max)});
   }
 
-  /// Whether a sum lacks the atom, or would once it is taken into a min or max that it has.
-  static bool cancels_in(const Linear &sum, const Expr &atom) {
-    const int64_t own = sum.coefficient_of(atom);
-    return own == 0 || std::ranges::any_of(sum.terms, [&](const Linear::Term &term) {
+  /// Whether a sum lacks the atom, or would once it is taken into a min or max that `side`, a part of it, has.
+  static bool cancels_in(const Linear &sum, const Expr &side, const Expr &atom) {
+    return sum.coefficient_of(atom) == 0 || std::ranges::any_of(short_form(side).terms, [&](const Linear::Term &term) {
              return (term.atom.op() == Op::Min || term.atom.op() == Op::Max) &&
-                    std::ranges::any_of(term.atom->operands, [&](const Expr &side) {
-                      return combine(sum, 1, short_form(side), term.coefficient).coefficient_of(atom) == 0;
+                    std::ranges::any_of(term.atom->operands, [&](const Expr &inner) {
+                      return combine(sum, 1, short_form(inner), sum.coefficient_of(term.atom)).coefficient_of(atom) ==
+                             0;
                     });
            });
   }
@@ -217,7 +217,7 @@ private:
       Linear a = combine(rest, 1, short_form(atom[0]), term.coefficient);
       Linear b = combine(rest, 1, short_form(atom[1]), term.coefficient);
       auto cancels = [&](const Linear::Term &other) {
-        return other.atom != atom && (cancels_in(a, other.atom) || cancels_in(b, other.atom));
+        return other.atom != atom && (cancels_in(a, atom[0], other.atom) || cancels_in(b, atom[1], other.atom));
       };
       if (a.fits() && b.fits() && std::ranges::any_of(moving.terms, cancels)) {
         nested_extremes_++;
