@@ -72,7 +72,8 @@ private:
     draft_.say("total(x) = ", type_, "(", draft_.pick({"0", "x"}), ")");
     draft_.say("total(x) = ", draft_.chance(70) ? "total(x) + " + term : concat("min(total(x), ", term, ")"));
     draft_.say("output(out)\noutput(total)");
-    if ((starts_at_top_ = draft_.chance(70))) {
+    starts_at_top_ = draft_.chance(70);
+    if (starts_at_top_) {
       draft_.say("out.set_min(y, 0)");
     }
     const int length = draft_.between(1, 6);

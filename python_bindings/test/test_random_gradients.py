@@ -124,3 +124,15 @@ def test_a_random_pipeline(seed):
         direction, step = numbers.normal(size=gradient.shape), 1e-7
         ends = [loss([*values[:i], values[i] + sign * step * direction, *values[i + 1 :]]) for sign in (1, -1)]
         assert (gradient * direction).sum() == pytest.approx((ends[0] - ends[1]) / (2 * step), rel=1e-4, abs=1e-4)
+
+
+def test_the_components_of_a_vector_share_one_sum():
+    generator = np.random.default_rng(1)
+    vectors, weights = generator.normal(size=(5, 3)), generator.normal(size=(4, 5))
+    source, out = sv.Buffer(vectors), sv.Func("out")
+    column, row = sv.vars("column row")
+    out[column, row] = source[0, column] * source[1, column] * row
+    derivative = sv.propagate_adjoints(out, sv.Buffer(weights))
+    assert [func.outputs() for func in derivative.funcs() if func.has_update_definition()] == [2]
+    wanted = vectors[:, [1, 0, 2]] * [1, 1, 0] * (np.arange(4) @ weights)[:, None]
+    np.testing.assert_allclose(derivative(source).realize([3, 5]), wanted)

@@ -43,7 +43,8 @@ std::vector<const Stage *> versions_of(const Stage &stage) {
 
 /// The Func is complete only once its partner has left the loops inside its level, so its readers must come after
 /// those.
-void check_joining_midway(const Program &program, StageId id, const Stage &theirs, Callback<void(std::string)> refuse) {
+void check_joining_midway(const Program &program, StageId id, const Stage &theirs,
+                          Callback<void(const std::string &)> refuse) {
   const Function &function = program.functions[id.function];
   const FunctionSchedule &schedule = function.schedule;
   const Stage &own = function.stages[id.stage];
