@@ -203,7 +203,8 @@ Graph::Graph(const Pipeline &pipeline, const Machine &machine, const Examples &e
     find_order(own);
     add_stages(own);
     const bool is_skippable = input_needs_.grow_if_fused(own) && machine.is_gpu;
-    if (own.state == State::Open && (must_be_inlined(own) || (!is_skippable && is_cheap_to_inline(own)))) {
+    own.cannot_be_stored = own.state == State::Inlined || (own.state == State::Open && must_be_inlined(own));
+    if (own.state == State::Open && (own.cannot_be_stored || (!is_skippable && is_cheap_to_inline(own)))) {
       own.state = State::Inlined;
     }
     own.stays_at_root = own.stays_at_root || (is_skippable && own.state == State::Open);

@@ -54,6 +54,8 @@ struct FuncNode {
   bool is_output = false;
   /// Whether it must stay at root, though its loops are open.
   bool stays_at_root = false;
+  /// Whether storing it, even as a copy, would change what the pipeline means or needs.
+  bool cannot_be_stored = false;
   /// Whether it, or a Func inlined into it, cannot be in a kernel.
   bool needs_host = false;
   /// Whether the order of its points could be seen.

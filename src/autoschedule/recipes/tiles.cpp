@@ -234,8 +234,8 @@ private:
       const bool is_affine = std::ranges::all_of(reach, &Coordinate::is_affine);
       const bool slides =
           std::ranges::any_of(reach, [](const Coordinate &side) { return !side.steps.empty() && side.extent({}) > 1; });
-      if (source->func == nullptr || group_.has(*source) || source->callers.size() != 1 || !is_affine || !slides ||
-          (source->state == FuncNode::State::Inlined && source->has_updates()) ||
+      if (source->func == nullptr || source->cannot_be_stored || group_.has(*source) || source->callers.size() != 1 ||
+          !is_affine || !slides || (source->state == FuncNode::State::Inlined && source->has_updates()) ||
           std::ranges::any_of(reads_in(*node.stages[0].definition),
                               [&](const Expr &read) { return callee_of(read) == source->func; }) ||
           2 * points > points_in(member.reach, shape_.patch) * stage.domain() ||

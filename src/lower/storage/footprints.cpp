@@ -131,7 +131,7 @@ private:
     const auto *produce = s.as<Produce>();
     bool binds = loop != nullptr || s.kind() == StmtKind::Let;
     int is_block_loop = loop != nullptr && loop->kind == LoopKind::GPUBlock ? 1 : 0;
-    const Expr outer_condition = std::exchange(condition_, loop != nullptr ? with_iterations(*loop) : condition_);
+    const Expr outer_condition = std::exchange(condition_, condition_inside(s));
     Analyzer::Scope known = analyzer_.enter(s);
     const std::string *outer_stage = std::exchange(stage_, produce != nullptr ? &produce->name : stage_);
     if (binds) {
@@ -147,12 +147,19 @@ private:
     condition_ = outer_condition;
   }
 
-  /// The condition for the body of a loop. An empty reduction needs no input, though its coordinates have bounds.
-  Expr with_iterations(const For &loop) {
-    if (!depends_only_on_arguments(loop.extent) || uses_any(loop.extent, output_extents_)) {
-      return condition_;
+  /// For the body of a loop or a guard. An empty reduction needs no input, though its coordinates have bounds.
+  Expr condition_inside(const Stmt &s) {
+    std::vector<Expr> parts;
+    if (const auto *loop = s.as<For>()) {
+      parts = {loop->extent > 0};
+    } else if (const auto *guard = s.as<If>(); guard != nullptr && !guard->else_case.defined()) {
+      parts = conjuncts(without_likely(guard->condition));
     }
-    return condition_ && analyzer_.simplify(loop.extent > 0);
+    Expr all = condition_;
+    for (const Expr &part : parts) {
+      all = depends_only_on_arguments(part) && !uses_any(part, output_extents_) ? all && analyzer_.simplify(part) : all;
+    }
+    return all;
   }
 
   /// A persistent block's turns end with its own last tile. Intervals cannot follow that through the division, so every
@@ -270,8 +277,10 @@ private:
     }
     const Expr least = relax(Interval::point(sides.min), enclosing_, analyzer_).min;
     const Expr most = relax(Interval::point(sides.max), enclosing_, analyzer_).max;
-    if (least.defined() && most.defined()) {
-      interval.min = analyzer_.simplify(min(max(interval.min, least), interval.max));
+    // If every step is ruled out, what is left stays within the range that the index has without the promises.
+    const Interval whole = relax(Interval::point(value), enclosing_, analyzer_);
+    if (least.defined() && most.defined() && whole.is_bounded()) {
+      interval.min = analyzer_.simplify(min(max(interval.min, least), whole.max));
       interval.max = analyzer_.simplify(max(min(interval.max, most), interval.min));
     }
     return interval;
