@@ -280,7 +280,8 @@ bool InputNeeds::grow_if_stored(const FuncNode &node) {
         return use.reader->domain() <= longest_repeated_domain &&
                (skips_points(use) || leaves_gaps(use, index.erratic));
       };
-      if (any_use(is_never_made) || any_use(is_missed_by) || misses_a_corner(node, index.moving)) {
+      if (std::ranges::any_of(node.uses, is_never_made) || any_use(is_missed_by) ||
+          misses_a_corner(node, index.moving)) {
         return true;
       }
     }
