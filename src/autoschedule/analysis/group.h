@@ -42,6 +42,8 @@ public:
   const std::vector<Member> &members() const { return members_; }
   /// The other Funcs at root that share its loops. Those that are members too are copied out.
   const std::vector<Member> &siblings() const { return siblings_; }
+  /// Whether it may take in another Func that it inlines. The limit keeps the search of a long pipeline linear.
+  bool has_room_to_inline() const { return members_.size() < 48; }
   /// What is read of inputs, and of Funcs that did not join.
   std::vector<Member> sources() const;
   bool has(const FuncNode &node) const { return values_.contains(&node); }

@@ -24,7 +24,8 @@ std::vector<FuncNode *> gather_columns(const Draft &draft, Group &group, const E
       // It is inlined.
       const double operations = node.stages[0].operations;
       return is_one_for_each_column ||
-             node.reads() * operations <= node.points() * (operations + draft.machine.traffic(node.bytes));
+             (group.has_room_to_inline() && node.uses.size() <= 4 &&
+              node.reads() * operations <= node.points() * (operations + draft.machine.traffic(node.bytes)));
     }
     const bool folds_column = is_one_for_each_column && is_reduction(node) && node.stages[1].domain() == length &&
                               !reduces_along_rows(node.stages[1]);

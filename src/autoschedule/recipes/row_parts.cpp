@@ -37,7 +37,7 @@ bool RowGroup::takes(const Member &member) {
     // It is inlined. Each thread then computes what belongs to the row once.
     const double operations = node.stages[0].operations;
     return is_one_for_each_row(member) || node.is_output ||
-           (node.uses.size() <= 4 &&
+           (group.has_room_to_inline() && node.uses.size() <= 4 &&
             node.reads() * operations <= node.points() * (operations + machine_.traffic(node.bytes)));
   }
   if (!is_reduction(node) || !is_one_for_each_row(member)) {

@@ -68,7 +68,7 @@ std::optional<ColumnSum> as_column_sum(const Read &use, const Member &source, co
 
 std::vector<ColumnSum> find_column_sums(const Draft &draft) {
   Group pointwise(draft.graph, draft.head);
-  pointwise.grow([](const Member &member) { return !member.node->has_updates(); });
+  pointwise.grow([&](const Member &member) { return !member.node->has_updates() && pointwise.has_room_to_inline(); });
   std::vector<ColumnSum> sums;
   for (const Member &source : pointwise.sources()) {
     if (source.head_vars().size() != draft.head.order.size()) {

@@ -227,9 +227,11 @@ private:
     for (Expr index : indices_of(access)) {
       for (; index.op() == Op::PromiseAtLeast || index.op() == Op::PromiseAtMost; index = Expr(index[0])) {
         const Expr gap = index.op() == Op::PromiseAtMost ? index[0] - index[1] : index[1] - index[0];
-        const Expr excess = without(without(gap, Op::PromiseAtLeast), Op::PromiseAtMost);
-        if (const Expr least = relax(Interval::point(excess), enclosing_, without_loops_).min; least.defined()) {
-          parts.push_back(without_loops_.simplify(least <= 0));
+        // Promises inside it may keep its terms from cancelling, or be all that bounds them.
+        for (const Expr &excess : {without(without(gap, Op::PromiseAtLeast), Op::PromiseAtMost), gap}) {
+          if (const Expr least = relax(Interval::point(excess), enclosing_, without_loops_).min; least.defined()) {
+            parts.push_back(without_loops_.simplify(least <= 0));
+          }
         }
       }
     }
