@@ -10,18 +10,22 @@ namespace sylvite::ir {
 
 namespace {
 
-/// An upper bound on a quotient of a loop variable by run-time divisors, as a fused loop's index has.
-Expr greatest_quotient(Context &context, const Expr &e) {
+/// An upper bound on a quotient of a loop variable, or of a remainder, by run-time divisors, as a fused loop's index has.
+Expr greatest_quotient(Context &context, const Expr &e, int level = 0) {
   if (e.op() == Op::Variable) {
     const Facts *facts = context.facts_of(e);
     return facts ? facts->max : Expr();
   }
   // Each level is simplified again, and a real loop is fused only a few times.
-  constexpr int deepest_quotient = 8;
-  if (e.op() != Op::Div || e->depth > deepest_quotient || range_of(context, e[1]).min <= 0) {
+  constexpr int most_levels = 6, deepest_quotient = 16;
+  if ((e.op() != Op::Div && e.op() != Op::Mod) || level == most_levels || e->depth > deepest_quotient ||
+      range_of(context, e[1]).min <= 0) {
     return {};
   }
-  Expr numerator = greatest_quotient(context, e[0]);
+  if (e.op() == Op::Mod) {
+    return e[1] - 1;
+  }
+  Expr numerator = greatest_quotient(context, e[0], level + 1);
   return numerator.defined() ? simplify_division(context, numerator / e[1]) : Expr();
 }
 

@@ -73,6 +73,13 @@ TEST_F(Simplify, DivisionByRunTimeValues) {
   EXPECT_EQ(simplify((a * (n - m + 1) + t) / (n - m + 1)), a);
 }
 
+TEST_F(Simplify, TheMiddleOneOfThreeFusedLoopsStaysInItsExtent) {
+  assume(s > 0 && n > 0);
+  const Expr tiles = (n + 7) / 8;
+  EXPECT_TRUE(proves(x % (s * tiles) / tiles < s));
+  EXPECT_FALSE(proves(x % (s * tiles) / tiles < s - 1));
+}
+
 TEST_F(Simplify, AlignmentPassesThroughLetsProductsAndAssumptions) {
   assume(equal(n % 4, 0));
   define(w, n * y + 8 * x);
