@@ -68,7 +68,9 @@ public:
     // Each ring must number its steps in one way throughout, so the first and last parts bind the loop's variable too.
     const auto ahead = [&](const Stmts &part) { return substitute(block(part), {{step, step + 1}}); };
     const Stmt last = block({block(fills_), product_, barrier_});
-    const Stmt first = in_step(block({ahead(head_), ahead(work_), ahead(turns_)}));
+    // The first step runs once, so a second version of it for the interior would only make the kernel longer.
+    const Stmt first = map_exprs(in_step(block({ahead(head_), ahead(work_), ahead(turns_)})),
+                                 [](const Expr &e) { return without_likely(e); });
     const Stmt middle =
         in_step(block({ahead(head_), barrier_, last, ahead(work_with_wait()), ahead(turns_), block(trailing_turns_)}));
     const Stmt end = in_step(block({last, Wait{AsyncQueue::Matrix}, block(trailing_turns_)}));

@@ -115,16 +115,20 @@ private:
   /// With 2^(s - 31) the least power of two that is not below d, n / d is n * ceil(2^s / d) >> s for each n below 2^31.
   Expr in_division(const Expr &e) {
     if ((e.op() != Op::Div && e.op() != Op::Mod) || as_int(e[1]) || !is_uniform(e[1]) || !has_room() ||
-        !(analyzer_.range(e[0]).min >= 0) || !analyzer_.can_prove(e[1] > 0)) {
+        !(analyzer_.range(e[0]).min >= 0)) {
       return {};
     }
-    const Expr divisor = cast(UInt(64), max(e[1], 1));
+    const bool is_positive = analyzer_.can_prove(e[1] > 0);
+    const Expr wide = cast(Int(64), e[1]);
+    const Expr divisor = cast(UInt(64), max(is_positive ? wide : max(wide, 0 - wide), 1));
     const Expr shift = 95 - math(MathFunction::CountLeadingZeros, {divisor - 1});
     const Expr factor = (binary(Op::ShiftLeft, constant(UInt(64), 1), shift) + divisor - 1) / divisor;
     const Expr dividend = in_expr(e[0]);
     const Expr product = cast(UInt(64), cast(UInt(32), dividend)) * cast(UInt(64), on_host(cast(UInt(32), factor)));
-    const Expr quotient = cast(Int(32), binary(Op::ShiftRight, product, binary(Op::BitAnd, on_host(shift), 63)));
-    return e.op() == Op::Div ? quotient : dividend - quotient * in_expr(e[1]);
+    Expr quotient = cast(Int(32), binary(Op::ShiftRight, product, binary(Op::BitAnd, on_host(shift), 63)));
+    quotient = is_positive ? quotient : quotient * on_host(clamp(e[1], -1, 1));
+    const Expr remainder = dividend - quotient * in_expr(e[1]);
+    return e.op() == Op::Div ? quotient : is_positive ? remainder : select(equal(in_expr(e[1]), 0), 0, remainder);
   }
 
   Symbols &symbols_;

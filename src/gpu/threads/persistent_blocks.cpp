@@ -60,7 +60,7 @@ Stmt persistent(Launch launch, Symbols &symbols) {
   const auto last = std::ranges::find_if(launch.blocks | std::views::reverse,
                                          [](const Launch::Axis &axis) { return !is_constant(axis.extent, 1); });
   if (last != launch.blocks.rend() && !is_constant(places[last->variable], 0)) {
-    places[last->variable] = min(places[last->variable][0], last->extent - 1);
+    places[last->variable] = clamp(places[last->variable][0], 0, last->extent - 1);
   }
 
   std::vector<Allocate> rings;

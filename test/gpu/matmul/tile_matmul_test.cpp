@@ -191,7 +191,7 @@ TEST_F(TileMatmulOnHopper, RingsRunOnAcrossTiles) {
 }
 
 // Only the block's own last turn keeps it inside the last dimension, which has no guard.
-TEST(PersistentBlocks, TouchNothingPastTheLastTile) {
+TEST(DealtTiles, TouchNothingPastTheLastTile) {
   Var x("x"), y("y"), xi("xi"), turn("turn");
   Func f("f");
   f(x, y) = x + 100 * y;
