@@ -127,11 +127,14 @@ void ProductKernel::split_depth(Draft &draft, int count, int step) {
   const int threads = draft.head.points() / axes[0].patch >= draft.machine.enough_threads() / 4 ? usual_threads : 64;
   total.compute_at(head, flat_loops(head, axes, threads).thread).store_in("Register").unroll({x});
   const Term together = writer.rvar("r_together");
-  total.update().split(r_piece, r_piece, together, power_of_two_for(count, 2, 16 / axes[0].patch));
+  total.update().split(r_piece, r_piece, together, power_of_two_for(count, 2, axes[0].patch > 1 ? 8 : 16));
   total.update().reorder({x, together, r_piece}).unroll({x, together});
 
   head = sums[0].make(name_of(*product.node) + "_stored", "in");
   head.compute_root().call("align_storage", {x, 8});
+  // The last round's loads are guarded. Were each followed by its addition, the thread would wait for them one by one.
+  const Handle loaded = head.make(name_of(*product.node) + "_loaded", "in");
+  loaded.compute_at(total, r_piece).store_in("Register").unroll({x, pieces[0]});
   std::vector<Expr> order = product.node->func->variables;
   std::ranges::stable_partition(order, [&](const Expr &variable) { return variable == product.x; });
   if (order != product.node->func->variables) {

@@ -173,8 +173,7 @@ private:
     problem.may_swap =
         problem.must_swap || (in_registers_ == Side::Neither && product_.extent(longest) == problem.rows);
     problem.may_split = kernel_.products.size() == 1 && product_.update().rvars().size() == 1 && !draft_.is_cautious;
-    problem.may_store_tiles =
-        head.func->types.size() == 1 && !draft_.is_cautious && std::fmod(problem.columns * head.bytes, 16) == 0;
+    problem.may_store_tiles = head.func->types.size() == 1 && !draft_.is_cautious;
     std::vector<MatmulTiling> ranked = rank_tilings(problem, gpu_);
     if (is_persistent_ && kernel_.products.size() == 1 && in_registers_ == Side::Neither && !splits_operands_) {
       halo_ = find_halo(draft_, product_);

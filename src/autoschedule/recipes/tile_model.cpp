@@ -12,13 +12,17 @@ namespace {
 
 // In cycles of a multiprocessor, fitted to an H100.
 constexpr double cached_bytes_per_cycle = 60, memory_bytes_per_cycle_of_each = 13.6, memory_latency = 2300;
-constexpr double start_cycles = 3300, second_kernel_cycles = 2300, partial_bytes_per_cycle_of_each = 9;
+constexpr double start_cycles = 3300, second_kernel_cycles = 3000, partial_bytes_per_cycle_of_each = 9;
 /// A thread of the second kernel loads this many pieces at once, and waits for those before the next.
 constexpr int pieces_in_flight = 16;
 constexpr double cycles_per_round_of_pieces = 1200;
 constexpr double cycles_between_tiles = 500;
 /// To store a point by TMA or as a swapped tile's partial sum, and in any other way.
 constexpr double cycles_per_quick_point = 0.046, cycles_per_stored_point = 0.3;
+/// In rows of an odd length a thread cannot store its pairs whole, and each sector is written in four parts.
+constexpr double cycles_per_unpaired_point = 1.3;
+/// The share of the memory's bandwidth that a copy into unaligned rows gets.
+constexpr double unaligned_copy_share = 0.8;
 /// One warpgroup leaves the tensor cores idle between its steps.
 constexpr double lone_warpgroup_cycles = 160;
 /// TMA takes longer to fill a row with zeros than to load it, and twice as long over one that starts inside a sector.
@@ -29,6 +33,24 @@ constexpr double unhidden_in_step = 0.03, unhidden_in_all = 0.37;
 /// For each warpgroup that stores its result by TMA.
 constexpr int panel_bytes = 16 * 1024;
 constexpr int most_slots = 12;
+
+double cycles_per_point_by_threads(const MatmulProblem &problem, bool is_swapped) {
+  return std::fmod(problem.columns, 2) == 0 ? cycles_per_stored_point
+                                            : cycles_per_unpaired_point / (is_swapped ? 2 : 1);
+}
+
+/// TMA stores rows that are not multiples of 16 bytes into an aligned array, which another kernel copies.
+double realigning_cycles(const MatmulProblem &problem, const Generation &gpu) {
+  const double bytes = 2 * problem.rows * problem.columns * problem.batch * problem.result_bytes;
+  return std::fmod(problem.columns * problem.result_bytes, 16) == 0
+             ? 0
+             : second_kernel_cycles + bytes / (unaligned_copy_share * memory_bytes_per_cycle_of_each * gpu.usual_sm_count);
+}
+
+bool gains_by_tma_stores(const MatmulProblem &problem, const Generation &gpu) {
+  const double saving = cycles_per_point_by_threads(problem, false) - cycles_per_quick_point;
+  return realigning_cycles(problem, gpu) < saving * problem.rows * problem.columns * problem.batch / gpu.usual_sm_count;
+}
 
 double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const Generation &gpu) {
   const double tall = tiling.is_swapped ? problem.columns : problem.rows;
@@ -52,8 +74,10 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
   const double step =
       std::max({products, loads, memory_latency / (tiling.slots - 1)}) + unhidden_in_step * std::min(products, loads);
   const bool stores_quickly = tiling.stores_tiles || (tiling.is_swapped && tiling.pieces > 1);
-  const double ending =
-      cycles_between_tiles + rows * columns * (stores_quickly ? cycles_per_quick_point : cycles_per_stored_point);
+  const double per_point = stores_quickly      ? cycles_per_quick_point
+                           : tiling.pieces > 1 ? cycles_per_stored_point
+                                               : cycles_per_point_by_threads(problem, tiling.is_swapped);
+  const double ending = cycles_between_tiles + rows * columns * per_point;
   const double waves = std::ceil(tiles / gpu.usual_sm_count);
 
   const double points = problem.rows * problem.columns * problem.batch;
@@ -68,7 +92,8 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
                                  : second_kernel_cycles + later_rounds * cycles_per_round_of_pieces +
                                        partial_bytes / (partial_bytes_per_cycle_of_each * gpu.usual_sm_count);
   const double on_chip = waves * (steps * step + ending), off_chip = bytes / bandwidth;
-  return start_cycles + std::max(on_chip, off_chip) + unhidden_in_all * std::min(on_chip, off_chip) + second_pass;
+  return start_cycles + std::max(on_chip, off_chip) + unhidden_in_all * std::min(on_chip, off_chip) + second_pass +
+         (tiling.stores_tiles ? realigning_cycles(problem, gpu) : 0);
 }
 
 /// Only those that fill whole waves of blocks, or whole rounds of the second kernel, can be best.
@@ -89,12 +114,13 @@ MatmulTiling completed(MatmulTiling tiling, const MatmulProblem &problem, const 
   tiling.warpgroups = !has_wgmma ? (bands + 1) / 2 : bands == 4 ? 2 : bands;
   const int registers =
       bands / std::max(tiling.warpgroups, 1) * tiling.columns / 2 * problem.sums * (problem.adds_steps ? 2 : 1);
-  if (bands < 1 || tiling.pieces < 1 || bands % tiling.warpgroups != 0 ||
-      registers > (tiling.warpgroups > 2 ? 96 : 128)) {
+  // The stores of a swapped result need an address for each column.
+  const int most_registers = tiling.warpgroups <= 2 ? 128 : tiling.is_swapped && tiling.pieces == 1 ? 64 : 96;
+  if (bands < 1 || tiling.pieces < 1 || bands % tiling.warpgroups != 0 || registers > most_registers) {
     return tiling;
   }
   tiling.stores_tiles = has_wgmma && problem.may_store_tiles && !tiling.is_swapped && tiling.pieces == 1 &&
-                        tiling.columns * problem.result_bytes % 32 == 0;
+                        tiling.columns * problem.result_bytes % 32 == 0 && gains_by_tma_stores(problem, gpu);
   const int step_bytes =
       matmul_step_bytes * (tiling.is_swapped
                                ? tiling.rows * problem.column_operands + tiling.columns * problem.row_operands

@@ -18,7 +18,7 @@ namespace {
 
 /// The rows of a temporary start at cache lines.
 constexpr int padded_row_bytes = 128;
-constexpr int repacking_threads = 128, repacked_per_thread = 8;
+constexpr int repacking_block[] = {32, 4, 1}, repacked_per_thread = 8;
 
 class StandIn {
 public:
@@ -92,31 +92,32 @@ private:
     return load(array_, std::move(indices), predicate);
   }
 
-  /// A block takes a piece of one row, and its threads take neighbouring elements.
+  /// A warp takes a piece of one row, and its lanes take neighbouring elements.
   Stmt repacking_kernel() const {
     Launch launch{.name = array_->name, .blocks = {}, .threads = {}, .body = {}};
     for (size_t axis = 0; axis < 3; axis++) {
       launch.blocks[axis] = {symbols_.variable(concat("block.", "xyz"[axis])), 1};
-      launch.threads[axis] = {symbols_.variable(concat("thread.", "xyz"[axis])), axis == 0 ? repacking_threads : 1};
+      launch.threads[axis] = {symbols_.variable(concat("thread.", "xyz"[axis])), repacking_block[axis]};
     }
+    const Expr &width = shape_[dense_].extent;
+    const Expr pieces_of_row = ceil_div(width, repacking_block[0] * repacked_per_thread);
+    const Expr piece = launch.blocks[0].variable * repacking_block[1] + launch.threads[1].variable;
+    Expr row = piece / pieces_of_row, pieces = pieces_of_row;
     std::vector<Expr> point(shape_.size());
-    Expr row = launch.blocks[0].variable;
     const size_t last = shape_.size() - (dense_ + 1 == shape_.size() ? 2 : 1);
     for (size_t d = 0; d < shape_.size(); d++) {
       if (d != dense_) {
         point[d] = d == last ? row : row % shape_[d].extent;
         row = row / shape_[d].extent;
-        launch.blocks[0].extent = launch.blocks[0].extent * shape_[d].extent;
+        pieces = pieces * shape_[d].extent;
       }
     }
-    const Expr &width = shape_[dense_].extent;
-    launch.blocks[1].extent = ceil_div(width, repacking_threads * repacked_per_thread);
+    launch.blocks[0].extent = ceil_div(pieces, repacking_block[1]);
     // All the loads come first, so that they are in flight together.
     std::vector<Stmt> stores;
     std::vector<Let> loads;
     for (int i = 0; i < repacked_per_thread; i++) {
-      point[dense_] =
-          (launch.blocks[1].variable * repacked_per_thread + i) * repacking_threads + launch.threads[0].variable;
+      point[dense_] = (piece % pieces_of_row * repacked_per_thread + i) * repacking_block[0] + launch.threads[0].variable;
       const Expr is_inside = point[dense_] < width;
       const Expr outer = load(buffer_, point, is_inside), inner = in_stand_in(point, is_inside);
       loads.push_back({symbols_.variable("element", buffer_->type), is_written_ ? inner : outer, {}});
@@ -126,6 +127,7 @@ private:
     for (const Let &let : std::views::reverse(loads)) {
       launch.body = Let{let.variable, let.value, launch.body};
     }
+    launch.body = If{piece < pieces, launch.body};
     return launch;
   }
 
