@@ -87,7 +87,7 @@ private:
     });
     int start = time_;
     Analyzer::Scope known = analyzer_.enter(s);
-    enclosing_.push_back(s);
+    enclosing_.push_back(as_host_sees(s));
     for_each_child(s, [&](const Stmt &child) { measure(child); });
     enclosing_.pop_back();
     // What a loop uses of storage from outside it, the next iteration may need too.
@@ -106,10 +106,20 @@ private:
     return allocate != nullptr && allocate->array->id == id;
   }
 
+  /// The first thing that a persistent block loads is its tile, which the host can loop over.
+  Stmt as_host_sees(const Stmt &s) {
+    const auto *let = s.as<Let>();
+    if (!launch_.is_persistent || has_tile_ || let == nullptr || !let->value->reads_memory) {
+      return s;
+    }
+    has_tile_ = true;
+    return For{let->variable, Analyzer().bounds(let->value, {}).max + 1, LoopKind::Serial, {}};
+  }
+
   Expr size_of(const Allocate &allocate) {
     Expr bytes = element_count(allocate.layout) * allocate.array->type.bytes();
     bytes = analyzer_.simplify(cast(Int(32), min(bytes, constant(Int(64), largest_size))));
-    return as_int(bytes) ? bytes : maximum_.over(bytes, enclosing_);
+    return as_int(bytes) ? bytes : min(maximum_.over(bytes, enclosing_), constant(Int(32), largest_size));
   }
 
   /// Largest first, each at the lowest offset that is free for all of its lifetime. Returns the end.
@@ -154,7 +164,7 @@ private:
     Expr end = constant(Int(32), start);
     for (const std::vector<Allocation *> &bay : bays) {
       int alignment = (*std::ranges::max_element(bay, {}, &Allocation::alignment))->alignment;
-      Expr offset = Analyzer().simplify(ceil_div(end, alignment) * alignment);
+      Expr offset = Analyzer().simplify(ceil_div(min(end, constant(Int(32), 8 * largest_size)), alignment) * alignment);
       for (Allocation *allocation : bay) {
         allocation->offset = offset;
         end = max(end, offset + allocation->bytes);
@@ -180,6 +190,7 @@ private:
   Roles roles_;
   Analyzer &analyzer_;
   HostMaximum maximum_;
+  bool has_tile_ = false;
   std::vector<Stmt> enclosing_;
   std::map<uint64_t, Allocation> allocations_;
   int time_ = 0;

@@ -36,6 +36,14 @@ TEST_F(PersistentBlocks, OneTilesSharedMemoryIsReadBeforeTheNextFillsIt) {
       holds(out.realize({200, 20}, gpu), [](int i, int j) { return 2 * (sample(i, j) + sample(i + 1, j + 1)); }));
 }
 
+TEST_F(PersistentBlocks, SharedMemoryHoldsTheLargestTile) {
+  f(x, y) = x + y;
+  out(x, y) = f(x, y) + f(x, 0);
+  out.gpu_tile(x, xi, 8).gpu_blocks(y).gpu_persistent();
+  f.compute_at(out, x).gpu_threads(x);
+  EXPECT_TRUE(holds(out.realize({24, 40}, gpu), [](int i, int j) { return 2 * i + j; }));
+}
+
 TEST_F(PersistentBlocks, ItNeedsBlockLoops) {
   out(x, y) = x + y;
   EXPECT_THAT([&] { out.gpu_persistent(); }, testing::ThrowsMessage<CompileError>(HasSubstr("Call gpu_blocks first")));
