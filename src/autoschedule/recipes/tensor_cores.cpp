@@ -175,6 +175,7 @@ private:
     problem.may_split = kernel_.products.size() == 1 && product_.update().rvars().size() == 1 && !draft_.is_cautious;
     problem.may_store_tiles = head.func->types.size() == 1 && !draft_.is_cautious;
     std::vector<MatmulTiling> ranked = rank_tilings(problem, gpu_);
+    charge_for_padding(ranked, problem);
     if (is_persistent_ && kernel_.products.size() == 1 && in_registers_ == Side::Neither && !splits_operands_) {
       halo_ = find_halo(draft_, product_);
     }
@@ -219,6 +220,17 @@ private:
     RowSides sides;
     find_row_sides(extents, tiling.rows / tiling.warpgroups, tiling.warpgroups, {}, sides);
     return sides;
+  }
+
+  /// A tile whose rows run over several Vars overhangs each of them, which may cost a wave.
+  void charge_for_padding(std::vector<MatmulTiling> &ranked, MatmulProblem problem) const {
+    for (MatmulTiling &tiling : ranked) {
+      if (product_.rows.size() > 1 && !tiling.is_swapped) {
+        problem.rows = sides_along(product_.rows, tiling).padded_rows;
+        tiling = completed(tiling, problem, gpu_);
+      }
+    }
+    std::ranges::stable_sort(ranked, {}, &MatmulTiling::cycles);
   }
 
   int slots_beside_halo(const MatmulTiling &tiling) const {

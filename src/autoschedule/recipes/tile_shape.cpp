@@ -69,8 +69,10 @@ public:
     trade_lanes_for_rows();
     deepen();
     deepen();
-    // A table's copy must serve many points, and a gather needs several loads in flight.
-    const int least_points = has_table_ ? 32 : gathers_ > 0 ? 4 : 1;
+    // A table's copy must serve many points, and a gather needs several loads in flight, which a reduction has already.
+    const bool reduces =
+        std::ranges::any_of(near_.members(), [](const Member &member) { return member.node->has_updates(); });
+    const int least_points = has_table_ ? 32 : gathers_ > 0 && !reduces ? 4 : 1;
     for (const Expr &variable : vars_) {
       int &side = shape_.patch[variable];
       while (variable != x_ && !is_whole(variable) && shape_.patch_points() < least_points && side < 8) {
