@@ -28,6 +28,13 @@ Expr without(const Expr &e, Op mark);
 inline Expr without_likely(const Expr &e) {
   return without(e, Op::Likely);
 }
+inline Expr without_promises(const Expr &e) {
+  return without(without(e, Op::PromiseAtMost), Op::PromiseAtLeast);
+}
+/// With neither promises nor Likely.
+inline Expr without_hints(const Expr &e) {
+  return without_likely(without_promises(e));
+}
 
 /// Replaces variables, all at once.
 Expr substitute(const Expr &e, const ExprMap<Expr> &values);

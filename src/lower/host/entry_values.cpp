@@ -19,9 +19,7 @@ Expr with_entry_values(Program &program, const Expr &e) {
     }
     const auto buffer = std::ranges::find(program.buffers, read.array(), &BufferArgument::array);
     std::vector<Expr> operands{static_cast<int>(buffer - program.buffers.begin())};
-    std::ranges::transform(indices_of(read), std::back_inserter(operands), [](const Expr &index) {
-      return without(without(without_likely(index), Op::PromiseAtLeast), Op::PromiseAtMost);
-    });
+    std::ranges::transform(indices_of(read), std::back_inserter(operands), without_hints);
     const Expr source = intrinsic(Intrinsic::EntryValue, read.type(), std::move(operands));
     if (const auto known = std::ranges::find(program.scalars, source, &ScalarArgument::source);
         known != program.scalars.end()) {

@@ -123,7 +123,7 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
       for (size_t d = 0; d < function.variables.size() && nest.placement == Placement::InKernel; d++) {
         const Interval &needed = site.kernel_entry->regions.stages.at(nest.function)[nest.stage_index][d];
         if (const Expr &own = function.variables[d]; nest.stage.args[d] == own) {
-          const Expr at = without(without(nest.loops.values().at(own), Op::PromiseAtMost), Op::PromiseAtLeast);
+          const Expr at = without_promises(nest.loops.values().at(own));
           operands[0] = operands[0] || at < needed.min || at > needed.max;
         }
       }

@@ -13,10 +13,6 @@ constexpr int64_t longest_reach = 1 << 20;
 /// Registers need constant indices, so a short catching up is unrolled.
 constexpr int64_t longest_unrolled_catching_up = 8;
 
-Expr without_marks(const Expr &e) {
-  return without_likely(without(without(e, Op::PromiseAtMost), Op::PromiseAtLeast));
-}
-
 /// Whether every specialization has the same points and steps.
 bool has_one_form(const Stage &stage) {
   auto variables = [](const Stage &in) {
@@ -52,7 +48,7 @@ std::optional<Scan> scan_along(const Program &program, const CallGraph &graph, i
                                Analyzer &analyzer) {
   const Function &function = program.functions[index];
   const ReductionVariable &r = function.stages.back().reduction.back();
-  const Expr written = analyzer.simplify(without_marks(function.stages.back().args[d]));
+  const Expr written = analyzer.simplify(without_hints(function.stages.back().args[d]));
   const int64_t direction = linear_form(written).coefficient_of(r.variable);
   if (std::abs(direction) != 1) {
     return std::nullopt;
@@ -72,7 +68,7 @@ std::optional<Scan> scan_along(const Program &program, const CallGraph &graph, i
       const std::optional<int64_t> back =
           read.function != index
               ? 0
-              : as_int(analyzer.simplify(without_marks(stage.args[d] - read.load[d]) * scan.direction));
+              : as_int(analyzer.simplify(without_hints(stage.args[d] - read.load[d]) * scan.direction));
       if (!back || *back < 0 || *back > (is_last ? longest_reach : 0)) {
         return std::nullopt;
       }

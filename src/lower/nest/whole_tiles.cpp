@@ -9,10 +9,6 @@ namespace sylvite::ir {
 
 namespace {
 
-Expr plain(const Expr &e) {
-  return without(without(without(e, Op::PromiseAtMost), Op::PromiseAtLeast), Op::Likely);
-}
-
 bool is_constant_zero(const Expr &e) {
   return is_constant(e, 0) || as_float(e) == 0.0;
 }
@@ -50,7 +46,7 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
       }
       continue;
     }
-    Expr value = plain(values.at(variable));
+    Expr value = without_hints(values.at(variable));
     Expr inside = variable;
     if (!analyzer.can_prove(needed[d].min <= value)) {
       require(needed[d].min <= value, variable);
@@ -75,7 +71,7 @@ bool has_fixed_bounds(const Function &function) {
 
 bool is_zero_filled(const Expr &value, Analyzer &analyzer) {
   Expr filled = rewrite(value, Op::Load, [](const Expr &read) { return constant(read.type(), 0); });
-  return is_constant_zero(analyzer.simplify(plain(filled)));
+  return is_constant_zero(analyzer.simplify(without_hints(filled)));
 }
 
 bool PastTheEnd::is_covered(const Expr &read) const {
@@ -89,7 +85,7 @@ bool PastTheEnd::is_covered(const Expr &read) const {
 }
 
 bool PastTheEnd::is_zero(const Expr &term) const {
-  const Expr plain_term = plain(term);
+  const Expr plain_term = without_hints(term);
   for (const Expr &read : find_all(plain_term, Op::Load)) {
     const Box *filled = filled_region(read);
     if (filled == nullptr || !is_covered(read)) {
@@ -109,14 +105,14 @@ bool PastTheEnd::is_zero(const Expr &term) const {
 
 Expr PastTheEnd::masked(const Expr &value, const Expr &otherwise) const {
   const Expr safe = rewrite(value, Op::Load, [&](const Expr &read) {
-    return read == otherwise || is_covered(plain(read)) ? read : only_where(read, likely(guard));
+    return read == otherwise || is_covered(without_hints(read)) ? read : only_where(read, likely(guard));
   });
   return select(likely(guard), safe, otherwise);
 }
 
 /// A scale is the same for all of a tile's terms, so it is read for the first.
 void PastTheEnd::sort_factors(const Expr &e, Expr &moving, Expr &scale) const {
-  if (!uses_variable(analyzer.simplify(plain(e)), depth)) {
+  if (!uses_variable(analyzer.simplify(without_hints(e)), depth)) {
     const ExprMap<Expr> first{{depth, 0}};
     const Expr has_terms = analyzer.simplify(substitute(guard, first));
     Expr own = substitute(e, first);

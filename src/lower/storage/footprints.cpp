@@ -228,7 +228,7 @@ private:
       for (; index.op() == Op::PromiseAtLeast || index.op() == Op::PromiseAtMost; index = Expr(index[0])) {
         const Expr gap = index.op() == Op::PromiseAtMost ? index[0] - index[1] : index[1] - index[0];
         // Promises inside it may keep its terms from cancelling, or be all that bounds them.
-        for (const Expr &excess : {without(without(gap, Op::PromiseAtLeast), Op::PromiseAtMost), gap}) {
+        for (const Expr &excess : {without_promises(gap), gap}) {
           if (const Expr least = relax(Interval::point(excess), enclosing_, without_loops_).min; least.defined()) {
             parts.push_back(without_loops_.simplify(least <= 0));
           }
