@@ -34,11 +34,11 @@ void add_problem_flags(Flags &flags, Problem &problem) {
   add_count("queries", "In each sequence.", problem.queries);
   add_count("keys", "In each sequence.", problem.keys);
   flags.add_list(
-      "knob", "NAME=N", "Tunes the schedule: warpgroups, keys, slots, query_slots, persistent, staged or waves.",
+      "knob", "NAME=N", "Tunes the schedule: warpgroups, keys, slots, query_slots, persistent, staged, overlap or waves.",
       [&](const std::string &given) {
         const std::vector<std::string> parts = split(given, '=');
         const std::vector<std::string> names{"warpgroups", "keys",  "slots", "query_slots", "persistent",
-                                             "staged",     "waves", "band",  "overlap"};
+                                             "staged",     "overlap", "waves"};
         if (parts.size() != 2 || std::ranges::count(names, parts[0]) == 0) {
           throw UsageError("'" + given + "' should be one of " + join(names, ", ") + ", then = and a number.");
         }

@@ -4,7 +4,7 @@
 namespace sylvite::apps::attention {
 namespace {
 
-const Var row("row"), warpgroup("warpgroup"), block("block"), turn("turn"), panel("panel");
+const Var row("row"), warpgroup("warpgroup"), block("block"), panel("panel");
 const RVar step("step"), inner("inner");
 
 bool has_wgmma(const Target &target) {
@@ -34,44 +34,29 @@ void schedule_forward(Forward &a, const Target &target) {
   const bool is_narrow = p.head_size <= 128, on_hopper = has_wgmma(target);
   const int queries = 64 * p.knob("warpgroups", !on_hopper ? 1 : p.head_size <= 64 ? 3 : 2);
   const int keys = p.knob("keys", on_hopper && is_narrow ? 128 : is_narrow || on_hopper ? 64 : 32);
-  const int persistence = p.knob("persistent", on_hopper && p.variant == Variant::Plain);
-  const bool is_persistent = persistence == 1;
-  const bool is_staged = p.knob("staged", on_hopper) != 0;
+  const bool is_persistent = p.knob("persistent", on_hopper) != 0, is_staged = p.knob("staged", on_hopper) != 0;
   const Func result = is_staged ? a.out.cache_write() : Func();
 
-  // A block takes a tile of queries. The last tiles go first, since a causal mask leaves them the most keys.
+  // A block takes a tile of queries. Every head's last tiles go first, since a causal mask leaves them the most keys.
   for (Func output : {a.out, a.log_total}) {
-    output.split(a.i, a.i, row, queries).reverse(a.i);
-    if (const int band = p.knob("band", 0); band > 1) {
-      const Var member("member"), bands("bands");
-      output.fuse(a.h, a.b, bands)
-          .split(bands, bands, member, band)
-          .reorder(member, a.i, bands)
-          .fuse(member, a.i, block)
-          .fuse(block, bands, block);
-    } else if (band == 1) {
-      output.reorder(a.h, a.i).fuse(a.h, a.i, block).fuse(block, a.b, block);
-    } else {
-      output.fuse(a.i, a.h, block).fuse(block, a.b, block);
-    }
-    output.split(block, turn, block, is_persistent ? gpu_sm_count() : Expr(1));
-    is_persistent ? output.reorder(turn, block).gpu_blocks(block) : output.gpu_blocks(turn);
+    output.split(a.i, a.i, row, queries).reverse(a.i).reorder(a.h, a.i);
+    output.fuse(a.h, a.i, block).fuse(block, a.b, block).gpu_blocks(block);
   }
-  a.log_total.compute_with(a.out, turn);
-  if (persistence == 2) {
+  a.log_total.compute_with(a.out, block);
+  if (is_persistent) {
     a.out.gpu_persistent();
   }
-  const LoopLevel tile(a.out, turn), keys_step(a.mixed, step);
+  const LoopLevel tile(a.out, block), keys_step(a.mixed, step);
 
   // The scores of one step feed the product with the values, and the softmax runs online between the two.
   a.mixed.update().split(a.key, step, inner, keys).reorder(inner, a.i, step);
   multiply(a.mixed, tile, inner, a.d, a.i);
   a.mixed.update().online(step, {a.top, a.total});
-  if (p.knob("overlap", 0) != 0) {
+  if (p.knob("overlap", on_hopper && !is_narrow) != 0) {
     a.mixed.update().gpu_overlap();
   }
   multiply(a.dot, keys_step, a.feature, a.j, a.i);
-  stage(a.q.in(), tile, p.knob("query_slots", persistence != 0 && is_narrow && queries <= 128 ? 2 : 1), target);
+  stage(a.q.in(), tile, p.knob("query_slots", is_persistent && is_narrow && queries <= 128 ? 2 : 1), target);
   stage(a.k.in(), keys_step, p.knob("slots", 2), target);
   stage(a.v.in(), keys_step, p.knob("slots", 2), target);
 

@@ -17,6 +17,8 @@ namespace {
 constexpr double largest_head = 256, guessed_head = 128;
 /// With fewer queries, the scores are small beside the keys, and separate kernels can split the keys.
 constexpr double fewest_queries = 24;
+/// With more in flight, too few blocks would share each head's keys in L2.
+constexpr double most_heads_together = 32;
 
 class AttentionKernel {
 public:
@@ -46,6 +48,7 @@ public:
     draft_.adopt(group_);
     draft_.check = Draft::Check::Lowering;
     draft_.needs_stored_sources = true;
+    takes_heads_first_ = chooses_heads_first();
     has_tensor_cores_ ? on_tensor_cores() : in_threads();
     draft_.describe(concat("one loop over the keys computes the scores and mixes the values, ",
                            has_tensor_cores_ ? "on the tensor cores." : "in a thread for each query."),
@@ -147,6 +150,17 @@ private:
     }
   }
 
+  /// Then all the heads' longest tiles start before their short ones, and the last wave is even.
+  bool chooses_heads_first() {
+    for (size_t i = 1; i < head_.order.size(); i++) {
+      if (head_.vars()[i] != query_) {
+        const Span &heads = head_.region[head_.order[i]];
+        return draft_.choose("heads_first", heads.extent() <= most_heads_together ? 1 : 0, {0, 1}) != 0;
+      }
+    }
+    return false;
+  }
+
   /// Tiles the queries of the head or of a sibling. The last tiles come first, since a causal mask leaves them most to
   /// do.
   Term tile_queries(const Handle &stage, const FuncNode &output, int width, int queries, const Term &xi,
@@ -155,8 +169,9 @@ private:
     const Expr query = own[own.size() - (vars.end() - std::ranges::find(vars, query_))];
     const Term y = writer_.loop(query), x = &output == &head_ ? writer_.loop(vars[0]) : writer_.var("columns");
     stage.split(y, y, yi, queries).call("reverse", {y});
-    const Terms others = vars_besides(output, query, &output == &head_ ? vars[0] : query);
-    const Terms blocks = (&output == &head_ ? Terms{x, y} : Terms{y}) + others;
+    Terms blocks = vars_besides(output, query, &output == &head_ ? vars[0] : query);
+    blocks.insert(blocks.begin() + (takes_heads_first_ ? 1 : 0), y);
+    blocks.insert(blocks.begin(), &output == &head_ ? 1 : 0, x);
     if (&output == &head_) {
       stage.split(x, x, xi, width);
     }
@@ -195,6 +210,7 @@ private:
     bool is_persistent;
     /// With two, the next tile's queries load during this one's steps.
     int query_slots = 1;
+    bool overlaps = false;
   };
 
   void on_tensor_cores() {
@@ -237,17 +253,10 @@ private:
       tiles.keys /= 2;
     }
     tiles.keys = draft_.choose("keys", tiles.keys, {64, 96, 128});
-    // Masked tiles are uneven, so the hardware deals those out better than a fixed order would.
-    const auto has_mask = [](const FuncNode *node) {
-      return std::ranges::any_of(node->stages, [](const StageNode &stage) {
-        return !is_true(stage.definition->predicate) || contains_op(stage.definition->values[0], Op::Select);
-      });
-    };
-    const bool is_masked = std::ranges::any_of(draft_.graph.funcs(), [&](const FuncContents *func) {
-      const FuncNode &node = draft_.graph.node(*func);
-      return node.order.size() == head_.order.size() && has_mask(&node);
-    });
-    tiles.is_persistent = draft_.choose("persistent", has_wgmma && !is_masked ? 1 : 0, {0, 1}) != 0;
+    // With a single wave of tiles, the counter would only add its own kernel.
+    tiles.is_persistent = draft_.choose("persistent", has_wgmma && waves(tiles.warpgroups) > 1 ? 1 : 0, {0, 1}) != 0;
+    // Wide heads leave room for so few keys that the warpgroups alone cannot keep the tensor cores busy.
+    tiles.overlaps = has_wgmma && draft_.choose("overlap", width > 128 && scores_.size() == 1 ? 1 : 0, {0, 1}) != 0;
     const int spare = room - tiles.keys * 2 * (depth + width) * tiles.slots;
     tiles.query_slots = tiles.is_persistent && spare >= tiles.warpgroups * 2 * Fragment::rows * depth ? 2 : 1;
 
@@ -300,6 +309,9 @@ private:
     mixed.update().reorder(Terms{x, y, ri, group, step} + vars_besides(*mixed_->node, mixed_->x, own_query_));
     mixed.update().gpu_warpgroups(group).call("tile_matmul", {ri, x, y});
     run_online(mixed.update(), step, find);
+    if (tiles.overlaps) {
+      mixed.update().call("gpu_overlap");
+    }
     for (size_t i = 0; i < scores_.size(); i++) {
       const Product &product = scores_[i];
       const Handle scores = find(*product.node);
@@ -322,19 +334,18 @@ private:
 
   /// Returns the loop over tiles.
   Term arrange_outputs(const Handle &head, const Tiles &tiles, const std::optional<Handle> &result) {
-    const Term xi = writer_.var("column"), yi = writer_.var("row"), turn = writer_.var("turn");
+    const Term xi = writer_.var("column"), yi = writer_.var("row");
     Term tile;
     for (const FuncNode *output : draft_.heads) {
       const Handle stage = output == &head_ ? head : draft_.stored(*output);
-      const Term block = tile_queries(stage, *output, tiles.width, tiles.warpgroups * Fragment::rows, xi, yi);
-      if (tiles.is_persistent) {
-        stage.split(block, turn, block, Term::call("gpu_sm_count")).reorder({turn, block});
-      }
-      stage.call("gpu_blocks", {block});
-      tile = tiles.is_persistent ? turn : block;
+      tile = tile_queries(stage, *output, tiles.width, tiles.warpgroups * Fragment::rows, xi, yi);
+      stage.call("gpu_blocks", {tile});
       if (output != &head_) {
         stage.call("compute_with", {head, tile});
       }
+    }
+    if (tiles.is_persistent) {
+      head.call("gpu_persistent");
     }
     if (result) {
       const Term panel = writer_.var("panel"), group = writer_.var("warpgroup");
@@ -362,7 +373,7 @@ private:
   /// The Var over queries, of the head and of `mixed_`.
   Expr query_, own_query_;
   double width_ = 0;
-  bool is_guess_ = false;
+  bool is_guess_ = false, takes_heads_first_ = false;
 };
 
 } // namespace
