@@ -71,6 +71,13 @@ def where_that_rules_out_every_point(a, f):
     return a[x, y] + sv.sum(f[x, y + r])
 
 
+def where_that_trims_a_long_reduction(a, f):
+    r = sv.RDom([(0, 3001)])
+    r.where((r >= 3) & (r < 2990))
+    f[y] = sv.sum(a[r, y])
+    return a[x + 3, y] + f[y]
+
+
 def arm_that_is_never_taken(a, f):
     f[x, y] = costly(a[x + 9, y])
     return sv.select(x > x + 1, around(lambda i: f[x + i, y]), a[x, y])
@@ -94,6 +101,7 @@ def reduction_that_a_size_turns_off(a, f):
         points_that_are_stepped_over,
         where_that_ties_an_rvar_to_a_var,
         where_that_rules_out_every_point,
+        where_that_trims_a_long_reduction,
         arm_that_is_never_taken,
         reduction_that_a_size_turns_off,
     ],

@@ -30,13 +30,19 @@ public:
   /// From sum <= 0 follow index <= index - sum and index >= index + sum. Each is of use if a term cancels.
   Expr promise(const Expr &index) {
     Expr promised = index;
-    Linear form = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(index));
+    // `rfactor` has promised that a guarded tail stays in its RDom, which must not hide the terms.
+    const bool has_end = index.op() == Op::PromiseAtMost;
+    const Expr value = has_end ? index[0] : index;
+    Linear form = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(value));
     for (const Expr &sum : sums_) {
       for (const Linear::Term &term : linear_form(sum).terms) {
         int64_t coefficient = form.coefficient_of(term.atom);
         if (coefficient != 0 && coefficient % term.coefficient == 0) {
           int64_t scale = coefficient / term.coefficient;
-          Expr limit = analyzer_.simplify(index - sum * constant(Int(32), scale));
+          Expr limit = analyzer_.simplify(value - sum * constant(Int(32), scale));
+          if (has_end && scale > 0 && limit == analyzer_.simplify(index[1])) {
+            continue;
+          }
           promised = make_node(scale > 0 ? Op::PromiseAtMost : Op::PromiseAtLeast, Int(32), {promised, limit});
         }
       }
