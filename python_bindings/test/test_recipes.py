@@ -3,7 +3,18 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from checks import CPU, GPU, SM_90, assert_close, exact, kernel_count, matrix_instructions, random, skip_unless_it_runs
+from checks import (
+    CPU,
+    GPU,
+    SM_90,
+    assert_close,
+    exact,
+    kernel_count,
+    matrix_instructions,
+    random,
+    skip_unless_it_runs,
+    softmax,
+)
 
 import sylvite as sv
 
@@ -154,3 +165,55 @@ def test_a_chain_in_larger_tiles():
     assert "makes 4 x 8 points" in large_schedule
     assert "makes 4 x 8 points" not in usual_schedule
     assert_close(large, exact(usual))
+
+
+def product_of_rows(rows, columns, depth):
+    a, b = image("a", sv.BFloat(16), depth, rows), image("b", sv.BFloat(16), depth, columns)
+    k, out = sv.RDom([(0, a.width())]), sv.Func("out")
+    out[x, y] = sv.bf16(sv.sum(sv.f32(a[k, y]) * sv.f32(b[k, x])))
+    compiled, schedule = scheduled(out, [a, b], SM_90, columns, rows)
+    inputs = random(1, 19, 1001, dtype=ml_dtypes.bfloat16), random(2, 131, 1001, dtype=ml_dtypes.bfloat16)
+    found = result_of(compiled, (19, 131), *inputs, dtype=ml_dtypes.bfloat16)
+    assert_close(found, exact(inputs[0]) @ exact(inputs[1]).T, 2**-7)
+    return schedule
+
+
+@pytest.mark.parametrize(("rows", "columns", "by_tma"), [(4000, 9001, True), (4000, 9002, False), (300, 301, False)])
+def test_a_large_result_of_odd_rows_is_stored_by_tma(rows, columns, by_tma):
+    assert ("out_panel" in product_of_rows(rows, columns, 256)) == by_tma
+
+
+def test_the_pieces_of_a_deep_matmul_are_loaded_before_they_are_added():
+    assert "sum_loaded.compute_at" in product_of_rows(40, 256, 16384)
+
+
+def test_packed_weights_get_a_longer_ring():
+    a, packed = image("a", sv.BFloat(16), 4096, 1), image("packed", sv.UInt(8), 2048, 14336)
+    k, weight, out = sv.RDom([(0, a.width())]), sv.Func("weight"), sv.Func("out")
+    weight[x, y] = sv.bf16((packed[x // 2, y] >> sv.u8(x % 2 * 4)) & 15)
+    out[x, y] = sv.sum(sv.f32(a[k, y]) * sv.f32(weight[k, x]))
+    compiled, schedule = scheduled(out, [a, packed], SM_90, 14336, 1)
+    assert "ring_buffer(8)" in schedule
+    row = random(1, 1, 2600, dtype=ml_dtypes.bfloat16)
+    pairs = np.random.default_rng(2).integers(256, size=(9, 1300), dtype=np.uint8)
+    weights = np.stack((pairs & 15, pairs >> 4), 2).reshape(9, -1)
+    assert_close(result_of(compiled, (1, 9), row, pairs), exact(row) @ weights.T)
+
+
+@pytest.mark.parametrize("heads", [8, 96])
+def test_attention_whose_heads_share_their_keys(heads):
+    q, k, v = (image(name, sv.BFloat(16), 64, 4096, heads // (1 if name == "q" else 4), 2) for name in "qkv")
+    feature, key = sv.RDom([(0, q.width())]), sv.RDom([(0, k.height())])
+    dot, top, weight, total, mixed, out = sv.funcs("dot top weight total mixed out")
+    dot[x, y, c, n] += sv.f32(q[feature, y, c, n]) * sv.f32(k[feature, x, c // 4, n])
+    top[y, c, n] = sv.maximum(dot[key, y, c, n])
+    weight[x, y, c, n] = sv.exp(dot[x, y, c, n] - top[y, c, n])
+    total[y, c, n] += weight[key, y, c, n]
+    mixed[x, y, c, n] += sv.f32(sv.bf16(weight[key, y, c, n])) * sv.f32(v[x, key, c // 4, n])
+    out[x, y, c, n] = sv.bf16(mixed[x, y, c, n] / total[y, c, n])
+    compiled, schedule = scheduled(out, [q, k, v], SM_90, 64, 4096, heads, 2)
+    assert "gpu_persistent" in schedule
+    arrays = [random(seed, 2, count, 9, 64, dtype=ml_dtypes.bfloat16) for seed, count in enumerate((5, 2, 2))]
+    keys, values = (exact(each).repeat(4, 1)[:, :5] for each in arrays[1:])
+    wanted = softmax(exact(arrays[0]) @ keys.swapaxes(2, 3)) @ values
+    assert_close(result_of(compiled, wanted.shape, *arrays, dtype=ml_dtypes.bfloat16), wanted, 2**-6)
