@@ -44,7 +44,8 @@ Stmt wgmma(const MatrixInstruction &row, const std::vector<Expr> &sums, const Ma
   const std::string a_name = is_a_shared ? "a" : add_list(instruction, a.words, Role::Read);
   std::string descriptors = is_a_shared ? describe(instruction, "a", a) : "";
   descriptors += describe(instruction, "b", b);
-  std::string modifiers = row.negates ? concat(", ", subtracts ? -1 : 1, ", 1") : "";
+  // B takes the sign. Where some of A's registers are constants, ptxas 13.0 negates the others as integers.
+  std::string modifiers = row.negates ? concat(", 1, ", subtracts ? -1 : 1) : "";
   modifiers += row.transposes && is_a_shared ? concat(", ", !a.is_dense_in_k) : "";
   modifiers += row.transposes ? concat(", ", !b.is_dense_in_k) : "";
   instruction.text = concat("{ .reg .b32 low, high; .reg .b64 a, b; ", descriptors, "wgmma.mma_async.sync.aligned.m64n",

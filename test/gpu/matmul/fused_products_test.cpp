@@ -281,7 +281,8 @@ TEST_P(FusedProducts, ProductIsSubtracted) {
   out(x, y) = product(x, y);
   take_reference({70, 130});
   schedule();
-  expect_reference_from_registers();
+  // The assembler may get a sign on A wrong, so it goes on B.
+  EXPECT_THAT(expect_reference(), testing::AllOf(Not(HasSubstr("st.shared")), Not(HasSubstr("b, 1, -1, 1"))));
 }
 
 TEST_P(FusedProducts, TwoProductsAsATuple) {
