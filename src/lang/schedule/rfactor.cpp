@@ -243,10 +243,12 @@ private:
     }
     // The values are computed only under the guard, but the predicate is computed beside it.
     const Expr last = whole.min + whole.extent - 1;
-    const Expr predicate =
-        substitute(update_.predicate, {{whole.variable, update_.predicate->reads_memory ? min(value, last) : value}});
+    Expr predicate = likely(value <= last);
+    for (const Expr &part : conjuncts(update_.predicate)) {
+      predicate = predicate && substitute(part, {{whole.variable, part->reads_memory ? min(value, last) : value}});
+    }
     replace({{whole.variable, make_node(Op::PromiseAtMost, Int(32), {value, last})}});
-    update_.predicate = likely(value <= last) && predicate;
+    update_.predicate = predicate;
   }
 
   void apply_fuse(const Split &split) {

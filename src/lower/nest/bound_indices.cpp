@@ -32,7 +32,7 @@ public:
     Expr promised = index;
     // `rfactor` has promised that a guarded tail stays in its RDom, which must not hide the terms.
     const bool has_end = index.op() == Op::PromiseAtMost;
-    const Expr value = has_end ? index[0] : index;
+    const Expr value = without_promises(index);
     Linear form = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(value));
     for (const Expr &sum : sums_) {
       for (const Linear::Term &term : linear_form(sum).terms) {
