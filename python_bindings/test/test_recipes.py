@@ -187,19 +187,6 @@ def test_the_pieces_of_a_deep_matmul_are_loaded_before_they_are_added():
     assert "sum_loaded.compute_at" in product_of_rows(40, 256, 16384)
 
 
-def test_packed_weights_get_a_longer_ring():
-    a, packed = image("a", sv.BFloat(16), 4096, 1), image("packed", sv.UInt(8), 2048, 14336)
-    k, weight, out = sv.RDom([(0, a.width())]), sv.Func("weight"), sv.Func("out")
-    weight[x, y] = sv.bf16((packed[x // 2, y] >> sv.u8(x % 2 * 4)) & 15)
-    out[x, y] = sv.sum(sv.f32(a[k, y]) * sv.f32(weight[k, x]))
-    compiled, schedule = scheduled(out, [a, packed], SM_90, 14336, 1)
-    assert "ring_buffer(8)" in schedule
-    row = random(1, 1, 2600, dtype=ml_dtypes.bfloat16)
-    pairs = np.random.default_rng(2).integers(256, size=(9, 1300), dtype=np.uint8)
-    weights = np.stack((pairs & 15, pairs >> 4), 2).reshape(9, -1)
-    assert_close(result_of(compiled, (1, 9), row, pairs), exact(row) @ weights.T)
-
-
 @pytest.mark.parametrize("heads", [8, 96])
 def test_attention_whose_heads_share_their_keys(heads):
     q, k, v = (image(name, sv.BFloat(16), 64, 4096, heads // (1 if name == "q" else 4), 2) for name in "qkv")

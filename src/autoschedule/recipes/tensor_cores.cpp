@@ -193,7 +193,17 @@ private:
         completed({draft_.choose("tile_rows", tiling_.rows), draft_.choose("tile_columns", tiling_.columns),
                    draft_.choose("swaps", tiling_.is_swapped ? 1 : 0) != 0, draft_.choose("pieces", tiling_.pieces)},
                   problem, gpu_);
-    choose_steps(problem);
+    // Longer steps mean fewer waits, which counts where tiles are small or the threads work between steps.
+    const bool is_deep = problem.depth * type.bytes() >= 8.0 * matmul_step_bytes * tiling_.pieces;
+    const bool wants_long_steps = is_deep && !product_.is_scaled && product_.update().rvars().size() == 1 &&
+                                  tiling_.slots >= (instruction_->has_short_sums ? 6 : 10);
+    const int usual = !wants_long_steps                                                            ? 1
+                      : in_registers_ == Side::Columns && type.bytes() == 2 && tiling_.slots >= 12 ? 4
+                                                                                                   : 2;
+    const int steps = std::clamp(draft_.choose("steps", usual, {1, 2, 4}), 1, std::clamp(tiling_.slots / 2, 1, 4));
+    depth_ = steps * matmul_step_bytes / type.bytes();
+    // The second halves of a split operand take a slot of their own.
+    tiling_.slots = tiling_.slots / steps - (splits_operands_ ? 1 : 0);
 
     across_ = tiling_.is_swapped ? longest : product_.x;
     along_ = tiling_.is_swapped ? std::vector{product_.x} : product_.rows;
@@ -202,47 +212,6 @@ private:
       sides_ = sides_along(along_, tiling_);
     }
     return tiling_.slots >= 2;
-  }
-
-  /// How much of k a slot holds, and how many slots there are.
-  void choose_steps(const MatmulProblem &problem) {
-    const Type type = instruction_->b;
-    // Longer steps mean fewer waits, which counts where tiles are small or the threads work between steps.
-    const bool is_deep = problem.depth * type.bytes() >= 8.0 * matmul_step_bytes * tiling_.pieces;
-    const bool is_packed = is_persistent_ && in_registers_ == Side::Columns && kernel_.products.size() == 1;
-    const bool wants_long_steps = is_deep && !product_.is_scaled && product_.update().rvars().size() == 1 &&
-                                  tiling_.slots >= (instruction_->has_short_sums || (is_packed && tiling_.columns <= 32) ? 6 : 10);
-    const int usual = !wants_long_steps                                                            ? 1
-                      : in_registers_ == Side::Columns && type.bytes() == 2 && tiling_.slots >= 12 ? 4
-                                                                                                   : 2;
-    const int steps = std::clamp(draft_.choose("steps", usual, {1, 2, 4}), 1, std::clamp(tiling_.slots / 2, 1, 4));
-    depth_ = steps * matmul_step_bytes / type.bytes();
-    // The second halves of a split operand take a slot of their own.
-    tiling_.slots = tiling_.slots / steps - (splits_operands_ ? 1 : 0);
-    if (is_packed && tiling_.slots > 0) {
-      tiling_.slots = std::max(slots_of_packed_weights(), tiling_.slots);
-    }
-    tiling_.slots = std::min(draft_.choose("slots", tiling_.slots, {3, 4, 6}), tiling_.slots);
-  }
-
-  /// They are staged before they are widened, so more steps fit than the model counts.
-  int slots_of_packed_weights() const {
-    double bytes_of_a_weight = 0;
-    for (const Factor &factor : product_.of_columns) {
-      for (const Read &read : factor.reads) {
-        bytes_of_a_weight += read.source->bytes * slope_along(read, product_.k);
-      }
-    }
-    const double of_activations = count_operands(&Product::of_rows) * tiling_.columns * instruction_->b.bytes();
-    constexpr double most_slots = 8;
-    return static_cast<int>(
-        std::min(tiling_.ring_bytes / (depth_ * (tiling_.rows * bytes_of_a_weight + of_activations)), most_slots));
-  }
-
-  static double slope_along(const Read &read, const Expr &variable) {
-    double steepest = 0;
-    std::ranges::for_each(read.at, [&](const Coordinate &index) { steepest = std::max(steepest, index.slope(variable)); });
-    return steepest;
   }
 
   RowSides sides_along(const std::vector<Expr> &vars, const MatmulTiling &tiling) const {
@@ -314,7 +283,7 @@ private:
     for (const Read &read : factor.reads) {
       const FuncNode &source = *read.source;
       const auto runs_along = [&](const Expr &variable) {
-        return slope_along(read, variable) >= 1.0 / 8;
+        return std::ranges::any_of(read.at, [&](const Coordinate &index) { return index.slope(variable) >= 1.0 / 8; });
       };
       if (source.func != nullptr && runs_along(product_.k) && runs_along(along_[0]) && staged.insert(&source).second) {
         const Handle &copy =
