@@ -33,7 +33,9 @@ void schedule_forward(Forward &a, const Target &target) {
   const Problem &p = a.problem;
   const bool is_narrow = p.head_size <= 128, on_hopper = has_wgmma(target);
   const int queries = 64 * p.knob("warpgroups", !on_hopper ? 1 : p.head_size <= 64 ? 3 : 2);
-  const int keys = p.knob("keys", on_hopper && is_narrow ? 128 : is_narrow || on_hopper ? 64 : 32);
+  // In long sequences, longer steps gain more than loading the next tile's queries ahead does.
+  const bool is_long = on_hopper && p.head_size == 128 && p.keys >= 8192;
+  const int keys = p.knob("keys", is_long ? 160 : on_hopper && is_narrow ? 128 : is_narrow || on_hopper ? 64 : 32);
   const bool is_persistent = p.knob("persistent", on_hopper) != 0, is_staged = p.knob("staged", on_hopper) != 0;
   const Func result = is_staged ? a.out.cache_write() : Func();
 
@@ -56,7 +58,7 @@ void schedule_forward(Forward &a, const Target &target) {
     a.mixed.update().gpu_overlap();
   }
   multiply(a.dot, keys_step, a.feature, a.j, a.i);
-  stage(a.q.in(), tile, p.knob("query_slots", is_persistent && is_narrow && queries <= 128 ? 2 : 1), target);
+  stage(a.q.in(), tile, p.knob("query_slots", is_persistent && is_narrow && queries + keys <= 256 ? 2 : 1), target);
   stage(a.k.in(), keys_step, p.knob("slots", 2), target);
   stage(a.v.in(), keys_step, p.knob("slots", 2), target);
 

@@ -58,9 +58,8 @@ STEPS = {
 
 
 def compile_ours(library: ctypes.CDLL, case: Case) -> Callable[..., None]:
-    flags = (
-        f"versus --pass {case.kind} --variant {case.variant} --head-size {case.head_size} {case.flags}".encode().split()
-    )
+    problem = f"--pass {case.kind} --variant {case.variant} --head-size {case.head_size} --keys {case.length}"
+    flags = f"versus {problem} {case.flags}".encode().split()
     library.attention_compile.restype = ctypes.c_void_p
     handle = library.attention_compile(len(flags), (ctypes.c_char_p * (len(flags) + 1))(*flags))
     if not handle:

@@ -213,6 +213,18 @@ private:
     bool overlaps = false;
   };
 
+  /// Whether there are many keys, and nothing between the scores and the weights could mask some.
+  bool has_long_tiles() const {
+    const auto may_mask = [&](const FuncContents *func) {
+      const FuncNode &node = draft_.graph.node(*func);
+      return node.index > scores_[0].node->index && std::ranges::any_of(node.stages, [](const StageNode &stage) {
+               return !is_true(stage.definition->predicate) || contains_op(stage.definition->values[0], Op::Select);
+             });
+    };
+    constexpr double many_keys = 4096;
+    return mixed_->extent(mixed_->k) >= many_keys && std::ranges::none_of(producers_first({mixed_->node->func}), may_mask);
+  }
+
   void on_tensor_cores() {
     const bool has_wgmma = gpu_.has(Generation::WarpgroupMatmul);
     const int width = width_ <= 32 ? 32 : static_cast<int>(std::ceil(width_ / 64)) * 64;
@@ -238,10 +250,12 @@ private:
     const auto waves = [&](int groups) {
       return std::ceil(std::ceil(queries / (Fragment::rows * groups)) * planes / gpu_.usual_sm_count);
     };
-    // A third warpgroup hides the softmax of the other two, which pays where that is most of the work.
+    // A third warpgroup hides the softmax of the other two. That pays most where the head is small, and otherwise only
+    // in long tiles, since no second slot fits for the next tile's queries.
+    const double time_with_three = width <= 64 ? 0.85 : has_long_tiles() ? 0.95 : infinity;
     const bool is_narrow = has_wgmma && width <= 128 && scores_.size() == 1;
     const int usual = waves(1) == 1 || queries <= Fragment::rows || !has_wgmma         ? 1
-                      : is_narrow && width <= 64 && waves(3) * 3 * 0.85 < waves(2) * 2 ? 3
+                      : is_narrow && waves(3) * 3 * time_with_three < waves(2) * 2 ? 3
                                                                                        : 2;
     tiles.warpgroups = std::clamp(draft_.choose("warpgroups", usual, {1, 2, 3}), 1, 4);
     tiles.slots = std::max(draft_.choose("slots", 2, {3}), 1);
@@ -252,7 +266,7 @@ private:
     for (tiles.keys = is_narrow ? 128 : 64; tiles.keys > 16 && tiles.keys * 2 * (depth + width) * tiles.slots > room;) {
       tiles.keys /= 2;
     }
-    tiles.keys = draft_.choose("keys", tiles.keys, {64, 96, 128});
+    tiles.keys = draft_.choose("keys", tiles.keys, {64, 96, 128, 160});
     // With a single wave of tiles, the counter would only add its own kernel.
     tiles.is_persistent = draft_.choose("persistent", has_wgmma && waves(tiles.warpgroups) > 1 ? 1 : 0, {0, 1}) != 0;
     // Wide heads leave room for so few keys that the warpgroups alone cannot keep the tensor cores busy.
