@@ -196,8 +196,10 @@ void check_spills(Code &code, sylvite_rt_module *kernels) {
     const auto is_clean_version = [&](const KernelReport &other) {
       return other.stage == kernel.stage && other.spill_bytes == 0;
     };
+    // Nor is it one that the assembler spilled a little to fit more warps, with registers to spare.
+    const bool is_by_choice = 2 * kernel.registers.value_or(kernel.register_limit) <= kernel.register_limit;
     if (!code.fails_on_spill && kernel.spill_bytes <= few_bytes &&
-        std::any_of(std::as_const(report).kernels.data(), &kernel, is_clean_version)) {
+        (is_by_choice || std::any_of(std::as_const(report).kernels.data(), &kernel, is_clean_version))) {
       continue;
     }
     std::vector<std::string> funcs;
