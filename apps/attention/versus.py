@@ -51,8 +51,7 @@ STEPS = {
     "mma.sync": "--target host-cuda-cuda_capability_80",
     "wgmma, fed by TMA": "--knob warpgroups=1,persistent=0,staged=0",
     "two warpgroups": "--knob warpgroups=2,persistent=0,staged=0",
-    "stored by TMA": "--knob persistent=0",
-    "persistent, with a counter": "--knob query_slots=1",
+    "persistent, stored by TMA": "--knob query_slots=1",
     "next queries loaded ahead": "",
 }
 
