@@ -33,17 +33,18 @@ void add_problem_flags(Flags &flags, Problem &problem) {
   add_count("group", "How many of those share a head of keys and values.", problem.group);
   add_count("queries", "In each sequence.", problem.queries);
   add_count("keys", "In each sequence.", problem.keys);
-  flags.add_list(
-      "knob", "NAME=N", "Tunes the schedule: warpgroups, keys, slots, query_slots, persistent, staged, overlap or waves.",
-      [&](const std::string &given) {
-        const std::vector<std::string> parts = split(given, '=');
-        const std::vector<std::string> names{"warpgroups", "keys",  "slots", "query_slots", "persistent",
-                                             "staged",     "overlap", "waves"};
-        if (parts.size() != 2 || std::ranges::count(names, parts[0]) == 0) {
-          throw UsageError("'" + given + "' should be one of " + join(names, ", ") + ", then = and a number.");
-        }
-        problem.knobs[parts[0]] = parse_int(parts[1], 0);
-      });
+  flags.add_list("knob", "NAME=N",
+                 "Tunes the schedule: warpgroups, keys, slots, query_slots, persistent, staged, overlap or waves.",
+                 [&](const std::string &given) {
+                   const std::vector<std::string> parts = split(given, '=');
+                   const std::vector<std::string> names{"warpgroups", "keys",   "slots",   "query_slots",
+                                                        "persistent", "staged", "overlap", "waves"};
+                   if (parts.size() != 2 || std::ranges::count(names, parts[0]) == 0) {
+                     throw UsageError("'" + given + "' should be one of " + join(names, ", ") +
+                                      ", then = and a number.");
+                   }
+                   problem.knobs[parts[0]] = parse_int(parts[1], 0);
+                 });
 }
 
 void check_problem(const Problem &problem) {

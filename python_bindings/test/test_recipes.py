@@ -187,6 +187,11 @@ def test_the_pieces_of_a_deep_matmul_are_loaded_before_they_are_added():
     assert "sum_loaded.compute_at" in product_of_rows(40, 256, 16384)
 
 
+@pytest.mark.parametrize(("depth", "kind"), [(4096, "tensor cores"), (4099, "take a row")])
+def test_one_row_does_not_have_unaligned_weights_repacked(depth, kind):
+    assert kind in product_of_rows(1, 4096, depth)
+
+
 @pytest.mark.parametrize("heads", [8, 96])
 def test_attention_whose_heads_share_their_keys(heads):
     q, k, v = (image(name, sv.BFloat(16), 64, 4096, heads // (1 if name == "q" else 4), 2) for name in "qkv")

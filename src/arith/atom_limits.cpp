@@ -10,7 +10,8 @@ namespace sylvite::ir {
 
 namespace {
 
-/// An upper bound on a quotient of a loop variable, or of a remainder, by run-time divisors, as a fused loop's index has.
+/// An upper bound on a quotient of a loop variable, or of a remainder, by run-time divisors, as a fused loop's index
+/// has.
 Expr greatest_quotient(Context &context, const Expr &e, int level = 0) {
   if (e.op() == Op::Variable) {
     const Facts *facts = context.facts_of(e);

@@ -222,7 +222,8 @@ private:
              });
     };
     constexpr double many_keys = 4096;
-    return mixed_->extent(mixed_->k) >= many_keys && std::ranges::none_of(producers_first({mixed_->node->func}), may_mask);
+    return mixed_->extent(mixed_->k) >= many_keys &&
+           std::ranges::none_of(producers_first({mixed_->node->func}), may_mask);
   }
 
   void on_tensor_cores() {
@@ -254,9 +255,9 @@ private:
     // in long tiles, since no second slot fits for the next tile's queries.
     const double time_with_three = width <= 64 ? 0.85 : has_long_tiles() ? 0.95 : infinity;
     const bool is_narrow = has_wgmma && width <= 128 && scores_.size() == 1;
-    const int usual = waves(1) == 1 || queries <= Fragment::rows || !has_wgmma         ? 1
+    const int usual = waves(1) == 1 || queries <= Fragment::rows || !has_wgmma     ? 1
                       : is_narrow && waves(3) * 3 * time_with_three < waves(2) * 2 ? 3
-                                                                                       : 2;
+                                                                                   : 2;
     tiles.warpgroups = std::clamp(draft_.choose("warpgroups", usual, {1, 2, 3}), 1, 4);
     tiles.slots = std::max(draft_.choose("slots", 2, {3}), 1);
     const bool stores_tiles = has_wgmma && head_.func->types.size() == 1 && draft_.choose("stores_tiles", 1, {0}) != 0;

@@ -150,8 +150,8 @@ bool multiply_on_cuda_cores(Draft &draft) {
   };
   // The largest that fits the registers and the sides, and that fills the GPU with the help of a deep k.
   // The first has too few warps and slots to hide a convolution's guarded copies.
-  const auto *usual =
-      std::find_if(std::begin(thread_tilings) + (taps.empty() ? 0 : 1), std::end(thread_tilings) - 1, [&](const ThreadTiling &each) {
+  const auto *usual = std::find_if(
+      std::begin(thread_tilings) + (taps.empty() ? 0 : 1), std::end(thread_tilings) - 1, [&](const ThreadTiling &each) {
         const double blocks = count_tiles(each) * std::max(depth / 2048, 1.0);
         return each.thread_rows * each.thread_columns * product.node->bytes <= 512 && each.rows < 1.5 * rows &&
                each.columns < 2 * columns + 64 && blocks >= sm_count * (each.thread_rows > 8 ? 3.5 : 0.9);

@@ -59,7 +59,7 @@ public:
 
   bool write() {
     if (product_.extent(product_.k) < shortest_depth || product_.update().iterations < fewest_products ||
-        !choose_instruction() || !choose_tiling()) {
+        is_one_unaligned_row() || !choose_instruction() || !choose_tiling()) {
       return false;
     }
     for (size_t i = 0; i < kernel_.products.size(); i++) {
@@ -105,6 +105,14 @@ private:
     Side side;
     std::vector<Handle> holders;
   };
+
+  /// The other operand would have to be repacked, which moves three times the bytes that a row kernel reads.
+  bool is_one_unaligned_row() const {
+    const Factor &weights = product_.of_columns[0];
+    return product_.row_count() == 1 && weights.is_copy && weights.dense == product_.k &&
+           !product_.update().spans.at(product_.k).is_guess &&
+           std::fmod(product_.extent(product_.k) * weights.value.type().bytes(), 16) != 0;
+  }
 
   const MatrixInstruction *instruction_for(Type rows, Type columns) const {
     const bool is_allowed = precision_ != nullptr || (rows != Float(32) && columns != Float(32));

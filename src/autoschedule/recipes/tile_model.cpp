@@ -44,7 +44,8 @@ double realigning_cycles(const MatmulProblem &problem, const Generation &gpu) {
   const double bytes = 2 * problem.rows * problem.columns * problem.batch * problem.result_bytes;
   return std::fmod(problem.columns * problem.result_bytes, 16) == 0
              ? 0
-             : second_kernel_cycles + bytes / (unaligned_copy_share * memory_bytes_per_cycle_of_each * gpu.usual_sm_count);
+             : second_kernel_cycles +
+                   bytes / (unaligned_copy_share * memory_bytes_per_cycle_of_each * gpu.usual_sm_count);
 }
 
 bool gains_by_tma_stores(const MatmulProblem &problem, const Generation &gpu) {

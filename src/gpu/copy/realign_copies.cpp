@@ -117,7 +117,8 @@ private:
     std::vector<Stmt> stores;
     std::vector<Let> loads;
     for (int i = 0; i < repacked_per_thread; i++) {
-      point[dense_] = (piece % pieces_of_row * repacked_per_thread + i) * repacking_block[0] + launch.threads[0].variable;
+      point[dense_] =
+          (piece % pieces_of_row * repacked_per_thread + i) * repacking_block[0] + launch.threads[0].variable;
       const Expr is_inside = point[dense_] < width;
       const Expr outer = load(buffer_, point, is_inside), inner = in_stand_in(point, is_inside);
       loads.push_back({symbols_.variable("element", buffer_->type), is_written_ ? inner : outer, {}});
