@@ -30,9 +30,10 @@ public:
   /// From sum <= 0 follow index <= index - sum and index >= index + sum. Each is of use if a term cancels.
   Expr promise(const Expr &index) {
     Expr promised = index;
-    // `rfactor` has promised that a guarded tail stays in its RDom, which must not hide the terms.
+    // `rfactor` has promised that a guarded tail stays in its RDom, which must not hide the terms. A load keeps its
+    // own.
     const bool has_end = index.op() == Op::PromiseAtMost;
-    const Expr value = without_promises(index);
+    const Expr value = !index->reads_memory ? without_promises(index) : has_end ? index[0] : index;
     Linear form = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(value));
     for (const Expr &sum : sums_) {
       for (const Linear::Term &term : linear_form(sum).terms) {
