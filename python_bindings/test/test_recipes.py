@@ -167,6 +167,36 @@ def test_a_chain_in_larger_tiles():
     assert_close(large, exact(usual))
 
 
+def blur_chain(f, _table):
+    for i in range(80):
+        dx, dy, before, f = i % 2, 1 - i % 2, f, sv.Func(f"blur{i}")
+        f[x, y] = (before[x - dx, y - dy] + before[x, y] + before[x + dx, y + dy]) / 3
+    return f
+
+
+def pyramid_after_a_lookup(f, table):
+    levels = [sv.Func("looked_up")]
+    levels[0][x, y] = table[sv.clamp(sv.i32(f[x, y] * 255), 0, 255)]
+    for i in range(5):
+        fine, coarse = levels[-1], sv.Func(f"down{i}")
+        coarse[x, y] = fine[2 * x - 1, 2 * y] + fine[2 * x, 2 * y + 1] + fine[2 * x + 1, 2 * y] + fine[2 * x, 2 * y - 1]
+        levels.append(coarse)
+    f = levels.pop()
+    for i, fine in enumerate(reversed(levels)):
+        coarse, f = f, sv.Func(f"up{i}")
+        f[x, y] = coarse[x // 2, y // 2] + coarse[(x + 1) // 2, (y + 1) // 2] + fine[x, y]
+    return f
+
+
+@pytest.mark.parametrize("define", [blur_chain, pyramid_after_a_lookup])
+def test_inlining_does_not_multiply_along_a_chain(define):
+    source, table = image("source", sv.Float(32), 4096, 4096), image("table", sv.Float(32), 256)
+    out = define(sv.BoundaryConditions.repeat_edge(source), table)
+    compiled, _ = scheduled(out, [source, table], SM_90, 4096, 4096)
+    kernels = compiled.ptx().split(".entry")
+    assert max(kernel.count("add.") + kernel.count("fma.") for kernel in kernels) < 4000
+
+
 def product_of_rows(rows, columns, depth):
     a, b = image("a", sv.BFloat(16), depth, rows), image("b", sv.BFloat(16), depth, columns)
     k, out = sv.RDom([(0, a.width())]), sv.Func("out")

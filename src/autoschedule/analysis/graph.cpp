@@ -21,6 +21,9 @@ using State = FuncNode::State;
 
 /// Past this many reads of one Func, only those of new readers are kept. The compiler would refuse to inline far more.
 constexpr size_t most_uses = 4096;
+/// Copies multiply along a chain of inlined Funcs. Past the first number the code costs more than a store would, and
+/// past the second, more than a slightly larger input.
+constexpr double most_cheap_copies = 32, most_copies = 256;
 /// What a point costs, beyond computing it, if its consumer keeps it in registers or in shared memory.
 constexpr double nearby_operations = 4;
 
@@ -202,6 +205,9 @@ Graph::Graph(const Pipeline &pipeline, const Machine &machine, const Examples &e
     find_region(own);
     find_order(own);
     add_stages(own);
+    for (const Read &use : own.uses) {
+      own.copies += use.reader->owner->state == State::Inlined ? use.reader->owner->copies : 1;
+    }
     const bool is_skippable = input_needs_.grow_if_fused(own) && machine.is_gpu;
     own.cannot_be_stored = own.state == State::Inlined || (own.state == State::Open && must_be_inlined(own));
     if (own.state == State::Open && (own.cannot_be_stored || (!is_skippable && is_cheap_to_inline(own)))) {
@@ -385,8 +391,9 @@ bool Graph::must_be_inlined(const FuncNode &own) {
   const bool means_otherwise_when_stored =
       !own.has_updates() &&
       (has_node(func, Op::Undefined) || std::ranges::any_of(func.definitions[0].values, has_effects));
-  return input_needs_.grow_if_stored(own) || !std::ranges::all_of(own.region, &Span::is_bounded) ||
-         means_otherwise_when_stored || (!own.has_updates() && estimator_.bounds_an_index(func));
+  return (own.copies <= most_copies && input_needs_.grow_if_stored(own)) ||
+         !std::ranges::all_of(own.region, &Span::is_bounded) || means_otherwise_when_stored ||
+         (!own.has_updates() && estimator_.bounds_an_index(func));
 }
 
 bool Graph::is_cheap_to_inline(const FuncNode &own) const {
@@ -395,10 +402,13 @@ bool Graph::is_cheap_to_inline(const FuncNode &own) const {
   }
   const double points = own.points();
   if (own.has_updates()) {
-    return own.is_pointwise() && own.reads() < points / 2;
+    return own.is_pointwise() && own.reads() < points / 2 && own.copies <= most_cheap_copies;
   }
   if (std::ranges::all_of(own.func->definitions[0].values, is_free)) {
     return machine_.is_gpu || !is_mostly_edges(own);
+  }
+  if (own.copies > most_cheap_copies) {
+    return false;
   }
   std::map<const StageNode *, std::vector<const Read *>> by_reader;
   std::ranges::for_each(own.uses, [&](const Read &use) { by_reader[use.reader].push_back(&use); });

@@ -56,6 +56,8 @@ struct FuncNode {
   bool stays_at_root = false;
   /// Whether storing it, even as a copy, would change what the pipeline means or needs.
   bool cannot_be_stored = false;
+  /// How many copies of its code there would be if it were inlined.
+  double copies = 0;
   /// Whether it, or a Func inlined into it, cannot be in a kernel.
   bool needs_host = false;
   /// Whether the order of its points could be seen.

@@ -28,6 +28,15 @@ uint64_t dimensions_in(const FuncContents &func, const Expr &e) {
   return found;
 }
 
+uint64_t dimensions_outside_reads(const FuncContents &func, const Expr &e) {
+  uint64_t found = 0;
+  visit(e, [&](const Expr &node) {
+    found |= node.op() == Op::Variable ? dimensions_in(func, node) : 0;
+    return node.op() != Op::Reference;
+  });
+  return found;
+}
+
 /// Whether an index with this span stays within the input, as under a boundary condition.
 bool is_confined(const Expr &index, const Span &span, const Entity &input, int position) {
   if (const auto *embedded = dynamic_cast<const EmbeddedBuffer *>(&input)) {
@@ -135,8 +144,10 @@ void InputNeeds::add_reads(const FuncContents &func, const Expr &value, Summary 
       const Expr index = node[d].op() == Op::Variable ? node[d] : analyzer_.simplify(node[d]);
       add_reads(func, index, summary);
       at[d] = estimator_.coordinate(node[d], {});
-      moving[d] = dimensions_in(func, index);
+      // The call checks an index that is loaded over all its range, wherever it was loaded from.
+      moving[d] = at[d].offset.is_bounded() ? dimensions_outside_reads(func, index) : dimensions_in(func, index);
       for (const auto &[variable, slope] : at[d].steps) {
+        moving[d] |= slope != 0 ? dimensions_in(func, variable) : 0;
         erratic[d] |= slope == 0 && !index->reads_memory ? dimensions_in(func, variable) : 0;
       }
     }

@@ -89,14 +89,23 @@ private:
   bool is_constant_in_patch(const Read &use) const {
     const StageNode &reader = *use.reader;
     // The head's siblings are no members, unless they are copied out.
-    const bool is_in_thread =
-        std::ranges::count(in_shared_, reader.owner) + std::ranges::count(inlined_, reader.owner) == 0;
+    const bool is_in_thread = std::ranges::count(in_shared_, reader.owner) == 0 && !inlined_.contains(reader.owner);
     return is_in_thread && std::ranges::all_of(use.at, [&](const Coordinate &index) {
              return index.is_affine &&
                     (has_small_domain(reader) || std::ranges::all_of(index.steps, [](const auto &step) {
                        return is_pure_variable(step.variable);
                      }));
            });
+  }
+
+  /// Along a chain of inlined stencils the repeats multiply.
+  double repeats_of_readers(const FuncNode &node) const {
+    double most = 1;
+    for (const Read &use : node.uses) {
+      const auto found = inlined_.find(use.reader->owner);
+      most = found != inlined_.end() ? std::max(most, found->second) : most;
+    }
+    return most;
   }
 
   bool place(const Member &member) {
@@ -152,9 +161,10 @@ private:
     const double at_root = operations + draft_.machine.round_trip(computed * node.bytes) * trips;
     const double if_left_out = operations + trips_made * trips * draft_.machine.traffic(computed * node.bytes);
     // One that is too large to keep may still lead to smaller ones.
-    if (const double inlined = node.evaluations() * node.stages[0].operations;
+    const double evaluations = node.evaluations() * repeats_of_readers(node);
+    if (const double inlined = evaluations * node.stages[0].operations;
         is_enlarged_ && !fits_registers && !is_small && !node.has_updates() && inlined <= at_root) {
-      inlined_.push_back(member.node);
+      inlined_[&node] = evaluations / node.points();
       saved_operations_ += if_left_out - inlined;
       return true;
     }
@@ -387,7 +397,9 @@ private:
   bool is_enlarged_, needs_lowering_ = false;
   /// Of all the Funcs there, though those whose lifetimes do not overlap share their bytes.
   double most_shared_bytes_;
-  std::vector<FuncNode *> in_registers_, in_shared_, inlined_, left_at_root_, tables_, in_bank_;
+  std::vector<FuncNode *> in_registers_, in_shared_, left_at_root_, tables_, in_bank_;
+  /// With how many times each of their points is computed.
+  std::unordered_map<const FuncNode *, double> inlined_;
   double registers_ = 0, shared_bytes_ = 0, code_ = 0, saved_operations_ = 0;
 };
 
