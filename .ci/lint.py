@@ -20,6 +20,7 @@ INCLUDE_FOLDERS = [ROOT / folder for folder in ("include", "include/sylvite/comp
 INCLUDE_FOLDERS.append(ROOT / "python_bindings/src")
 PACKAGE = Path("python_bindings/sylvite")
 INCLUDE_LINE = re.compile(rb'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
+TYPE_OR_NAMESPACE = re.compile(r"^namespace ([\w:]+) \{|^(?:struct|class) (\w+)(?: final)? [{:]", re.MULTILINE)
 CLANG_TIDY = "clang-tidy-22"
 
 
@@ -43,6 +44,24 @@ def check(command: list[str], files: list[Path]) -> bool:
     passed = subprocess.run([*command, *map(str, files)], check=False).returncode == 0
     print(f"{command[0]}: {'ok' if passed else 'FAILED'} ({len(files)} files)", flush=True)
     return passed
+
+
+def check_type_names(headers: list[Path]) -> bool:
+    """Two types of one name compile, and then the linker gives one of them the other's inline functions.
+
+    A type is taken to be in the last namespace that its header opened, which does not hold for the public headers.
+    """
+    places: dict[tuple[str, str], list[str]] = {}
+    for header in headers:
+        namespace = ""
+        for opened, name in TYPE_OR_NAMESPACE.findall(header.read_text(encoding="utf-8")):
+            namespace = opened or namespace
+            if name:
+                places.setdefault((namespace, name), []).append(str(header))
+    clashes = {key: found for key, found in places.items() if len(set(found)) > 1}
+    for (namespace, name), found in clashes.items():
+        print(f"{namespace}::{name} is defined in {' and '.join(found)}. Rename one.")
+    return not clashes
 
 
 @functools.cache
@@ -144,6 +163,7 @@ def main() -> int:
     typed = [staged / "sylvite" / file.name if file.parent == PACKAGE else file for file in python_outside_tests]
     results = [
         check(["clang-format-22", "--dry-run", "--Werror"], sources + headers),
+        check_type_names([header for header in headers if header.parts[0] != "include"]),
         check(["ruff", "format", "--quiet", "--check"], python),
         check(["ruff", "check", "--quiet"], python),
         check(["mypy", "--no-error-summary", f"--python-executable={arguments.python}"], typed),

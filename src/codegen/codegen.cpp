@@ -49,7 +49,7 @@ Code generate_code(std::span<const Module> modules, const CodeOptions &options) 
   const Target &target = modules[0].target;
   llvm::LLVMContext llvm_context;
   llvm_context.setDiscardValueNames(true);
-  Machine machine = Machine::host(target);
+  LlvmMachine machine = LlvmMachine::host(target);
   std::unique_ptr<llvm::Module> host_module = machine.new_module(llvm_context);
 
   code.entry_symbol = options.entry_symbol;

@@ -22,7 +22,7 @@ double bytes_along(const StageNode &stage, const Expr &variable) {
 }
 
 /// Returns whether `node` reads any.
-bool add_followers(const FuncNode &leader, const FuncNode &node, int depth, Followers &found) {
+bool add_followers(const FuncNode &leader, const FuncNode &node, int depth, OnlineFollowers &found) {
   constexpr int deepest = 4;
   bool reads_any = false;
   for (const Read &read : node.stages.back().reads) {
@@ -114,8 +114,8 @@ bool is_reduction(const FuncNode &node) {
   return node.stages.size() == 2 && node.is_pointwise() && is_fold(node.stages[1]);
 }
 
-Followers followers_of(const FuncNode &reduction) {
-  Followers found;
+OnlineFollowers followers_of(const FuncNode &reduction) {
+  OnlineFollowers found;
   add_followers(reduction, reduction, 0, found);
   return found;
 }

@@ -38,10 +38,10 @@ bool is_fold(const StageNode &stage);
 /// Whether a Func has one update, which folds its RVars into each point.
 bool is_reduction(const FuncNode &node);
 /// The open reductions over the same domain that a reduction reads, and the pure Funcs that it reads them through.
-struct Followers {
+struct OnlineFollowers {
   std::vector<FuncNode *> reductions, between;
 };
-Followers followers_of(const FuncNode &reduction);
+OnlineFollowers followers_of(const FuncNode &reduction);
 
 /// Whether its RVars are few enough, in every call, to be unrolled.
 bool has_small_domain(const StageNode &stage);

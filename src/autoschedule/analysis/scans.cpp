@@ -6,7 +6,7 @@
 
 namespace sylvite::ir {
 
-std::optional<Scan> match_scan(Graph &graph, const Member &member) {
+std::optional<ScanMember> match_scan(Graph &graph, const Member &member) {
   const FuncNode &node = *member.node;
   const StageNode &stage = node.stages.back();
   const std::vector<Expr> vars = member.head_vars();
@@ -31,7 +31,7 @@ std::optional<Scan> match_scan(Graph &graph, const Member &member) {
   if (!written.is_affine || std::abs(slope) != 1 || reach < 1 || reach > farthest) {
     return std::nullopt;
   }
-  return Scan{member, vars[d], node.func->variables[d], slope < 0, static_cast<int>(reach)};
+  return ScanMember{member, vars[d], node.func->variables[d], slope < 0, static_cast<int>(reach)};
 }
 
 } // namespace sylvite::ir

@@ -5,7 +5,7 @@
 
 namespace sylvite::ir {
 
-struct Scan {
+struct ScanMember {
   Member member;
   /// The head's Var that it runs along, and its own.
   Expr along, own;
@@ -14,6 +14,6 @@ struct Scan {
   int reach;
 };
 
-std::optional<Scan> match_scan(Graph &graph, const Member &member);
+std::optional<ScanMember> match_scan(Graph &graph, const Member &member);
 
 } // namespace sylvite::ir

@@ -320,7 +320,7 @@ bool tile_on_host(Draft &draft) {
 bool scan_on_host(Draft &draft) {
   FuncNode &node = draft.head;
   const std::vector<Expr> vars = node.vars();
-  std::optional<Scan> scan;
+  std::optional<ScanMember> scan;
   bool takes_rows = false;
   Group group(draft.graph, node);
   const auto joins = [&](const Member &member) {

@@ -51,7 +51,7 @@ public:
   }
 
   /// The reduction is the head. A wrapper stores it and its followers, since only that can follow `online`.
-  void write_online(const Followers &followers) {
+  void write_online(const OnlineFollowers &followers) {
     draft_.members = followers.reductions;
     draft_.members.insert(draft_.members.end(), followers.between.begin(), followers.between.end());
     const Handle total = draft_.stored(reduction_);
@@ -147,7 +147,7 @@ private:
 bool split_dependent_reductions(Draft &draft) {
   Group group(draft.graph, draft.head);
   FuncNode *reduction = draft.is_cautious ? nullptr : find_reduction(draft, group);
-  const Followers followers = reduction != nullptr ? followers_of(*reduction) : Followers();
+  const OnlineFollowers followers = reduction != nullptr ? followers_of(*reduction) : OnlineFollowers();
   const auto is_read_elsewhere = [](const FuncNode *node) {
     return std::ranges::any_of(node->uses,
                                [](const Read &use) { return use.reader->owner->state == FuncNode::State::Settled; });

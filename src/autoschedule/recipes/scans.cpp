@@ -12,7 +12,7 @@ namespace sylvite::ir {
 
 namespace {
 
-bool scan_by_tree(Draft &draft, const Scan &scan, const Terms &others) {
+bool scan_by_tree(Draft &draft, const ScanMember &scan, const Terms &others) {
   FuncNode &node = draft.head;
   Writer &writer = draft.writer;
   const Span &span = node.span_of(scan.along);
@@ -49,7 +49,7 @@ bool scan_by_tree(Draft &draft, const Scan &scan, const Terms &others) {
   return true;
 }
 
-void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
+void scan_by_columns(Draft &draft, const ScanMember &scan, const Terms &others) {
   Writer &writer = draft.writer;
   const Handle head = draft.stored(draft.head), func = draft.defining(*scan.member.node);
   const Term y = writer.loop(scan.along), step = writer.part_of(y, "p");
@@ -92,7 +92,7 @@ void scan_by_columns(Draft &draft, const Scan &scan, const Terms &others) {
 } // namespace
 
 bool scan_in_one_pass(Draft &draft) {
-  std::optional<Scan> scan;
+  std::optional<ScanMember> scan;
   Group group(draft.graph, draft.head);
   const bool has_grown = group.grow([&](const Member &member) {
     const bool is_wanted = !scan && member.node->order.size() == draft.head.order.size();

@@ -119,7 +119,7 @@ void initialize_llvm() {
   });
 }
 
-Machine::Machine(const std::string &triple_name, const std::string &processor, const std::string &features) {
+LlvmMachine::LlvmMachine(const std::string &triple_name, const std::string &processor, const std::string &features) {
   initialize_llvm();
   llvm::Triple triple(triple_name);
   std::string error;
@@ -133,11 +133,11 @@ Machine::Machine(const std::string &triple_name, const std::string &processor, c
   machine_.reset(target->createTargetMachine(triple, processor, features, options, llvm::Reloc::PIC_));
 }
 
-Machine Machine::host(const Target &target) {
+LlvmMachine LlvmMachine::host(const Target &target) {
   bool is_x86 = target.arch == Target::X86;
   std::string features = is_x86 ? x86_features(target) : "+neon";
-  Machine machine(is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu", is_x86 ? "x86-64" : "generic",
-                  features);
+  LlvmMachine machine(is_x86 ? "x86_64-unknown-linux-gnu" : "aarch64-unknown-linux-gnu", is_x86 ? "x86-64" : "generic",
+                      features);
   machine.capabilities_ = {.fused_multiply_add = !is_x86 || features.find("+fma") != std::string::npos,
                            .converts_float16 = !is_x86 || features.find("+f16c") != std::string::npos,
                            .has_nan_extremes = !is_x86,
@@ -145,11 +145,11 @@ Machine Machine::host(const Target &target) {
   return machine;
 }
 
-Machine Machine::gpu(int capability, bool exact, int ptx_version) {
+LlvmMachine LlvmMachine::gpu(int capability, bool exact, int ptx_version) {
   // LLVM picks the oldest PTX version that knows this GPU, so that the oldest drivers can load it.
   const Generation &generation = generation_of(capability);
-  Machine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? Generation::exact_suffix : ""),
-                  ptx_version > 0 ? concat("+ptx", ptx_version) : "");
+  LlvmMachine machine("nvptx64-nvidia-cuda", concat("sm_", capability, exact ? Generation::exact_suffix : ""),
+                      ptx_version > 0 ? concat("+ptx", ptx_version) : "");
   machine.capabilities_ = {.fused_multiply_add = true,
                            .converts_float16 = true,
                            .rounds_to_bfloat16 = generation.has(Generation::RoundingToBfloat16),
@@ -165,18 +165,18 @@ Machine Machine::gpu(int capability, bool exact, int ptx_version) {
   return machine;
 }
 
-std::unique_ptr<llvm::Module> Machine::new_module(llvm::LLVMContext &context) const {
+std::unique_ptr<llvm::Module> LlvmMachine::new_module(llvm::LLVMContext &context) const {
   auto module = std::make_unique<llvm::Module>("sylvite", context);
   module->setTargetTriple(machine_->getTargetTriple());
   module->setDataLayout(machine_->createDataLayout());
   return module;
 }
 
-std::string Machine::features() const {
+std::string LlvmMachine::features() const {
   return machine_->getTargetFeatureString().str();
 }
 
-std::string Machine::as_bitcode(llvm::Module &module) const {
+std::string LlvmMachine::as_bitcode(llvm::Module &module) const {
   for (llvm::Function &function : module) {
     if (!function.isDeclaration()) {
       function.addFnAttr("target-features", features());
@@ -188,7 +188,7 @@ std::string Machine::as_bitcode(llvm::Module &module) const {
   return bitcode;
 }
 
-std::string Machine::compile(llvm::Module &module, bool as_assembly) const {
+std::string LlvmMachine::compile(llvm::Module &module, bool as_assembly) const {
   std::string error;
   llvm::raw_string_ostream error_stream(error);
   if (llvm::verifyModule(module, &error_stream)) {

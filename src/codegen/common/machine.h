@@ -32,24 +32,25 @@ struct Capabilities {
   const char *math_prefix = "";
 };
 
-class Machine {
+class LlvmMachine {
 public:
-  static Machine host(const Target &target);
+  static LlvmMachine host(const Target &target);
   /// `exact` allows the instructions that only this generation has, as sm_90a does. `ptx_version` is 81 for 8.1,
   /// or 0 for the oldest that knows the generation.
-  static Machine gpu(int capability, bool exact = false, int ptx_version = 0);
+  static LlvmMachine gpu(int capability, bool exact = false, int ptx_version = 0);
 
   const Capabilities &capabilities() const { return capabilities_; }
   std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext &context) const;
   /// Optimizes the module, and returns it as an object file for the host or as PTX for a GPU.
   std::string compile(llvm::Module &module, bool as_assembly = false) const;
-  /// The module with this processor's features marked on its functions, so that any Machine of its kind can compile it.
+  /// The module with this processor's features marked on its functions, so that any LlvmMachine of its kind can compile
+  /// it.
   std::string as_bitcode(llvm::Module &module) const;
   /// Such as "+sse2,+avx2".
   std::string features() const;
 
 private:
-  Machine(const std::string &triple, const std::string &processor, const std::string &features);
+  LlvmMachine(const std::string &triple, const std::string &processor, const std::string &features);
 
   std::shared_ptr<llvm::TargetMachine> machine_;
   Capabilities capabilities_;

@@ -24,7 +24,7 @@ void note_storage(std::vector<KernelReport::Storage> &list, const Allocate &allo
   }
 }
 
-void note_access(std::vector<KernelReport::Access> &list, const Access &access, const Generation &gpu) {
+void note_access(std::vector<KernelReport::Access> &list, const MemoryAccess &access, const Generation &gpu) {
   const Expr &place = access.place;
   if (place.op() != Op::Load || place.array()->memory != MemoryType::Global) {
     return;
@@ -82,7 +82,7 @@ KernelReport describe_kernel(const Launch &launch, const std::string &entry, con
     }
     return true;
   });
-  for_each_access(launch.body, [&](const Access &access) { note_access(report.accesses, access, gpu); });
+  for_each_access(launch.body, [&](const MemoryAccess &access) { note_access(report.accesses, access, gpu); });
   return report;
 }
 

@@ -48,7 +48,7 @@ KernelParameters parameters_of(const Launch &launch, Analyzer &analyzer) {
 } // namespace
 
 KernelModule::KernelModule(llvm::LLVMContext &context, int capability, const CodeOptions &options)
-    : options_(options), capability_(capability), machine_(Machine::gpu(capability)),
+    : options_(options), capability_(capability), machine_(LlvmMachine::gpu(capability)),
       module_(machine_.new_module(context)) {
   declare_tables();
 }
@@ -99,7 +99,8 @@ std::string KernelModule::compile_to_ptx() {
   link_libdevice(*module_);
   const int for_copies = generation_of(capability_).ptx_version;
   const int version = for_copies > 0 && has_vector_atomics_ ? 81 : has_tensor_copies_ ? for_copies : 0;
-  std::string ptx = split_long_runs(unchain_extremes(Machine::gpu(capability_, is_exact_, version).compile(*module_)));
+  std::string ptx =
+      split_long_runs(unchain_extremes(LlvmMachine::gpu(capability_, is_exact_, version).compile(*module_)));
   size_t end_of_header = ptx.find('\n', ptx.find(".address_size")) + 1;
   return ptx.insert(end_of_header, "\n" + labels_);
 }

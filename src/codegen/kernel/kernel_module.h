@@ -70,7 +70,7 @@ private:
   std::vector<KernelReport> reports_;
   int capability_;
   bool is_exact_ = false, has_tensor_copies_ = false, has_vector_atomics_ = false;
-  Machine machine_;
+  LlvmMachine machine_;
   std::unique_ptr<llvm::Module> module_;
   std::vector<KernelInfo> kernels_;
   StableNames stable_name_;

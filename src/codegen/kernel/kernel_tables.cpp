@@ -14,7 +14,7 @@ namespace {
 
 bool has_fixed_indices(const Stmt &body, const ArraySet &tables) {
   bool are_fixed = true;
-  for_each_access(body, [&](const Access &access) {
+  for_each_access(body, [&](const MemoryAccess &access) {
     if (tables.contains(access.place->entity->id)) {
       const Expr &index = access.place[0];
       are_fixed = are_fixed && as_int(index.op() == Op::Ramp ? index[0] : index).has_value();

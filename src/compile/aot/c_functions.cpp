@@ -19,7 +19,7 @@ using llvm::Value;
 
 /// The bits of sylvite_rt_target::instruction_sets.
 uint32_t instruction_sets_of(const Target &target) {
-  const std::string features = Machine::host(target).features() + ",";
+  const std::string features = LlvmMachine::host(target).features() + ",";
   uint32_t needed = 0;
   int bit = 0;
 #define SYLVITE_NEED(name) needed |= (features.find("+" name ",") != std::string::npos ? 1U : 0U) << bit++;
@@ -290,7 +290,7 @@ std::string link_c_functions(const Signature &signature, const std::vector<Compi
   run_on_large_stack([&] {
     // The variants' functions name their own instruction sets. Those around them must run on any processor.
     const Target &first = variants[0].target;
-    const Machine machine = Machine::host(Target(first.os, first.arch, first.bits));
+    const LlvmMachine machine = LlvmMachine::host(Target(first.os, first.arch, first.bits));
     llvm::LLVMContext context;
     const std::unique_ptr<llvm::Module> module = machine.new_module(context);
     for (const CompiledVariant &variant : variants) {

@@ -32,7 +32,7 @@ int PipelineExtern::run(const PipelineExtern *self, const void **arguments) {
 
 std::string PipelineExtern::object(const std::string &name) const {
   llvm::LLVMContext context;
-  const Machine machine = Machine::host(callable_.target());
+  const LlvmMachine machine = LlvmMachine::host(callable_.target());
   const std::unique_ptr<llvm::Module> module = machine.new_module(context);
   llvm::IRBuilder<> builder(context);
   llvm::Type *pointer = builder.getPtrTy(), *code = builder.getInt32Ty();

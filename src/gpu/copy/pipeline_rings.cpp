@@ -213,7 +213,7 @@ private:
 
   static bool is_read_by(AsyncQueue queue, const Block &body, const Array &array) {
     bool found = false;
-    for_each_access(body, [&](const Access &access) {
+    for_each_access(body, [&](const MemoryAccess &access) {
       found = found || (access.queue == queue && access.place->entity->id == array.id);
     });
     return found;

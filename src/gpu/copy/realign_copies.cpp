@@ -153,8 +153,8 @@ Stmt with_stand_ins(Launch launch, bool is_in_loop, const Layouts &layouts, Symb
       return true;
     }
     const bool stores = copy->arrays[0]->memory == MemoryType::Global;
-    std::optional<Access> chosen;
-    for_each_access(s, [&](const Access &access) {
+    std::optional<MemoryAccess> chosen;
+    for_each_access(s, [&](const MemoryAccess &access) {
       const bool is_index = chosen && indices_of(access.place).size() < indices_of(chosen->place).size();
       if (access.place.array()->memory == MemoryType::Global && access.writes == stores && !is_index) {
         chosen = access;

@@ -80,7 +80,7 @@ private:
     if (is_unrolled) {
       unrolled_.emplace_back(loop->variable, analyzer_.range(loop->extent).max.value_or(1));
     }
-    for_each_own_access(s, [&](const Access &access) {
+    for_each_own_access(s, [&](const MemoryAccess &access) {
       const Type type = access.place.type();
       if (access.place.op() == Op::Load && access.place.array()->memory == MemoryType::Global &&
           (!access.is_atomic || widest_atomic_bytes(type, generation_of(module_.target)) > type.bytes())) {

@@ -73,9 +73,9 @@ private:
     if (!nest) {
       return std::nullopt;
     }
-    std::vector<Access> accesses;
+    std::vector<MemoryAccess> accesses;
     // Among equals the target decides, since a lane may read its neighbour's element but not write it.
-    for_each_access(nest->body, [&](const Access &access) {
+    for_each_access(nest->body, [&](const MemoryAccess &access) {
       accesses.insert(access.writes ? accesses.begin() : accesses.end(), access);
     });
     ScopeStack known;
@@ -83,7 +83,7 @@ private:
       known.scopes.push_back(analyzer_.bind(loop->variable, {0, loop->extent - 1}));
     }
     std::optional<Sweep> best;
-    for (const Access &access : accesses) {
+    for (const MemoryAccess &access : accesses) {
       const auto anchor = distributions_.find(access.place->entity->id);
       if (anchor == distributions_.end() || (best && best->other_loops.empty())) {
         continue;
@@ -97,9 +97,9 @@ private:
   }
 
   /// Each point must have targets of its own, and read no other point's.
-  std::optional<Match> check_independence(Match match, const std::vector<Access> &accesses) {
+  std::optional<Match> check_independence(Match match, const std::vector<MemoryAccess> &accesses) {
     std::map<uint64_t, Expr> targets;
-    for (const Access &access : accesses) {
+    for (const MemoryAccess &access : accesses) {
       const uint64_t id = access.place->entity->id;
       if (access.writes) {
         targets.try_emplace(id, access.place);
@@ -132,7 +132,7 @@ private:
   bool pass_on(bool needs_all_loops) {
     const size_t before = distributions_.size();
     for_each_sweep(body_, [&](const Match &match) {
-      for_each_access(match.body, [&](const Access &access) {
+      for_each_access(match.body, [&](const MemoryAccess &access) {
         auto is_used = [&](const For *loop) { return uses_variable(access.place, loop->variable); };
         const uint64_t id = access.place->entity->id;
         if (access.place.array()->memory == MemoryType::Register && may_adopt(id) &&
@@ -159,7 +159,7 @@ private:
   Stmt emit(const Match &match) {
     const Sweep &sweep = match.sweep;
     bool is_in_registers = true;
-    for_each_access(match.body, [&](const Access &access) {
+    for_each_access(match.body, [&](const MemoryAccess &access) {
       if (access.writes) {
         is_in_registers = is_in_registers && access.place.array()->memory == MemoryType::Register;
         note_target(match, access.place);

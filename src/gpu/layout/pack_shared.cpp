@@ -80,7 +80,7 @@ private:
         allocations_[allocate->array->id].lifetime = {0, std::numeric_limits<int>::max()};
       }
     }
-    for_each_own_access(s, [&](const Access &access) {
+    for_each_own_access(s, [&](const MemoryAccess &access) {
       if (auto found = allocations_.find(access.place->entity->id); found != allocations_.end()) {
         found->second.lifetime.include(time_);
       }

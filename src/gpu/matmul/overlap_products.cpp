@@ -33,7 +33,7 @@ ArraySet arrays_used(const Stmt &s) {
 ArrayRef conflict(const Stmt &s, const Stmt &other) {
   const ArraySet used = arrays_used(other), written = arrays_written(other);
   ArrayRef found;
-  for_each_access(s, [&](const Access &access) {
+  for_each_access(s, [&](const MemoryAccess &access) {
     found = (access.writes ? used : written).contains(access.place->entity->id) ? access.place.array() : found;
   });
   return found;
@@ -159,7 +159,7 @@ private:
     const auto place = std::ranges::find_if(result, [&](const Stmt &s) { return conflict(s, product_) != nullptr; });
     const ArraySet needed = arrays_read(block({place, result.end()}));
     std::map<uint64_t, ArrayRef> computed;
-    for_each_access(block({result.begin(), place}), [&](const Access &access) {
+    for_each_access(block({result.begin(), place}), [&](const MemoryAccess &access) {
       const ArrayRef array = access.place.array();
       const bool is_steps_own = std::ranges::count(allocates_, array, &Allocate::array) > 0;
       if (access.writes && array->memory == MemoryType::Register && (!is_steps_own || needed.contains(array->id))) {

@@ -8,7 +8,7 @@ namespace {
 
 ArraySet arrays_accessed(const Stmt &s, bool writes) {
   ArraySet arrays;
-  for_each_access(s, [&](const Access &access) {
+  for_each_access(s, [&](const MemoryAccess &access) {
     if (access.writes == writes) {
       arrays.insert(access.place->entity->id);
     }
@@ -16,7 +16,7 @@ ArraySet arrays_accessed(const Stmt &s, bool writes) {
   return arrays;
 }
 
-void for_each_operand_access(const Instruction &instruction, Callback<void(const Access &)> on_access) {
+void for_each_operand_access(const Instruction &instruction, Callback<void(const MemoryAccess &)> on_access) {
   for (const auto &[value, role] : instruction.operands) {
     for (const Expr &part : role == Instruction::Role::Value ? std::vector{value} : value->operands) {
       for (const Expr &read : find_all(part, Op::Load)) {
@@ -31,7 +31,7 @@ void for_each_operand_access(const Instruction &instruction, Callback<void(const
 
 } // namespace
 
-void for_each_own_access(const Stmt &s, Callback<void(const Access &)> on_access) {
+void for_each_own_access(const Stmt &s, Callback<void(const MemoryAccess &)> on_access) {
   if (const auto *instruction = s.as<Instruction>()) {
     for_each_operand_access(*instruction, on_access);
     return;
@@ -55,7 +55,7 @@ void for_each_own_access(const Stmt &s, Callback<void(const Access &)> on_access
   }
 }
 
-void for_each_access(const Stmt &s, Callback<void(const Access &)> on_access) {
+void for_each_access(const Stmt &s, Callback<void(const MemoryAccess &)> on_access) {
   visit(s, [&](const Stmt &inner) {
     for_each_own_access(inner, on_access);
     return true;

@@ -10,7 +10,7 @@
 
 namespace sylvite::ir {
 
-struct Access {
+struct MemoryAccess {
   /// A Load, or the Address of the first element.
   Expr place;
   bool writes = false;
@@ -22,10 +22,10 @@ struct Access {
 };
 
 /// The accesses of `s` itself, without those of the statements in it.
-void for_each_own_access(const Stmt &s, Callback<void(const Access &)> on_access);
+void for_each_own_access(const Stmt &s, Callback<void(const MemoryAccess &)> on_access);
 
 /// The accesses of `s` and all that is in it, in order.
-void for_each_access(const Stmt &s, Callback<void(const Access &)> on_access);
+void for_each_access(const Stmt &s, Callback<void(const MemoryAccess &)> on_access);
 
 /// By id.
 using ArraySet = std::set<uint64_t>;

@@ -23,7 +23,7 @@ bool is_fill_of(const Stmt &s, const ArraySet &arrays, Instruction::Kind kind) {
 
 bool mentions(const Stmt &s, const Array &array) {
   bool found = false;
-  for_each_access(s, [&](const Access &access) { found = found || access.place->entity->id == array.id; });
+  for_each_access(s, [&](const MemoryAccess &access) { found = found || access.place->entity->id == array.id; });
   return found;
 }
 
@@ -39,7 +39,7 @@ Roles::Roles(const Launch &launch) {
   // What the producer computes for itself may read more.
   for (bool has_grown = has_producer(); has_grown;) {
     has_grown = false;
-    for_each_access(producer_part(launch.body), [&](const Access &access) {
+    for_each_access(producer_part(launch.body), [&](const MemoryAccess &access) {
       const Array &array = *access.place.array();
       if (!access.writes && read_.insert(array.id).second && is_threads_own(array)) {
         has_grown = recomputed_.insert(array.id).second;
@@ -52,7 +52,7 @@ bool Roles::is_producers_own(const Stmt &s) const {
   bool writes = as_claim(s) || is_fill_of(s, loaded_, Instruction::Kind::BeginFill) ||
                 is_fill_of(s, loaded_, Instruction::Kind::TileLoad);
   if (!recomputed_.empty()) {
-    for_each_own_access(s, [&](const Access &access) {
+    for_each_own_access(s, [&](const MemoryAccess &access) {
       writes = writes || (access.writes && recomputed_.contains(access.place->entity->id));
     });
   }
@@ -102,7 +102,7 @@ public:
       return true;
     });
     bool needs_consumers = false;
-    for_each_access(launch_.body, [&](const Access &access) {
+    for_each_access(launch_.body, [&](const MemoryAccess &access) {
       const Array &array = *access.place.array();
       if (access.writes && roles_.producer_reads(array) && !is_threads_own(array)) {
         needs_consumers = true;

@@ -7,9 +7,9 @@
 
 namespace sylvite::ir {
 
-/// An Access with what encloses it in its kernel.
+/// A MemoryAccess with what encloses it in its kernel.
 struct PlacedAccess {
-  Access access;
+  MemoryAccess access;
   /// The loops, as their variables and extents.
   std::vector<Launch::Axis> loops;
   Expr guard;

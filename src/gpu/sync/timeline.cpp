@@ -48,7 +48,7 @@ class Timeline::Builder {
 public:
   Builder(Timeline &timeline, const Launch &launch, std::span<const Stmt> enclosing) : timeline_(timeline) {
     // Memory that is only read has no hazards, and neither have registers that no engine uses.
-    for_each_access(launch.body, [&](const Access &access) {
+    for_each_access(launch.body, [&](const MemoryAccess &access) {
       MemoryType memory = access.place.array()->memory;
       if (memory == MemoryType::Register ? access.queue.has_value()
                                          : access.writes && (is_shared(memory) || memory == MemoryType::Global)) {
@@ -171,7 +171,7 @@ private:
       return;
     }
     const Roles &roles = timeline_.roles_;
-    for_each_own_access(s, [&](const Access &access) {
+    for_each_own_access(s, [&](const MemoryAccess &access) {
       if (timeline_.storage_.contains(access.place->entity->id)) {
         add(access, false);
         if (!access.writes && roles.producer_reads(*access.place.array()) && roles.producer_runs(s)) {
@@ -181,7 +181,7 @@ private:
     });
   }
 
-  void add(const Access &access, bool is_producers, Instruction::Kind mark = Instruction::Kind::Other) {
+  void add(const MemoryAccess &access, bool is_producers, Instruction::Kind mark = Instruction::Kind::Other) {
     Effect::Kind kind{access.place.array(), access.writes, access.is_atomic, access.queue, mark, is_producers};
     kind.nest = nest_;
     if (std::span<const Expr> indices = indices_of(access.place);
@@ -205,7 +205,7 @@ private:
   }
 
   /// An access to several elements is a loop over them.
-  PlacedAccess placed(const Access &access) {
+  PlacedAccess placed(const MemoryAccess &access) {
     PlacedAccess result{access, loops_, guard_};
     if (access.elements > 1) {
       const auto &dimensions = timeline_.storage(access.place.array()).layout.dimensions;

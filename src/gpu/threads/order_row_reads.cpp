@@ -34,7 +34,8 @@ public:
     }
     // A store to the output reads only the point that it replaces.
     if (const auto *store = s.as<Store>(); store == nullptr || store->target->entity->id != output_) {
-      for_each_own_access(s, [&](const Access &access) { has_open_reads_ |= access.place->entity->id == input_; });
+      for_each_own_access(s,
+                          [&](const MemoryAccess &access) { has_open_reads_ |= access.place->entity->id == input_; });
     }
     const bool had_open_reads = has_open_reads_, may_skip = s.kind() == StmtKind::For || s.kind() == StmtKind::If;
     bool is_left_open = may_skip && had_open_reads;

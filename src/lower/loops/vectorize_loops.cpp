@@ -218,7 +218,7 @@ private:
   const For &loop_;
   int lanes_;
   Symbols &symbols_;
-  Widener widener_;
+  LaneWidener widener_;
   /// The active lanes; undefined if all are.
   Expr mask_;
   /// The arrays in which two lanes may store to one element.

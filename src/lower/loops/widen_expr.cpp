@@ -18,23 +18,23 @@ Expr folded(Op op, const Expr &a, const Expr &b) {
 
 } // namespace
 
-Widener::Widener(const Expr &lane, int lanes) : lanes_(lanes) {
+LaneWidener::LaneWidener(const Expr &lane, int lanes) : lanes_(lanes) {
   bind(lane, ramp(0, 1, lanes));
 }
 
-void Widener::bind(const Expr &variable, const Expr &value) {
+void LaneWidener::bind(const Expr &variable, const Expr &value) {
   values_[variable] = value;
 }
 
-void Widener::unbind(const Expr &variable) {
+void LaneWidener::unbind(const Expr &variable) {
   values_.erase(variable);
 }
 
-Expr Widener::as_vector(const Expr &e) const {
+Expr LaneWidener::as_vector(const Expr &e) const {
   return e.type().is_scalar() ? broadcast(e, lanes_) : e;
 }
 
-ExprMap<Expr> Widener::values_in_lane(int lane) const {
+ExprMap<Expr> LaneWidener::values_in_lane(int lane) const {
   ExprMap<Expr> scalars;
   for (const auto &[variable, value] : values_) {
     scalars[variable] = value.op() == Op::Ramp ? value[0] + value[1] * lane : slice_lanes(value, lane);
@@ -42,12 +42,12 @@ ExprMap<Expr> Widener::values_in_lane(int lane) const {
   return scalars;
 }
 
-Expr Widener::widen(const Expr &e, const Expr &mask) const {
+Expr LaneWidener::widen(const Expr &e, const Expr &mask) const {
   ExprMap<Expr> done;
   return e->has_effects ? lane_by_lane(e, mask) : widen(e, mask, done);
 }
 
-Expr Widener::widen(const Expr &e, const Expr &mask, ExprMap<Expr> &done) const {
+Expr LaneWidener::widen(const Expr &e, const Expr &mask, ExprMap<Expr> &done) const {
   if (e->operands.empty()) {
     auto found = values_.find(e);
     return found == values_.end() ? e : found->second;
@@ -63,7 +63,7 @@ Expr Widener::widen(const Expr &e, const Expr &mask, ExprMap<Expr> &done) const 
   return done[e] = widen_node(e, std::move(operands), mask);
 }
 
-Expr Widener::widen_node(const Expr &e, std::vector<Expr> operands, const Expr &mask) const {
+Expr LaneWidener::widen_node(const Expr &e, std::vector<Expr> operands, const Expr &mask) const {
   if (std::all_of(operands.begin(), operands.end(), [](const Expr &operand) { return operand.type().is_scalar(); })) {
     return with_operands(e, std::move(operands));
   }
@@ -83,7 +83,7 @@ Expr Widener::widen_node(const Expr &e, std::vector<Expr> operands, const Expr &
   return make_node(op, e.type().with_lanes(lanes_), std::move(operands), e->payload, e->entity, e->strict);
 }
 
-Expr Widener::as_ramp(const Expr &e, const std::vector<Expr> &operands) const {
+Expr LaneWidener::as_ramp(const Expr &e, const std::vector<Expr> &operands) const {
   auto is_regular = [](const Expr &operand) { return operand.type().is_scalar() || operand.op() == Op::Ramp; };
   if (!is_index_type(e.type()) || !std::all_of(operands.begin(), operands.end(), is_regular)) {
     return {};
@@ -110,7 +110,7 @@ Expr Widener::as_ramp(const Expr &e, const std::vector<Expr> &operands) const {
   }
 }
 
-Expr Widener::lane_by_lane(const Expr &e, const Expr &mask) const {
+Expr LaneWidener::lane_by_lane(const Expr &e, const Expr &mask) const {
   std::vector<Expr> parts;
   for (int lane = 0; lane < lanes_; lane++) {
     Expr part = substitute(e, values_in_lane(lane));

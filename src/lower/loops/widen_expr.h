@@ -5,10 +5,10 @@
 
 namespace sylvite::ir {
 
-class Widener {
+class LaneWidener {
 public:
   /// `lane` is the loop's variable.
-  Widener(const Expr &lane, int lanes);
+  LaneWidener(const Expr &lane, int lanes);
 
   /// The variable differs from lane to lane. `value` reads no memory.
   void bind(const Expr &variable, const Expr &value);
