@@ -19,6 +19,9 @@ namespace {
 /// A sum inside a min, a comparison or a division trades terms with the other side, and needs room for them.
 constexpr int64_t room_for_regrouping = int64_t{1} << 27;
 
+/// Windows and rings shift a loop by some steps and back, and each step is a whole multiplier in a product.
+constexpr int64_t largest_shifted_multiplier = int64_t{1} << 25;
+
 /// Where a value stands in a coordinate.
 enum class Role : uint8_t { Whole, Operand, Intermediate };
 
@@ -26,6 +29,10 @@ class CoordinateChecker {
 public:
   CoordinateChecker(const Program &program, const Regions &regions, Analyzer &analyzer)
       : analyzer_(analyzer), named_(regions.lets.begin(), regions.lets.end()) {
+    shifts_loops_ = std::ranges::any_of(program.functions, [](const Function &function) {
+      const FunctionSchedule &schedule = function.schedule;
+      return !is_inlined(function) && (schedule.ring_slots > 1 || !(schedule.store == schedule.compute));
+    });
     for (const ScalarArgument &scalar : program.scalars) {
       parameters_.insert(scalar.variable);
       if (const Expr param = saturated_param(scalar); param.defined()) {
@@ -106,6 +113,21 @@ private:
         note_limit(ends.min, false, -room);
         note_limit(ends.max, true, room);
       }
+    }
+    if (shifts_loops_ && e.op() == Op::Mul && e.type() == Int(32) && !is_data(e)) {
+      note_multiplier(e[0], e[1], ranges);
+      note_multiplier(e[1], e[0], ranges);
+    }
+  }
+
+  void note_multiplier(const Expr &multiplier, const Expr &coordinate, const ExprMap<Interval> &ranges) {
+    const auto moves = [&](const Expr &side) {
+      return std::ranges::any_of(find_all(side, Op::Variable), [&](const Expr &each) { return ranges.contains(each); });
+    };
+    if (moves(coordinate) && !moves(multiplier) && !as_int(multiplier)) {
+      const int64_t room = INT32_MAX - largest_shifted_multiplier;
+      note_limit(multiplier, false, -room);
+      note_limit(multiplier, true, room);
     }
   }
 
@@ -211,6 +233,7 @@ private:
   };
 
   Analyzer &analyzer_;
+  bool shifts_loops_ = false;
   ExprMap<Expr> named_;
   ExprSet parameters_;
   /// Each scalar from `saturate_limits`, with its Param.
