@@ -48,6 +48,16 @@ bool is_private_global(const Stmt &s) {
   return allocate != nullptr && allocate->array->memory == MemoryType::Global && !is_cooperative(s);
 }
 
+/// Whether it is just stages of Funcs that are not in registers, perhaps under a guard or in a loop that catches up.
+bool only_fills_memory(const Stmt &s) {
+  if (const auto *produce = s.as<Produce>()) {
+    return is_shared(produce->arrays[0]->memory) || produce->arrays[0]->memory == MemoryType::Global;
+  }
+  bool all = s.as<If>() != nullptr || s.as<For>() != nullptr || s.as<Let>() != nullptr || s.as<Block>() != nullptr;
+  for_each_child(s, [&](const Stmt &child) { all = all && (!child.defined() || only_fills_memory(child)); });
+  return all;
+}
+
 class KernelFuser {
 public:
   KernelFuser(Module &module, Analyzer &analyzer, const Produce &stage)
@@ -105,6 +115,7 @@ private:
       return fuse_stage(*produce, std::move(threads));
     }
     if (!has_gpu_loops(s)) {
+      threads.replicates = threads.replicates && !only_fills_memory(s);
       return guarded(guard_for(threads, 0), place_private_storage(s, threads));
     }
     if (const auto *steps = s.as<Block>()) {
