@@ -367,9 +367,9 @@ Outcome run_calls(const Script &script) {
   bool has_run = false;
   for (int number = 0; number < static_cast<int>(built.calls.size()); number++) {
     Outcome outcome = attempt(callable, number, coverage);
-    if (outcome.kind == Outcome::Kind::RefusedAtCall && built.estimates &&
+    if (outcome.kind != Outcome::Kind::Right && built.estimates &&
         attempt(plain, number, coverage).kind == Outcome::Kind::Right) {
-      outcome.kind = Outcome::Kind::Failed;
+      return {Outcome::Kind::Failed, "Only once autoscheduled: " + outcome.message};
     }
     if (outcome.kind == Outcome::Kind::Failed) {
       return outcome;

@@ -24,12 +24,12 @@
 #include "gpu/matmul/share_mask_distances.h"
 #include "gpu/sync/bind_mbarriers.h"
 #include "gpu/sync/elide_barriers.h"
+#include "gpu/sync/order_in_place_reads.h"
 #include "gpu/sync/place_waits.h"
 #include "gpu/sync/roles.h"
 #include "gpu/sync/verify_kernels.h"
 #include "gpu/threads/evaluate_on_host.h"
 #include "gpu/threads/fuse_thread_loops.h"
-#include "gpu/threads/order_row_reads.h"
 #include "gpu/threads/persistent_blocks.h"
 #include "gpu/threads/report_requirements.h"
 #include "gpu/threads/unswitch_loops.h"
@@ -106,7 +106,7 @@ constexpr Pass passes[] = {
     {"pack_shared", pack_shared},
     {"place_waits", place_waits},
     {"elide_barriers", elide_barriers},
-    {"order_row_reads", order_row_reads},
+    {"order_in_place_reads", order_in_place_reads},
     {"verify_kernels", verify_kernels},
     {"resolve_ring_slots", resolve_ring_slots},
     {"bind_mbarriers", bind_mbarriers},

@@ -256,7 +256,9 @@ public:
     }
     Values values = scanned(sequence, x, tiling, row);
     values.erase(values.begin(), values.begin() + (is_affine ? 1 : 0));
-    return either(likely(sequence.first <= x) && likely(x <= sequence.last), values, start_);
+    // A choice on the arguments alone, so that an empty scan asks for no input.
+    return either(likely(extent > 0), either(likely(sequence.first <= x) && likely(x <= sequence.last), values, start_),
+                  start_);
   }
 
 private:

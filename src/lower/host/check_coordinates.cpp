@@ -109,7 +109,7 @@ private:
     }
     if (role != Role::Intermediate && can_overflow(e) && e.type() == Int(32)) {
       if (const Interval ends = analyzer_.bounds(e, ranges); ends.is_bounded()) {
-        const int64_t room = role == Role::Operand ? room_for_regrouping : 0;
+        const int64_t room = role == Role::Operand && contains_op(e, Op::Variable) ? room_for_regrouping : 0;
         note_limit(ends.min, false, -room);
         note_limit(ends.max, true, room);
       }

@@ -35,12 +35,17 @@ public:
     const bool has_end = index.op() == Op::PromiseAtMost;
     const Expr value = !index->reads_memory ? without_promises(index) : has_end ? index[0] : index;
     Linear form = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(value));
+    const Linear as_promised = sums_.empty() ? Linear{} : linear_form(analyzer_.simplify(index));
     for (const Expr &sum : sums_) {
-      for (const Linear::Term &term : linear_form(sum).terms) {
+      const std::vector<Linear::Term> terms = linear_form(sum).terms;
+      const bool is_beside_promises = std::ranges::all_of(terms, [&](const Linear::Term &term) {
+        return as_promised.coefficient_of(term.atom) == form.coefficient_of(term.atom);
+      });
+      for (const Linear::Term &term : terms) {
         int64_t coefficient = form.coefficient_of(term.atom);
         if (coefficient != 0 && coefficient % term.coefficient == 0) {
           int64_t scale = coefficient / term.coefficient;
-          Expr limit = analyzer_.simplify(value - sum * constant(Int(32), scale));
+          Expr limit = analyzer_.simplify((is_beside_promises ? index : value) - sum * constant(Int(32), scale));
           if (has_end && scale > 0 && limit == analyzer_.simplify(index[1])) {
             continue;
           }

@@ -238,7 +238,7 @@ private:
           slide_window(program_, graph_, function, site, *storage.stored_at, analyzer_);
       steps.insert(steps.end(), window.checks.begin(), window.checks.end());
       if (live.contains(function)) {
-        live_.narrow(function, live.at(function), window);
+        live_.narrow(function, live.at(function), site, window);
       }
       std::vector<Expr> &folds = folds_.try_emplace(storage.arrays[0]->id, window.folds).first->second;
       folds = common_folds(folds, window.folds);
@@ -433,6 +433,7 @@ private:
               window.runs};
     nest.runs = nest.runs && nest.loops.has_points();
     nest.limits = find_loop_limits(function, stage, analyzer_);
+    nest.live = window.live;
     place_guards(nest);
     return nest;
   }

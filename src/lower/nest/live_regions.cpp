@@ -214,21 +214,22 @@ bool LiveRegions::narrow_ranges(const Expr &condition, ExprMap<Interval> &ranges
   return is_narrowed;
 }
 
-void LiveRegions::narrow(int index, const LiveRegion &live, Window &window) {
+void LiveRegions::narrow(int index, const LiveRegion &live, Site &site, Window &window) {
   if (!analyzer_.can_prove(!needs_[index] || live.condition)) {
-    window.runs = window.runs && live.condition;
+    // Behind a variable, so that what a call checks does not depend on it, and so on the schedule.
+    window.runs =
+        window.runs && site.decisions.emplace_back(program_.symbols.variable("is_used", Bool()), live.condition).first;
   }
-  // The tails of a Func that is computed in its loops could reach further back from a shorter region.
+  // A window that slides along its loops would not know where they start.
   const bool has_producers_inside = std::ranges::any_of(
       program_.functions, [&](const Function &other) { return other.schedule.compute.function == index; });
   const Function &function = program_.functions[index];
+  window.live.resize(live.box.size());
   for (size_t d = 0; d < live.box.size() && !has_producers_inside; d++) {
     const Interval whole = window.boxes.back()[d];
     if (is_pure_dimension(function, d) && has_plain_loop(function, d) &&
         !as_int(analyzer_.simplify(whole.max - whole.min))) {
-      const Expr first = analyzer_.simplify(max(live.box[d].min, whole.min)),
-                 last = analyzer_.simplify(min(live.box[d].max, whole.max));
-      std::ranges::for_each(window.boxes, [&](Box &box) { box[d] = {first, last}; });
+      window.live[d] = live.box[d];
     }
   }
 }

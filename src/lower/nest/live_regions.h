@@ -25,7 +25,7 @@ public:
   /// they need no computing. Conditions that are loaded join the Site's `decisions`.
   std::map<int, LiveRegion> at(Site &site, const std::vector<int> &computed, const std::map<int, Expr> &recalled);
 
-  void narrow(int index, const LiveRegion &live, Window &window);
+  void narrow(int index, const LiveRegion &live, Site &site, Window &window);
 
 private:
   struct Read {

@@ -1,11 +1,12 @@
 #include "lower/nest/narrow_loops.h"
 
+#include <deque>
+
 #include "arith/linear.h"
 #include "ir/traverse.h"
 #include "lower/nest/lane_loops.h"
 #include "lower/nest/whole_tiles.h"
 #include "lower/storage/size_storage.h"
-#include <deque>
 
 namespace sylvite::ir {
 
@@ -52,8 +53,16 @@ std::vector<LoopLimit> find_loop_limits(const Function &function, const Stage &s
 LoopNarrower::LoopNarrower(Program &program, const std::vector<Storage> &storage, FixedValues &values,
                            Analyzer &analyzer, Nest &nest, size_t position, Site &site, ScopeStack &scopes)
     : program_(program), storage_(storage), values_(values), analyzer_(analyzer), nest_(nest), position_(position),
-      site_(site), span_{0, site.extent} {
+      site_(site), live_{0, site.extent} {
   const auto &loops = nest.loops.loops();
+  for (size_t d = 0; d < nest.live.size(); d++) {
+    if (nest.live[d].is_bounded() && program.functions[nest.function].variables[d]->entity->name == site.level.loop) {
+      const Expr start = nest.loops.first_coordinate(position);
+      live_ = {analyzer.simplify(max(nest.live[d].min, start) - start),
+               analyzer.simplify(min(nest.live[d].max - start + 1, site.extent))};
+    }
+  }
+  span_ = live_;
   const bool is_last = position + 1 == loops.size();
   // Nothing comes between a grid's loops.
   if (nest.limits.empty() || position >= nest.first_requested || values.runs_ahead_on_host(site) ||
@@ -159,10 +168,12 @@ Expr LoopNarrower::loosest_in_tile(const LimitInequality::Term &term, ExprMap<In
 void LoopNarrower::fix(LoopLimit &limit, ScopeStack &scopes) {
   const LimitInequality &inequality = limit.inequality;
   const ExprMap<Interval> ranges = nest_.loops.ranges(position_ + 1, true);
+  // A kernel's loads are clamped to what it needs. The host's must stop at a guard, which bounds do not see.
+  const ExprMap<Interval> points = site_.kernel_entry != nullptr ? ranges : nest_.loops.ranges(position_ + 1, false);
   std::vector<Expr> values;
   int64_t weight = 0;
   for (const LimitInequality::Term &term : inequality.terms) {
-    Expr &value = values.emplace_back(values_.value_at(site_, {nest_.function, nest_.stage_index}, term.value, ranges));
+    Expr &value = values.emplace_back(values_.value_at(site_, {nest_.function, nest_.stage_index}, term.value, points));
     if (!value.defined()) {
       value = inequality.is_plain ? loosest_in_tile(term, ranges) : Expr();
       if (!value.defined()) {
@@ -253,7 +264,7 @@ bool LoopNarrower::solve(const Expr &excess, const Expr &is_exact, Span &span) {
 }
 
 LoopNarrower::Span LoopNarrower::span(bool threads_agree) {
-  Span result{0, site_.extent};
+  Span result = live_;
   for (const LoopLimit *limit : in_range_) {
     if (const Expr least = least_excess(*limit, threads_agree); least.defined()) {
       solve(least, limit->is_exact, result);
@@ -285,7 +296,7 @@ Stmt LoopNarrower::body(Stmt inner) {
 }
 
 Stmt LoopNarrower::loop(For whole) {
-  if (in_range_.empty()) {
+  if (is_constant(span_.first, 0) && span_.end == site_.extent) {
     return whole;
   }
   // The promises let footprints see the whole loop, which is what the call checks.

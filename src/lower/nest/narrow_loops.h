@@ -1,6 +1,6 @@
 // Leaves out the iterations of an update's loops in which its limits (reduction_limits.h) hold nowhere. Tiles keep
 // their places, so the mask stays, marked as likely: partitioning then takes it out of all steps but those on the
-// boundary.
+// boundary. It also leaves out those whose values nothing uses (live_regions.h).
 #pragma once
 
 #include "lower/nest/fixed_values.h"
@@ -50,7 +50,8 @@ private:
   Site &site_;
   /// The limits that the loop's range follows, and those that its body tests.
   std::vector<const LoopLimit *> in_range_, in_guard_;
-  Span span_;
+  /// The iterations whose values are used, and those of them that the limits leave.
+  Span live_, span_;
 };
 
 /// The Nest's limits, as it starts.

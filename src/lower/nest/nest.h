@@ -33,6 +33,8 @@ struct Nest {
   /// Each tail guard, by the number of loops outside it.
   std::vector<std::vector<Expr>> guards = {};
   std::vector<LoopLimit> limits = {};
+  /// The Window's.
+  Box live = {};
   /// Null if it leads none.
   Followers *followers = nullptr;
 };

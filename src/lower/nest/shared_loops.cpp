@@ -378,9 +378,9 @@ private:
       } else {
         nest.runs = nest.runs && likely(is_own);
       }
-      // Bounds do not see the guard.
+      // Bounds do not see the guard. This stage may be empty where the others are not.
       value = clamp(likely(value), 0, extent - 1);
-      known.scopes.push_back(analyzer_.bind(variable, {0, extent - 1}));
+      known.scopes.push_back(analyzer_.bind(variable, {0, analyzer_.simplify(max(extent - 1, 0))}));
     }
     site.bindings.emplace_back(variable, value);
     for (const Expr &guard : nest.guards[position + 1]) {

@@ -26,6 +26,8 @@ struct Window {
   std::optional<ScanProgress> progress = std::nullopt;
   /// For a piece of such a scan: what its outermost RVar runs over.
   Interval steps = {};
+  /// The part of the boxes whose values are used, for each dimension in which that is less. It may be empty.
+  Box live = {};
 };
 
 /// `site` is where the Function is computed.

@@ -237,12 +237,22 @@ private:
     }
     Expr happens = condition_;
     for (const Expr &part : parts) {
-      if (depends_only_on_arguments(part) && !uses_any(part, output_extents_) && !is_true(part) &&
-          std::ranges::count(conjuncts(happens), part) == 0) {
+      if (depends_only_on_arguments(part) && !is_true(part) && std::ranges::count(conjuncts(happens), part) == 0 &&
+          !holds_unless_empty(part)) {
         happens = happens && part;
       }
     }
     return happens;
+  }
+
+  /// Every tail makes such a condition, which would only lengthen the checks.
+  bool holds_unless_empty(const Expr &condition) {
+    Expr has_points = boolean(true);
+    for (const Expr &variable : find_all(condition, Op::Variable)) {
+      has_points = output_extents_.contains(variable) ? has_points && variable > 0 : has_points;
+    }
+    const Analyzer::Scope known = without_loops_.assume(has_points);
+    return !is_true(has_points) && without_loops_.can_prove(condition);
   }
 
   Box box_of(const Expr &access, const Open &open) {

@@ -1,5 +1,5 @@
 // An output can overwrite an input of which it reads whole rows, as a norm does, if each iteration of its outer loops
-// has rows of its own, and is done with them before it stores. In a kernel, order_row_reads sees to the last part.
+// has rows of its own, and is done with them before it stores. In a kernel, order_in_place_reads sees to the last part.
 #pragma once
 
 #include "lang/program/program.h"
