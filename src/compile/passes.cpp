@@ -85,6 +85,7 @@ constexpr Pass passes[] = {
     {"saturate_limits", saturate_limits},
     {"bound_indices", bound_indices},
     {"mark_data", mark_data},
+    {"settle_constant_choices", settle_constant_choices},
     {"build_loop_nests", build_loop_nests},
     {"trace_funcs", trace_funcs},
     {"fold_storage", fold_storage},

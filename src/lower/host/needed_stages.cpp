@@ -87,8 +87,7 @@ std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {
   Analyzer analyzer;
   auto chooses_by_arguments = [&](const Expr &choice) {
     const auto is_argument = [&](const Expr &variable) { return arguments.contains(variable); };
-    return !choice[0]->reads_memory && (std::ranges::all_of(find_all(choice[0], Op::Variable), is_argument) ||
-                                        analyzer.simplify(without_likely(choice[0])).op() == Op::Constant);
+    return !choice[0]->reads_memory && std::ranges::all_of(find_all(choice[0], Op::Variable), is_argument);
   };
   std::vector<Expr> needs(program.functions.size(), boolean(false));
   std::unordered_set<int> leaders;

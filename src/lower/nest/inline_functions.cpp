@@ -124,14 +124,33 @@ private:
   int calls_ = 0;
 };
 
+/// A marked condition passes for one on coordinates, which never overflow. One that may, as a boundary condition's does
+/// at a hashed index, loses its marks and so becomes data.
+Expr without_risky_marks(const Expr &value, const ExprSet &arguments) {
+  const auto varies = [&](const Expr &e) {
+    return !std::ranges::all_of(find_all(e, Op::Variable), [&](const Expr &each) { return arguments.contains(each); });
+  };
+  return rewrite(value, Op::Select, [&](const Expr &choice) {
+    bool is_risky = false;
+    visit(choice[0], [&](const Expr &node) {
+      is_risky = is_risky || (!node->reads_memory && overflows_easily(node, varies));
+      return !is_risky && node.op() != Op::Load;
+    });
+    const auto unmarked = [](const Expr &arm) { return arm.op() == Op::Likely ? arm[0] : arm; };
+    return is_risky ? with_operands(choice, {without_likely(choice[0]), unmarked(choice[1]), unmarked(choice[2])})
+                    : choice;
+  });
+}
+
 } // namespace
 
 void inline_functions(Module &module) {
   Inliner inliner(module.program);
+  const ExprSet arguments = argument_variables(module.program);
   for (Function &function : module.program.functions) {
     if (!is_inlined(function)) {
       for (Stage &stage : function.stages) {
-        map_definition(stage, [&](const Expr &e) { return inliner.expand(e); });
+        map_definition(stage, [&](const Expr &e) { return without_risky_marks(inliner.expand(e), arguments); });
       }
     } else if (std::string directive = directive_needing_storage(function); !directive.empty()) {
       user_error(function.name, " is inlined, so it has no loops or storage of its own, but its schedule has ",

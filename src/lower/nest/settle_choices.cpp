@@ -28,6 +28,16 @@ Expr with_decided_parts(const Expr &condition, const ExprSet &deciding, Analyzer
                                rewrite(condition, is_logical, [](const Expr &e) { return e; }, &decided)));
 }
 
+Expr settled(const Expr &e, Callback<Expr(const Expr &)> decide) {
+  return rewrite(e, Op::Select, [&](const Expr &choice) {
+    const Expr condition = choice[0]->has_effects ? choice[0] : decide(choice[0]);
+    const bool is_first = is_true(condition);
+    // A select has the effects of both arms.
+    return (is_first || is_false(condition)) && !choice[is_first ? 2 : 1]->has_effects ? choice[is_first ? 1 : 2]
+                                                                                       : choice;
+  });
+}
+
 void settle_versions(Stage &stage, const ExprSet &deciding, Analyzer &analyzer) {
   ScopeStack none_so_far;
   for (Specialization &special : stage.specializations) {
@@ -46,14 +56,8 @@ void settle_versions(Stage &stage, const ExprSet &deciding, Analyzer &analyzer) 
 } // namespace
 
 void settle_choices_in(Stage &version, const ExprSet &deciding, Analyzer &analyzer) {
-  auto settle = [&](const Expr &choice) {
-    const Expr condition = choice[0]->has_effects ? choice[0] : with_decided_parts(choice[0], deciding, analyzer);
-    const bool is_first = is_true(condition);
-    // A select has the effects of both arms.
-    return (is_first || is_false(condition)) && !choice[is_first ? 2 : 1]->has_effects ? choice[is_first ? 1 : 2]
-                                                                                       : choice;
-  };
-  for_each_part(version, [&](Expr &part) { part = rewrite(part, Op::Select, settle); });
+  const auto decide = [&](const Expr &condition) { return with_decided_parts(condition, deciding, analyzer); };
+  for_each_part(version, [&](Expr &part) { part = settled(part, decide); });
 }
 
 ExprSet deciding_variables(const Program &program) {
@@ -76,6 +80,16 @@ void settle_choices(Module &module) {
       if (!stage.specializations.empty()) {
         settle_versions(stage, deciding, analyzer);
       }
+    }
+  }
+}
+
+void settle_constant_choices(Module &module) {
+  Analyzer analyzer;
+  const auto decide = [&](const Expr &condition) { return analyzer.simplify(without_likely(condition)); };
+  for (Function &function : module.program.functions) {
+    for (size_t stage = 0; stage < function.stages.size() && !is_inlined(function); stage++) {
+      map_definition(function.stages[stage], [&](const Expr &e) { return settled(e, decide); });
     }
   }
 }

@@ -9,6 +9,9 @@ namespace sylvite::ir {
 
 void settle_choices(Module &module);
 
+/// The same for conditions that are constants. It follows mark_data, before which an overflow could be overlooked.
+void settle_constant_choices(Module &module);
+
 /// The same for one version of a stage, by what the Analyzer knows of the `deciding` variables.
 void settle_choices_in(Stage &version, const ExprSet &deciding, Analyzer &analyzer);
 
