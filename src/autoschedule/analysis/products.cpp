@@ -1,12 +1,12 @@
 #include "autoschedule/analysis/products.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "autoschedule/analysis/accesses.h"
 #include "ir/traverse.h"
 #include "lang/online/terms.h"
 #include "lang/schedule/factors.h"
-#include <numeric>
 
 namespace sylvite::ir {
 
@@ -77,6 +77,14 @@ bool any_uses(const std::vector<Factor> &factors, const Expr &variable) {
 
 } // namespace
 
+bool Factor::slides() const {
+  const auto is_window = [](const Coordinate &index) {
+    const auto is_of_var = [](const Coordinate::Step &step) { return is_pure_variable(step.variable); };
+    return std::ranges::any_of(index.steps, is_of_var) && !std::ranges::all_of(index.steps, is_of_var);
+  };
+  return std::ranges::any_of(reads, [&](const Read &read) { return std::ranges::any_of(read.at, is_window); });
+}
+
 double Product::row_count() const {
   double count = 1;
   std::ranges::for_each(rows, [&](const Expr &row) { count *= extent(row); });
@@ -121,6 +129,28 @@ std::optional<Product> match_product(Graph &graph, FuncNode &node, const Expr &x
       product.of_columns.size() > terms || !any_uses(product.of_rows, product.k) ||
       !any_uses(product.of_columns, product.k)) {
     return std::nullopt;
+  }
+  return product;
+}
+
+Product with_pixels_as_rows(Graph &graph, Product product) {
+  if (product.of_columns[0].slides() && !product.of_rows[0].slides() && product.update().rvars().size() > 1) {
+    product = match_product(graph, *product.node, product.rows[0]).value_or(product);
+  }
+  for (Factor &pixels : product.of_rows) {
+    if (!pixels.slides() || (pixels.is_copy && pixels.dense == product.k) || callee_of(pixels.value) == nullptr ||
+        product.update().rvars().size() == 1) {
+      continue;
+    }
+    FuncNode &named = graph.source_of(*product.node->func, pixels.value);
+    const Point at = graph.point_of(pixels.value, product.update().spans);
+    const auto is_along_k = [&](const Coordinate &index) { return index.as_variable() == product.k; };
+    if (!named.cannot_be_stored && named.func->types.size() == 1 && std::ranges::count_if(at, is_along_k) == 1 &&
+        std::ranges::all_of(at, &Coordinate::is_affine)) {
+      pixels.reads = {{&product.node->stages[1], &named, at}};
+      pixels.is_copy = pixels.is_repacked = true;
+      pixels.dense = product.k;
+    }
   }
   return product;
 }

@@ -19,6 +19,11 @@ struct Factor {
   bool is_copy = false;
   /// The variable along which a copy's elements are neighbours; it may be undefined.
   Expr dense;
+  /// Whether the array is one that a kernel must first write, with k dense.
+  bool is_repacked = false;
+
+  /// Whether one of its indices is a Var plus an RVar, as a convolution's pixels have.
+  bool slides() const;
 };
 
 struct Product {
@@ -42,5 +47,9 @@ struct Product {
 /// `opened` are pure Funcs that count as inlined.
 std::optional<Product> match_product(Graph &graph, FuncNode &node, const Expr &x,
                                      const std::unordered_set<const FuncNode *> &opened = {});
+
+/// Takes a convolution's pixels for its rows, whichever Var is dense, and plans to repack them unless k is dense in
+/// them already. Other products stay as they are.
+Product with_pixels_as_rows(Graph &graph, Product product);
 
 } // namespace sylvite::ir

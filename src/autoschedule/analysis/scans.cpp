@@ -9,8 +9,14 @@ namespace sylvite::ir {
 std::optional<ScanMember> match_scan(Graph &graph, const Member &member) {
   const FuncNode &node = *member.node;
   const StageNode &stage = node.stages.back();
-  const std::vector<Expr> vars = member.head_vars();
-  if (stage.rvars().size() != 1 || stage.vars().size() + 1 != node.order.size() || vars.empty()) {
+  Member moving{member.node, {}};
+  std::vector<Expr> state;
+  for (size_t d = 0; d < member.reach.size(); d++) {
+    const Coordinate &side = member.reach[d];
+    side.steps.empty() && side.is_affine &&side.offset.is_fixed ? state.push_back(node.func->variables[d])
+                                                                : moving.reach.push_back(side);
+  }
+  if (stage.rvars().size() != 1 || stage.vars().size() + 1 != node.order.size() || moving.head_vars().empty()) {
     return std::nullopt;
   }
   // A scan that follows another cannot advance with its consumer.
@@ -28,10 +34,11 @@ std::optional<ScanMember> match_scan(Graph &graph, const Member &member) {
                                                                                      : infinity;
   }
   constexpr double farthest = 7;
-  if (!written.is_affine || std::abs(slope) != 1 || reach < 1 || reach > farthest) {
+  if (!written.is_affine || std::abs(slope) != 1 || reach < 1 || reach > farthest || member.reach[d].steps.empty()) {
     return std::nullopt;
   }
-  return ScanMember{member, vars[d], node.func->variables[d], slope < 0, static_cast<int>(reach)};
+  return ScanMember{member,    member.reach[d].as_variable(), node.func->variables[d],
+                    slope < 0, static_cast<int>(reach),       state};
 }
 
 } // namespace sylvite::ir

@@ -12,6 +12,8 @@ struct ScanMember {
   bool runs_backwards;
   /// How far back a step reads.
   int reach;
+  /// Its own Vars of which each point of the head needs one fixed range.
+  std::vector<Expr> state;
 };
 
 std::optional<ScanMember> match_scan(Graph &graph, const Member &member);

@@ -102,7 +102,11 @@ private:
     query_ = member.head_vars()[std::ranges::find(member.node->func->variables, own_query_) -
                                 member.node->func->variables.begin()];
     width_ = head_size(member.node->span_of(product->x));
-    if (width_ > largest_head || product->extent(own_query_) < fewest_queries) {
+    const double queries = product->extent(own_query_);
+    const double planes = member.node->points() / queries / product->extent(product->x);
+    // Then the keys' bytes set the pace, so a tile's idle rows cost nothing.
+    const bool fills_gpu = has_tensor_cores_ && planes >= gpu_.usual_sm_count / 2.0;
+    if (width_ > largest_head || (queries < fewest_queries && !fills_gpu)) {
       return false;
     }
     mixed_ = std::move(product);

@@ -327,7 +327,7 @@ bool scan_on_host(Draft &draft) {
     const FuncNode &own = *member.node;
     if (!scan) {
       scan = own.order.size() == vars.size() ? match_scan(draft.graph, member) : std::nullopt;
-      scan = scan && scan->along != vars[0] && !scan->runs_backwards ? scan : std::nullopt;
+      scan = scan && scan->along != vars[0] && !scan->runs_backwards && scan->state.empty() ? scan : std::nullopt;
       return scan.has_value();
     }
     // A producer is computed for each step. One that scans the row needs all of it, which must leave some tasks.

@@ -53,21 +53,18 @@ Terms ordered_loops(const Handle &holder, const Product &product, const Factor &
   return terms;
 }
 
-/// Writes the factor out whole, in rows along k that start at cache lines.
-Handle store_factor(const Handle &holder, const Product &product, const Factor &factor, const std::vector<Expr> &tile) {
-  std::vector<Expr> variables;
-  const Terms loops = ordered_loops(holder, product, factor, tile, variables);
-  const int bytes = factor.value.type().bytes();
+/// Writes a Func out whole, in rows along the first of its loops that start at cache lines, and returns a copy of it.
+/// What it reads is dense along the loop at `across`, if there is one.
+Handle write_out(const Handle &holder, const Terms &loops, size_t across, int bytes) {
   holder.compute_root().call("align_storage", {loops[0], 128 / bytes});
   std::vector<Axis> axes;
   std::ranges::for_each(loops, [&](const Term &loop) { axes.push_back({loop}); });
   axes[0].patch = 16 / bytes;
-  const auto across = std::ranges::find(variables.begin() + 1, variables.end(), factor.dense);
-  if (across == variables.end()) {
+  if (across == 0 || across >= loops.size()) {
     flat_loops(holder, axes, usual_threads);
   } else {
     axes[0].threads = 8;
-    axes[across - variables.begin()] = {loops[across - variables.begin()], std::min(16 / bytes, 4), 16};
+    axes[across] = {loops[across], std::min(16 / bytes, 4), 16};
     tile_loops(holder, axes);
   }
   const Handle copy = holder.make(holder.label() + "_tile", "in");
@@ -176,7 +173,10 @@ bool can_copy_tiles(const Factor &factor, const Expr &k, const Expr &across, boo
 Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const std::vector<Handle> &holders,
                const std::vector<Expr> &tile, Staging staging) {
   if (staging == Staging::OfStoredFactor) {
-    return store_factor(holders[0], product, factor, tile);
+    std::vector<Expr> variables;
+    const Terms loops = ordered_loops(holders[0], product, factor, tile, variables);
+    return write_out(holders[0], loops, std::ranges::find(variables, factor.dense) - variables.begin(),
+                     factor.value.type().bytes());
   }
   std::vector<Expr> dense_first = tile;
   std::ranges::stable_partition(dense_first, [&](const Expr &variable) { return variable == factor.dense; });
@@ -185,16 +185,22 @@ Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const
     return holders[0];
   }
   const FuncNode &named = draft.graph.source_of(*product.node->func, factor.value);
-  const Handle copy = draft.stored(named).make(
-      name_of(factor.reads[0].source->func != nullptr ? *factor.reads[0].source : named) + "_tile", "in_each",
-      Terms(holders.begin(), holders.end()));
+  const Handle copy =
+      draft.stored(named).make(name_of(factor.reads[0].source->func != nullptr ? *factor.reads[0].source : named) +
+                                   (factor.is_repacked ? "_repacked" : "_tile"),
+                               "in_each", Terms(holders.begin(), holders.end()));
   const Point at = draft.graph.point_of(factor.value, product.update().spans);
   std::vector<int> order(at.size());
   std::iota(order.begin(), order.end(), 0);
   sort_by_tile<int>(order, dense_first, [&](const int &d, const Expr &variable) { return at[d].slope(variable) != 0; });
   Terms loops;
   std::ranges::for_each(order, [&](int d) { loops.push_back(draft.writer.loop(named.func->variables[d])); });
-  return std::ranges::is_sorted(order) ? copy : copy.call("reorder_storage", loops);
+  if (!std::ranges::is_sorted(order)) {
+    copy.call("reorder_storage", loops);
+  }
+  return factor.is_repacked
+             ? write_out(copy, loops, std::ranges::find(order, named.order[0]) - order.begin(), named.bytes)
+             : copy;
 }
 
 void stage_tile(const Handle &tile, const Generation &gpu, int slots) {

@@ -4,6 +4,7 @@
 #include "autoschedule/analysis/accesses.h"
 #include "autoschedule/recipes/recipes.h"
 #include "autoschedule/recipes/row_parts.h"
+#include "lang/program/copy_funcs.h"
 #include "lang/schedule/gpu_sizes.h"
 
 namespace sylvite::ir {
@@ -14,6 +15,9 @@ namespace {
 constexpr double cached_row_bytes = 48 * 1024;
 /// A multiprocessor's threads then have 64 KB in hand.
 constexpr double bytes_of_a_thread = 32;
+/// A thread keeps no more points of a row than this, and none that cost little more than a load.
+constexpr double most_kept_points = 32, least_kept_operations = 8;
+constexpr size_t most_funcs_searched = 16;
 
 class RowKernel {
 public:
@@ -48,7 +52,12 @@ public:
     if (!longest.spans.at(rvars_by_density(longest)[0]).is_fixed) {
       usual_turns = static_cast<int>(std::clamp<double>(pieces * spread / threads, 1, usual_turns));
     }
-    const int turns = draft_.choose("turns", usual_turns, {1, 2, 4, 8});
+    const int row_lanes = std::min(lanes, most_lanes);
+    const std::vector<FuncNode *> kept = kept_in_registers(longest, threads);
+    const int turns = kept.empty() ? draft_.choose("turns", usual_turns, {1, 2, 4, 8})
+                                   : static_cast<int>(std::ceil(longest.domain() / row_lanes / threads));
+    // Each thread must take the same points in every pass over what it keeps.
+    const auto lanes_or = [&](int own) { return kept.empty() ? std::min(own, most_lanes) : row_lanes; };
 
     const Handle head = draft_.root();
     Term row;
@@ -61,13 +70,18 @@ public:
       }
       const int own_lanes =
           std::max(16 / head_.narrowest_bytes, inner.empty() ? 1 : lanes_along(head_.stages[0], head_.vars()[0]));
-      row = take_rows(draft_.stored(*output), inner, outer, {std::min({own_lanes, most_lanes, 16}), threads, turns});
+      row = take_rows(draft_.stored(*output), inner, outer, {lanes_or(std::min(own_lanes, 16)), threads, turns});
       if (output != &head_) {
         const Handle sibling = draft_.stored(*output);
         (output->is_output ? sibling : sibling.compute_root()).call("compute_with", {head, row});
       }
     }
-    const bool runs_online = draft_.choose("online", pieces * 16 > cached_row_bytes ? 1 : 0, {0, 1}) != 0;
+    for (const FuncNode *node : kept) {
+      const Handle func = draft_.defining(*node).compute_at(head, row).store_in("Register");
+      func.unroll({spread_over_threads(func, {writer_.loop(node->vars()[0])}, row_lanes, threads)});
+    }
+    const bool runs_online =
+        kept.empty() && draft_.choose("online", pieces * 16 > cached_row_bytes ? 1 : 0, {0, 1}) != 0;
     std::vector<FuncNode *> followers;
     for (FuncNode *node : rows_.reductions) {
       if (std::ranges::count(followers, node) > 0) {
@@ -81,11 +95,12 @@ public:
       }
       const std::vector<Expr> rvars = rvars_by_density(stage);
       const Handle func = draft_.defining(*node).compute_at(head, row).store_in("Register");
-      reduce_over_threads(func.update(), writer_.loops(rvars),
-                          {std::min(lanes_along(stage, rvars[0]), most_lanes), threads, turns}, own_followers);
+      reduce_over_threads(func.update(), writer_.loops(rvars), {lanes_or(lanes_along(stage, rvars[0])), threads, turns},
+                          own_followers);
     }
     draft_.describe(concat(threads, " threads take a row, which later passes find in the cache."),
                     {{"Reduced across those threads", rows_.reductions},
+                     {"Kept in their registers between the passes", kept},
                      {"Online, which saves a pass over a long row", followers}});
   }
 
@@ -103,6 +118,34 @@ private:
     // Few rows need more threads each to fill the GPU.
     const double wanted = std::min(pieces, std::max(for_cache, draft_.machine.enough_threads() / rows_.count));
     return power_of_two_for(wanted, 4, pieces * 16 > cached_row_bytes ? most_threads : 512);
+  }
+
+  /// The Funcs that several passes over a short row would otherwise compute again.
+  std::vector<FuncNode *> kept_in_registers(const StageNode &longest, int threads) {
+    const auto is_whole_row = [&](const Read &use) {
+      const Expr along = use.at[use.source->order[0]].as_variable();
+      const Span span = along.defined() ? use.reader->spans.at(along) : Span();
+      return rows_.group.has(*use.reader->owner) && span.is_fixed && span.min == 0 &&
+             span.extent() == longest.domain() && use.reader->rvars().size() <= 1;
+    };
+    std::vector<FuncNode *> kept, waiting{&head_};
+    for (size_t i = 0; i < std::min(waiting.size(), most_funcs_searched); i++) {
+      for (const Expr &read : reads_in(waiting[i]->func->definitions.back())) {
+        FuncNode &node = draft_.graph.source_of(*waiting[i]->func, read);
+        if ((node.state != FuncNode::State::Inlined && !rows_.group.has(node)) || node.has_updates() ||
+            node.is_output || has_schedule(*node.func) ||
+            std::ranges::count(waiting, &node) + std::ranges::count(kept, &node) > 0) {
+          continue;
+        }
+        const bool is_kept = node.order.size() == rows_.outer.size() + 1 && node.uses.size() > 1 &&
+                             !node.cannot_be_stored && node.stages[0].operations >= least_kept_operations &&
+                             std::ranges::all_of(node.uses, is_whole_row);
+        (is_kept ? kept : waiting).push_back(&node);
+      }
+    }
+    const bool fits = longest.domain() * static_cast<double>(kept.size()) <= most_kept_points * threads &&
+                      head_.order.size() <= rows_.outer.size() + 1 && rows_.period == 1 && !draft_.is_cautious;
+    return !kept.empty() && fits && draft_.choose("keeps_rows", 1, {0}) != 0 ? kept : std::vector<FuncNode *>();
   }
 
   /// The reductions over the same row that this one reads.

@@ -12,6 +12,24 @@ namespace sylvite::ir {
 
 namespace {
 
+/// How many values a thread may carry from step to step.
+constexpr double largest_state = 64;
+
+/// Whether it folds a short dimension of a Func that has updates, as the output of a state-space layer does.
+bool reads_out_state(const Member &member, const FuncNode &head) {
+  const FuncNode &node = *member.node;
+  if (node.stages.size() != 2 || !node.is_pointwise() || member.head_vars().size() != head.order.size()) {
+    return false;
+  }
+  const StageNode &stage = node.stages[1];
+  return stage.domain() <= largest_state &&
+         std::ranges::all_of(stage.rvars(), [&](const Expr &r) { return stage.spans.at(r).is_fixed; }) &&
+         std::ranges::any_of(stage.reads, [&](const Read &read) {
+           return read.source->state == FuncNode::State::Open && !read.source->is_pointwise() &&
+                  read.at.size() > head.order.size();
+         });
+}
+
 bool scan_by_tree(Draft &draft, const ScanMember &scan, const Terms &others) {
   FuncNode &node = draft.head;
   Writer &writer = draft.writer;
@@ -49,22 +67,26 @@ bool scan_by_tree(Draft &draft, const ScanMember &scan, const Terms &others) {
   return true;
 }
 
-void scan_by_columns(Draft &draft, const ScanMember &scan, const Terms &others) {
+void scan_by_columns(Draft &draft, const ScanMember &scan, const std::vector<FuncNode *> &readouts,
+                     const Terms &others) {
   Writer &writer = draft.writer;
   const Handle head = draft.stored(draft.head), func = draft.defining(*scan.member.node);
   const Term y = writer.loop(scan.along), step = writer.part_of(y, "p");
   const double columns = draft.head.points() / draft.head.span_of(scan.along).extent();
   // Narrow elements are taken a word at a time, as long as that leaves enough threads.
   const Expr dense = draft.head.vars()[0];
-  const int word = dense == scan.along
-                       ? 1
-                       : std::max(lanes_along(scan.member.node->stages.back(), scan.member.own_var(dense)) / 4, 1);
+  const bool has_one_lane = dense == scan.along || !scan.state.empty();
+  const int word =
+      has_one_lane ? 1 : std::max(lanes_along(scan.member.node->stages.back(), scan.member.own_var(dense)) / 4, 1);
   const int usual_lanes =
       draft.is_cautious ? 1 : std::min(word, power_of_two_for(16 * columns / draft.machine.enough_threads() / 2, 1, 4));
-  const int lanes = dense == scan.along ? 1 : std::clamp(draft.choose("lanes", usual_lanes, {1, 2, 4, 8}), 1, 16);
+  const int lanes = has_one_lane ? 1 : std::clamp(draft.choose("lanes", usual_lanes, {1, 2, 4, 8}), 1, 16);
   // The loads of the unrolled steps are in flight together.
+  const int usual_steps = columns / lanes < draft.machine.enough_threads() / 2 ? 32 : 8;
   const int steps = power_of_two_for(
-      draft.choose("steps", columns / lanes < draft.machine.enough_threads() / 2 ? 32 : 8, {4, 8, 16, 32, 64}),
+      draft.choose("steps",
+                   std::min(usual_steps, static_cast<int>(2 * largest_state / points_in(scan.member.reach, {}))),
+                   {4, 8, 16, 32, 64}),
       power_of_two_for(scan.reach + 1, 2, 8), 64);
   if (scan.runs_backwards) {
     head.call("reverse", {y});
@@ -81,24 +103,43 @@ void scan_by_columns(Draft &draft, const ScanMember &scan, const Terms &others) 
         .call("fold_storage", {writer.loop(scan.own), power_of_two_for(scan.reach + 1, 2, 8)});
   }
   for (const StageNode &stage : scan.member.node->stages) {
-    if (const Expr own = scan.member.own_var(dense); lanes > 1 && std::ranges::count(stage.vars(), own) > 0) {
-      const Terms lane{writer.loop(own)};
-      func.stage(stage.definition->index).reorder(lane + writer.loops(stage.rvars())).unroll(lane);
+    std::vector<Expr> held = lanes > 1 ? std::vector{scan.member.own_var(dense)} : scan.state;
+    std::erase_if(held, [&](const Expr &own) { return std::ranges::count(stage.vars(), own) == 0; });
+    if (!held.empty()) {
+      func.stage(stage.definition->index)
+          .reorder(writer.loops(held) + writer.loops(stage.rvars()))
+          .unroll(writer.loops(held));
     }
   }
-  draft.describe(concat("a thread takes a column, and advances ", name_of(*scan.member.node), " as it goes."));
+  for (const FuncNode *readout : readouts) {
+    const Handle sum = draft.defining(*readout).compute_at(head, step).store_in("Register");
+    sum.update().unroll(writer.loops(readout->stages[1].rvars()));
+  }
+  draft.describe(concat("a thread takes a column, and advances ", name_of(*scan.member.node), " as it goes."),
+                 {{"Read from its state, which is never stored", readouts}});
 }
 
 } // namespace
 
 bool scan_in_one_pass(Draft &draft) {
   std::optional<ScanMember> scan;
+  std::vector<FuncNode *> readouts;
   Group group(draft.graph, draft.head);
   const bool has_grown = group.grow([&](const Member &member) {
-    const bool is_wanted = !scan && member.node->order.size() == draft.head.order.size();
-    return is_wanted && (scan = match_scan(draft.graph, member)).has_value();
+    if (scan) {
+      return false;
+    }
+    if (reads_out_state(member, draft.head)) {
+      readouts.push_back(member.node);
+      return true;
+    }
+    scan = match_scan(draft.graph, member);
+    const bool suits = scan && member.node->order.size() == draft.head.order.size() + scan->state.size() &&
+                       points_in(member.reach, {}) <= largest_state;
+    scan = suits ? scan : std::nullopt;
+    return suits;
   });
-  if (!has_grown || !scan) {
+  if (!has_grown || !scan || (scan->state.empty() && !readouts.empty())) {
     return false;
   }
   draft.adopt(group);
@@ -109,11 +150,11 @@ bool scan_in_one_pass(Draft &draft) {
   std::erase(others, scan->along);
   const double columns = draft.head.points() / draft.head.span_of(scan->along).extent();
   constexpr double shortest = 32, enough_columns = 2048;
-  const bool suits_tree = !scan->runs_backwards && scan->reach == 1 && !draft.is_cautious &&
+  const bool suits_tree = !scan->runs_backwards && scan->reach == 1 && scan->state.empty() && !draft.is_cautious &&
                           draft.head.span_of(scan->along).extent() >= shortest &&
                           (is_along_rows || columns < enough_columns);
   if (!suits_tree || !scan_by_tree(draft, *scan, draft.writer.loops(others))) {
-    scan_by_columns(draft, *scan, draft.writer.loops(others));
+    scan_by_columns(draft, *scan, readouts, draft.writer.loops(others));
   }
   return true;
 }

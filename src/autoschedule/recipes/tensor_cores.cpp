@@ -86,13 +86,15 @@ public:
         }
       }
     }
-    draft_.describe(concat("tiles of ", tiling_.rows, " x ", tiling_.columns, " on the tensor cores",
-                           tiling_.is_swapped ? ", transposed so that the short side can be narrow" : "",
-                           tiling_.pieces > 1 ? concat(". Too few to fill the GPU, so k is cut into ", tiling_.pieces,
-                                                       " pieces, which a second kernel adds up")
-                                              : "",
-                           '.'),
-                    {{"Never stored", draft_.members}});
+    draft_.describe(
+        concat("tiles of ", tiling_.rows, " x ", tiling_.columns, " on the tensor cores",
+               tiling_.is_swapped ? ", transposed so that the short side can be narrow" : "",
+               product_.of_rows[0].is_repacked ? ", after a kernel has put each pixel's channels together" : "",
+               tiling_.pieces > 1 ? concat(". Too few to fill the GPU, so k is cut into ", tiling_.pieces,
+                                           " pieces, which a second kernel adds up")
+                                  : "",
+               '.'),
+        {{"Never stored", draft_.members}});
     return true;
   }
 
@@ -181,7 +183,8 @@ private:
     problem.may_swap =
         problem.must_swap || (in_registers_ == Side::Neither && product_.extent(longest) == problem.rows);
     problem.may_split = kernel_.products.size() == 1 && product_.update().rvars().size() == 1 && !draft_.is_cautious;
-    problem.may_store_tiles = head.func->types.size() == 1 && !draft_.is_cautious;
+    problem.may_store_tiles =
+        head.func->types.size() == 1 && !draft_.is_cautious && draft_.choose("stores_tiles", 1, {0}) != 0;
     std::vector<MatmulTiling> ranked = rank_tilings(problem, gpu_);
     charge_for_padding(ranked, problem);
     if (is_persistent_ && kernel_.products.size() == 1 && in_registers_ == Side::Neither && !splits_operands_) {
@@ -425,6 +428,9 @@ private:
 
 bool multiply_on_tensor_cores(Draft &draft) {
   std::optional<ProductKernel> kernel = ProductKernel::gather(draft, draft.is_cautious ? 1 : 2);
+  if (kernel && kernel->products.size() == 1 && !draft.is_cautious) {
+    kernel->products[0] = with_pixels_as_rows(draft.graph, kernel->products[0]);
+  }
   return kernel && TensorKernel(draft, std::move(*kernel)).write();
 }
 
