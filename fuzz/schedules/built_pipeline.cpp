@@ -157,6 +157,8 @@ void BuiltPipeline::configure(const Term &setting) {
   } else if (setting.is_call("autoschedule")) {
     estimates.emplace();
     std::ranges::transform(setting.parts, std::back_inserter(*estimates), &Term::as_number);
+  } else if (setting.is_call("too_long_to_inline")) {
+    compiles_plain = false;
   } else if (setting.is_call("estimate")) {
     look_up(parameters, setting[0].name).set_estimate(setting[1].as_number());
   } else if (setting.is_call("choose")) {

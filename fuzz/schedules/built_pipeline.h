@@ -40,6 +40,7 @@ public:
   std::vector<Box> calls;
   /// The input that each call also passes as the output, if any.
   std::string in_place_input;
+  bool compiles_plain = true;
   /// If the script ends with the autoscheduler: the outputs' estimated extents, of which there may be none, and the
   /// choices that are made for it.
   std::optional<std::vector<int>> estimates;

@@ -157,8 +157,10 @@ void draw_schedule(Draft &draft);
 void draw_matmul(Draft &draft);
 /// The same for a kernel that has TMA or warpgroups, and no product.
 void draw_tiles(Draft &draft);
-/// Reductions, scans and attention whose lengths are Params, for the autoscheduler.
+/// Reductions, scans, convolutions and attention, for the autoscheduler.
 void draw_rows(Draft &draft);
+/// Up to about a hundred stages of pyramids, stencils, tables and gathers, also for the autoscheduler.
+void draw_pyramid(Draft &draft);
 /// Rows beside sums of their columns, in place, or scattered.
 void draw_row_pass(Draft &draft, bool autoschedules);
 /// Ends a script with the autoscheduler, which gets estimates that have nothing to do with the calls.

@@ -16,14 +16,17 @@ public:
     }
     const auto kind =
         draft_.pick({&RowsDrawer::statistics, &RowsDrawer::softmax, &RowsDrawer::totals, &RowsDrawer::histogram,
-                     &RowsDrawer::scan, &RowsDrawer::attention, &RowsDrawer::attention});
+                     &RowsDrawer::scan, &RowsDrawer::scan, &RowsDrawer::state_space, &RowsDrawer::convolution,
+                     &RowsDrawer::attention, &RowsDrawer::attention});
     const bool needs_floats = kind == &RowsDrawer::softmax || kind == &RowsDrawer::attention;
     type_ =
         needs_floats ? draft_.pick({"f32", "bf16", "f16"}) : draft_.pick({"f32", "f32", "bf16", "f64", "i32", "u8"});
     sum_ = type_ == "f64" ? "f64" : type_named(type_)->is_float() ? "f32" : "i32";
     draft_.say("p0 = param(i32, ", length_, ")");
     draft_.say("estimate(p0, ", draft_.pick({40, 200, 4096, 4096, 100000, 3000000}), ")");
-    draft_.say("r0 = rdom(", draft_.pick({0, 0, 0, 3, -8}), ", p0)");
+    has_fixed_rows_ = kind == &RowsDrawer::softmax && length_ > 0 && draft_.chance(40);
+    draft_.say(has_fixed_rows_ ? concat("r0 = rdom(0, ", length_, ")")
+                               : concat("r0 = rdom(", draft_.pick({0, 0, 0, 3, -8}), ", p0)"));
     for (const char *input : {"a", "b"}) {
       draft_.say(input, " = image(", type_, ", 2)");
       draft_.say("data(", input, draft_.chance(30) && type_ == "f32" ? ", fractions)" : ", small)");
@@ -92,6 +95,12 @@ private:
   void softmax() {
     draft_.say("score(x, y) = f32(a(x, y)) * ", draft_.pick({"0.25", "1.0", "3.0"}));
     weigh();
+    if (has_fixed_rows_) {
+      draft_.say("out(x, y) = select(top(y) > -inf, weight(x, y) / total(y), 0.0)\nout.bound(x, 0, ", length_, ")");
+      starts_at_zero_ = true;
+      width_ = length_;
+      return;
+    }
     // Where the plain order gives a NaN, an online one may give anything.
     draft_.say("out(x, y) = select(top(y) > -inf, ", draft_.pick({"f32(b(x, y)) / total(y)", "total(y) + top(y)"}),
                ", 0.0)");
@@ -135,16 +144,56 @@ private:
     const auto at = [&](const char *func, const std::string &place) {
       return is_along_rows ? concat(func, "(", place, ", y)") : concat(func, "(x, ", place, ")");
     };
-    const std::string here = runs_backwards ? "p0 - r0x" : "r0x",
+    const std::string here = concat(runs_backwards ? "p0 - r0x" : "r0x", draft_.pick({"", "", " + 1"})),
                       before = at("running", here + (runs_backwards ? " + 1" : " - 1"));
     const std::string term = wide(at("a", here));
     draft_.say("running(x, y) = ", wide(draft_.pick({"0", "b(x, y)"})));
     draft_.say(at("running", here), " = ",
                draft_.chance(25) ? concat(before, " * ", wide(concat("i32(", at("b", here), ") % 3 - 1")), " + ", term)
-                                 : folded(before, term));
+               : draft_.chance(25) ? concat("select(", at("b", here), " > 5, ", term, ", ",
+                                            draft_.chance(30) ? before : folded(before, term), ")")
+                                   : folded(before, term));
     draft_.say("out(x, y) = running(x, y)", draft_.pick({"", " * 2", " - running(x - 1, y - 1)"}));
     width_ = is_along_rows ? draft_.between(1, length_ + 9) : 0;
     most_rows_ = is_along_rows ? 6 : 80;
+  }
+
+  /// Each column carries several values, which the output sums.
+  void state_space() {
+    draft_.say("r1 = rdom(0, ", draft_.pick({2, 5, 16}), ")");
+    draft_.say("state(x, y, z) = ", wide(draft_.pick({"0", "x"})));
+    draft_.say("state(x, y, r0x) = state(x, y, r0x - 1) * ", wide("(x + y) % 3 - 1"), " + ", wide("a(y, r0x)"), " * ",
+               wide("b(x, r0x)"));
+    draft_.say("out(x, y) = sum(r1, state(r1x, x, y) * ", wide("b(r1x, y)"), ")");
+    draft_.note("a scan with a state");
+    most_rows_ = 40;
+  }
+
+  /// Along one axis, with the channels on the other.
+  void convolution() {
+    const bool is_planar = draft_.chance(50), is_grouped = !is_planar && draft_.chance(40);
+    const int channels = draft_.pick({5, 16, 32, 72}), taps = draft_.pick({2, 3, 16});
+    const int width = draft_.between(2, 40), all_channels = is_grouped ? 3 * channels : channels;
+    draft_.say("pixels = image(", type_, ", 0, ", is_planar ? width : all_channels, ", 0, ",
+               is_planar ? all_channels : width, ")");
+    draft_.say("weights = image(", type_, ", 3)\ndata(pixels, small)\ndata(weights, small)");
+    draft_.say("padded = ",
+               draft_.pick({"constant_exterior(pixels, 0)", "constant_exterior(pixels, 0)", "repeat_edge(pixels)"}));
+    draft_.say("source(x, y) = padded(", !draft_.chance(20) ? "x, y)" : is_planar ? "x / 2, y)" : "x, y / 2)");
+    draft_.say("r1 = rdom(0, ", channels, ", -1, ", taps, ")");
+    const std::string step = draft_.pick({"", "", "2 * "}),
+                      channel = is_grouped ? concat("x / 32 * ", channels, " + r1x") : "r1x";
+    draft_.say(
+        "out(x, y) = sum(r1, ",
+        wide(is_planar ? concat("source(", step, "x + r1y, r1x)") : concat("source(", channel, ", ", step, "y + r1y)")),
+        " * ", wide(concat(draft_.pick({"weights(r1x, r1y, ", "weights(r1y, r1x, "}), is_planar ? "y)" : "x)")), ")");
+    starts_at_zero_ = is_grouped && draft_.chance(75);
+    if (starts_at_zero_) {
+      draft_.say("out.set_min(x, 0)");
+    }
+    draft_.note(is_planar ? "a planar convolution" : is_grouped ? "a grouped convolution" : "a convolution");
+    width_ = draft_.between(1, 70);
+    estimates_ = is_planar ? "autoschedule(30000, 128)" : "autoschedule(128, 30000)";
   }
 
   Draft &draft_;
@@ -152,7 +201,7 @@ private:
   std::string type_, sum_, estimates_;
   /// Of the calls; a width of 0 is drawn for each.
   int width_ = 0, most_rows_ = 12;
-  bool starts_at_zero_ = false;
+  bool starts_at_zero_ = false, has_fixed_rows_ = false;
 };
 
 } // namespace

@@ -114,6 +114,8 @@ std::string random_script(uint64_t seed, Targets targets, int percent_large, int
   const bool autoschedules = static_cast<int>(seed * 37 % 100) < percent_autoscheduled;
   if (seed % 23 == 0) {
     draw_row_pass(draft, autoschedules);
+  } else if (autoschedules && seed % 41 == 0) {
+    draw_pyramid(draft);
   } else if (autoschedules && draft.chance(40)) {
     draw_rows(draft);
   } else {

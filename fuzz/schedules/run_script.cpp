@@ -347,10 +347,11 @@ Outcome run_calls(const Script &script) {
     throw Invalid("A script needs an output and a call");
   }
   // The autoscheduler must accept all that its input does, and ask no more of any buffer.
-  const Callable plain = compile(built, false);
+  Callable plain = built.compiles_plain || !built.estimates ? compile(built, false) : Callable();
   Callable callable;
   try {
     callable = built.estimates ? compile(built, true) : plain;
+    plain = plain.defined() ? plain : callable;
   } catch (const CompileError &error) {
     return {Outcome::Kind::Failed, concat("Refused once autoscheduled: ", error.what())};
   }

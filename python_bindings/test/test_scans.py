@@ -12,14 +12,17 @@ TILINGS = {"warp": (32, 1, False), "block": (96, 3, False), "blocks": (64, 2, Tr
 each_tiling = pytest.mark.parametrize("tiling", TILINGS)
 
 
-def scanner(total, inputs, tiling):
+def scanner(total, inputs, tiling, runs_backwards=False):
     threads, points, are_blocks = TILINGS[tiling]
     out = sv.Func("out")
     out[x, y] = total[x, y]
     out.output_buffers()[0].dim(0).set_min(0)
+    if runs_backwards:
+        out.reverse(x)
     out.split(x, x, point, points).split(x, x, thread, threads).unroll(point).gpu_threads(thread)
     out.gpu_blocks(*([x, y] if are_blocks else [y]))
-    total.gpu_scan(sv.LoopLevel(out, x), threads, points, None if are_blocks else sv.LoopLevel(out, y))
+    origin = out.output_buffers()[0].dim(0).max() if runs_backwards else 0
+    total.gpu_scan(sv.LoopLevel(out, x), threads, points, None if are_blocks else sv.LoopLevel(out, y), origin)
     compiled = out.compile_to_callable(inputs, GPU)
     assert "shfl" in compiled.ptx()
     assert kernel_count(compiled.ptx()) == (3 if are_blocks else 1)
@@ -93,6 +96,38 @@ def test_a_running_maximum_from_a_first_point(tiling):
         values = random(1, 2, length) + np.linspace(-20, -10, length, dtype=np.float32)
         values[1, length // 2] = np.nan
         np.testing.assert_array_equal(run(values), np.maximum.accumulate(values, 1))
+
+
+@each_tiling
+def test_a_sum_of_the_points_after_each(tiling):
+    a, r = image(sv.UInt(32))
+    total, at = sv.Func("total"), a.width() - 1 - r
+    total[x, y] = sv.u32(0)
+    total[at - 1, y] = total[at, y] + a[at, y]
+    run = scanner(total, [a], tiling, runs_backwards=True)
+    for length in lengths(tiling):
+        values = integers(1, length)
+        np.testing.assert_array_equal(run(values), values[:, ::-1].cumsum(1, np.uint32)[:, ::-1] - values)
+
+
+@pytest.mark.parametrize("tiling", ["block", "blocks"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda choose, old, new: choose(new % 50 == 0, new, old + new),
+        lambda choose, old, new: choose(new % 50 != 0, old, new * 0) ^ new,
+        lambda choose, old, new: choose(new % 50 == 0, new, old),
+    ],
+    ids=["sum", "xor", "fill"],
+)
+def test_a_scan_that_starts_afresh(tiling, step):
+    a, r = image(sv.UInt(32))
+    total = sv.Func("total")
+    total[x, y] = sv.u32(9)
+    total[r, y] = step(sv.select, total[r - 1, y], a[r, y])
+    values = integers(1, lengths(tiling)[-1])
+    wanted = recurrence(lambda old, new: step(np.where, old, new), np.uint32([9, 9]), values)
+    np.testing.assert_array_equal(scanner(total, [a], tiling)(values), wanted)
 
 
 def test_a_decay_of_floats():

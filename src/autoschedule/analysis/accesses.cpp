@@ -123,7 +123,9 @@ OnlineFollowers followers_of(const FuncNode &reduction) {
 bool has_small_domain(const StageNode &stage) {
   constexpr double most_operations = 600;
   // Of a larger window, one row at a time is enough, and takes far fewer registers.
-  const double most_iterations = stage.rvars().size() > 1 ? 32 : 64;
+  // A long run is worth unrolling only if neighbouring points share its reads.
+  const bool has_window = std::ranges::any_of(stage.reads, [](const Read &read) { return slides(read.at); });
+  const double most_iterations = !has_window ? 16 : stage.rvars().size() > 1 ? 32 : 64;
   return std::ranges::all_of(stage.rvars(), [&](const Expr &r) { return stage.spans.at(r).is_fixed; }) &&
          (stage.domain() == 1 ||
           (stage.domain() <= most_iterations && stage.domain() * stage.operations <= most_operations));

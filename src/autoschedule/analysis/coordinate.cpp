@@ -165,6 +165,13 @@ int period_of(const Coordinate &index) {
   return is_quotient ? static_cast<int>(period) : 0;
 }
 
+bool slides(const Point &at) {
+  const auto is_of_var = [](const Coordinate::Step &step) { return is_pure_variable(step.variable); };
+  return std::ranges::any_of(at, [&](const Coordinate &index) {
+    return std::ranges::any_of(index.steps, is_of_var) && !std::ranges::all_of(index.steps, is_of_var);
+  });
+}
+
 bool moves_with(const Point &at, const Expr &variable) {
   return std::ranges::any_of(at, [&](const Coordinate &index) { return index.uses(variable); });
 }

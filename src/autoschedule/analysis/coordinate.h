@@ -86,6 +86,8 @@ inline uint64_t hash_of(std::initializer_list<uint64_t> words) {
 /// If it is one variable over a constant, rounded down, that constant; otherwise 0.
 int period_of(const Coordinate &index);
 bool moves_with(const Point &at, const Expr &variable);
+/// Whether one of the indices is a Var plus an RVar, as those of a convolution's pixels are.
+bool slides(const Point &at);
 
 /// How many points a box of these covers.
 double points_in(const Point &box, const ExprMap<int> &tile);

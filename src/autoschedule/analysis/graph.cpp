@@ -112,6 +112,28 @@ bool is_mostly_edges(const FuncNode &own) {
          std::ranges::any_of(own.uses, [&](const Read &use) { return !use.at[own.order[0]].as_variable().defined(); });
 }
 
+/// An inline reduction lists its Vars as they happen to appear, so the Func that it stands in says how it should lie.
+/// Empty unless that reads it at its own Vars.
+std::vector<int> order_of_only_caller(const FuncNode &own) {
+  if (own.callers.size() != 1 || !own.has_updates() || !own.is_pointwise() || own.callers[0]->has_updates()) {
+    return {};
+  }
+  const FuncNode &caller = *own.callers[0];
+  const std::vector<Expr> &variables = own.func->variables;
+  for (const Expr &read : reads_in(caller.func->definitions[0])) {
+    if (callee_of(read) == own.func && read->operands != variables) {
+      return {};
+    }
+  }
+  std::vector<int> order;
+  for (const Expr &variable : caller.vars()) {
+    if (const auto found = std::ranges::find(variables, variable); found != variables.end()) {
+      order.push_back(static_cast<int>(found - variables.begin()));
+    }
+  }
+  return order.size() == variables.size() ? order : std::vector<int>();
+}
+
 } // namespace
 
 std::vector<Expr> StageNode::rvars() const {
@@ -333,8 +355,9 @@ void Graph::find_order(FuncNode &own) const {
     put_first(own.order, dense_dimension(*func.output_buffers[0]));
   } else if (own.state != State::Open || own.stays_at_root || func.schedule.storage_order != own.order) {
     own.order = func.schedule.storage_order;
+  } else if (const std::vector<int> order = order_of_only_caller(own); !order.empty()) {
+    own.order = order;
   } else if (!own.uses.empty() && own.uses[0].reader->rvars().empty() && !own.uses[0].reader->vars().empty()) {
-    // An inline reduction lists its Vars as they happen to appear.
     const Expr dense = own.uses[0].reader->vars()[0];
     // One that barely moves is a table's, whose rows should stay whole.
     const auto moved =

@@ -20,17 +20,31 @@ bool is_zero(const Expr &e) {
   return is_constant(e, 0) || as_float(e) == 0.0 || (e.op() == Op::Cast && is_zero(e[0]));
 }
 
+/// If `e` uses `x` only to find which group of so many it is in, that many; otherwise 0.
+int group_size_in(const Expr &e, const Expr &x) {
+  int64_t size = 0;
+  visit(e, [&](const Expr &node) {
+    const std::optional<int64_t> divisor = node.op() == Op::Div && node[0] == x ? as_int(node[1]) : std::nullopt;
+    size = std::gcd(size, divisor.value_or(node == x ? 1 : 0));
+    return !divisor;
+  });
+  constexpr int64_t fewest_columns = 8, most_columns = 1 << 20;
+  return size % fewest_columns == 0 && size <= most_columns ? static_cast<int>(size) : 0;
+}
+
 class FactorReader {
 public:
   FactorReader(Graph &graph, FuncNode &node, const std::unordered_set<const FuncNode *> &opened)
       : graph_(graph), node_(node), opened_(opened) {}
 
-  Factor read(int index, const Expr &value) {
+  /// `fixed` may be a Var that is the same group's throughout a tile.
+  Factor read(int index, const Expr &value, const Expr &fixed = {}) {
     Factor factor{index, value, open(value), {}, {}, false, {}};
     StageNode &stage = node_.stages[1];
     visit(factor.opened, [&](const Expr &part) {
       if (part.op() == Op::Reference) {
-        factor.reads.push_back({&stage, &graph_.source_of(*node_.func, part), graph_.point_of(part, stage.spans)});
+        const Expr in_tile = fixed.defined() ? substitute(part, {{fixed, 0}}) : part;
+        factor.reads.push_back({&stage, &graph_.source_of(*node_.func, part), graph_.point_of(in_tile, stage.spans)});
       }
       return part.op() != Op::Reference;
     });
@@ -75,14 +89,19 @@ bool any_uses(const std::vector<Factor> &factors, const Expr &variable) {
   return std::ranges::any_of(factors, [&](const Factor &factor) { return factor.variables.contains(variable); });
 }
 
+/// Whether it is a convolution's pixels, and no box of them can be copied as it lies.
+bool needs_repacking(const Factor &factor) {
+  const auto is_stretched = [](const Coordinate &index) {
+    return std::ranges::any_of(index.steps, [](const Coordinate::Step &step) { return std::abs(step.slope) < 1; });
+  };
+  return factor.slides() && callee_of(factor.value) != nullptr &&
+         (!factor.dense.defined() || std::ranges::any_of(factor.reads[0].at, is_stretched));
+}
+
 } // namespace
 
 bool Factor::slides() const {
-  const auto is_window = [](const Coordinate &index) {
-    const auto is_of_var = [](const Coordinate::Step &step) { return is_pure_variable(step.variable); };
-    return std::ranges::any_of(index.steps, is_of_var) && !std::ranges::all_of(index.steps, is_of_var);
-  };
-  return std::ranges::any_of(reads, [&](const Read &read) { return std::ranges::any_of(read.at, is_window); });
+  return std::ranges::any_of(reads, [](const Read &read) { return ir::slides(read.at); });
 }
 
 double Product::row_count() const {
@@ -105,6 +124,10 @@ std::optional<Product> match_product(Graph &graph, FuncNode &node, const Expr &x
     if (std::ranges::none_of(update.rvars(), [&](const Expr &r) { return factor.variables.contains(r); })) {
       product.is_scaled = true;
       continue;
+    }
+    if (const int size = group_size_in(factor.opened, x); size > 0) {
+      product.column_period = std::gcd(product.column_period, size);
+      factor = reader.read(factor.index, value, x);
     }
     constexpr double shortest_run = 16;
     if (factor.dense.defined() && !is_pure_variable(factor.dense) && product.extent(factor.dense) >= shortest_run) {
@@ -134,12 +157,11 @@ std::optional<Product> match_product(Graph &graph, FuncNode &node, const Expr &x
 }
 
 Product with_pixels_as_rows(Graph &graph, Product product) {
-  if (product.of_columns[0].slides() && !product.of_rows[0].slides() && product.update().rvars().size() > 1) {
+  if (needs_repacking(product.of_columns[0]) && !product.of_rows[0].slides() && product.update().rvars().size() > 1) {
     product = match_product(graph, *product.node, product.rows[0]).value_or(product);
   }
   for (Factor &pixels : product.of_rows) {
-    if (!pixels.slides() || (pixels.is_copy && pixels.dense == product.k) || callee_of(pixels.value) == nullptr ||
-        product.update().rvars().size() == 1) {
+    if (!needs_repacking(pixels) || product.update().rvars().size() == 1) {
       continue;
     }
     FuncNode &named = graph.source_of(*product.node->func, pixels.value);

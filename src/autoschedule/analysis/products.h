@@ -22,7 +22,6 @@ struct Factor {
   /// Whether the array is one that a kernel must first write, with k dense.
   bool is_repacked = false;
 
-  /// Whether one of its indices is a Var plus an RVar, as a convolution's pixels have.
   bool slides() const;
 };
 
@@ -38,6 +37,8 @@ struct Product {
   bool is_scaled = false;
   /// If the columns' factor changes every so many rows, as a grouped matmul's does, that many; otherwise 0.
   int row_period = 0;
+  /// The same for the rows' factor and the columns, as in a grouped convolution.
+  int column_period = 0;
 
   const StageNode &update() const { return node->stages[1]; }
   double extent(const Expr &variable) const { return update().spans.at(variable).extent(); }

@@ -141,7 +141,8 @@ bool multiply_on_cuda_cores(Draft &draft) {
   const double depth = product.extent(product.k);
   std::vector<Expr> taps = product.update().rvars();
   std::erase(taps, product.k);
-  if (rows < 8 || columns < 24 || product.extent(product.x) < 4 || depth < 16) {
+  if (product.column_period % thread_tilings[0].columns != 0 || rows < 8 || columns < 24 ||
+      product.extent(product.x) < 4 || depth < (product.update().domain() >= 64 ? 4 : 16)) {
     return false;
   }
   const double batch = product.node->points() / rows / columns, sm_count = draft.machine.gpu.usual_sm_count;
@@ -157,8 +158,9 @@ bool multiply_on_cuda_cores(Draft &draft) {
                each.columns < 2 * columns + 64 && blocks >= sm_count * (each.thread_rows > 8 ? 3.5 : 0.9);
       });
   const int last = std::size(thread_tilings) - 1;
-  const ThreadTiling &tiling = thread_tilings[std::clamp(
+  ThreadTiling tiling = thread_tilings[std::clamp(
       draft.choose("tiling", static_cast<int>(usual - std::begin(thread_tilings)), {0, 1, 2, 3, 4}), 0, last)];
+  tiling.depth = power_of_two_for(depth, 4, tiling.depth);
   const int filling = static_cast<int>(std::min(sm_count * tiling.blocks_per_sm / count_tiles(tiling), depth / 256));
   const int usual_pieces = count_tiles(tiling) < 0.9 * sm_count && !draft.is_cautious ? std::max(filling, 1) : 1;
   const int pieces = taps.empty() ? draft.choose("pieces", usual_pieces, {1, 2, 4}) : 1;

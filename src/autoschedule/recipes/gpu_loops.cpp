@@ -8,6 +8,9 @@ namespace sylvite::ir {
 
 namespace {
 
+/// The most operations of a step that is still worth unrolling.
+constexpr double longest_step = 100;
+
 /// A loop that is made from these is an RVar if any of them is.
 Term loop_from(Writer &writer, const char *hint, const Terms &loops) {
   return std::ranges::any_of(loops, [&](const Term &loop) { return writer.is_rvar(loop); })
@@ -102,6 +105,12 @@ void reduce_over_threads(const Handle &update, const Terms &rvars, const TreeSha
   update.call("gpu_reduce", {arrange_tree(update, rvars, shape, followers)});
 }
 
+bool unrolls_first_rvar(const StageNode &stage) {
+  constexpr double longest_unrolled = 16;
+  const Span &span = stage.spans.at(stage.rvars()[0]);
+  return stage.operations < longest_step && span.is_fixed && span.extent() <= longest_unrolled;
+}
+
 void unroll_reduction(const Handle &update, const StageNode &stage, const Terms &vars) {
   Writer &writer = update.writer();
   const std::vector<Expr> rvars = stage.rvars();
@@ -109,15 +118,13 @@ void unroll_reduction(const Handle &update, const StageNode &stage, const Terms 
     update.reorder(vars + writer.loops(rvars));
   }
   update.unroll(vars);
-  constexpr double longest_step = 100, longest_unrolled = 16;
   if (has_small_domain(stage)) {
     update.unroll(writer.loops(rvars));
   } else if (const Span &span = stage.spans.at(rvars[0]); stage.operations < longest_step) {
     const Term first = writer.loop(rvars[0]);
-    const bool is_whole = span.is_fixed && span.extent() <= longest_unrolled;
     // A few channels are one whole step, since a tail tests each of its iterations.
     const int lanes = is_short(span) ? static_cast<int>(span.extent()) : std::clamp(lanes_along(stage, rvars[0]), 4, 8);
-    update.unroll(is_whole ? Terms{first} : split_off(update, {{first, lanes}}, &Axis::patch, "p"));
+    update.unroll(unrolls_first_rvar(stage) ? Terms{first} : split_off(update, {{first, lanes}}, &Axis::patch, "p"));
   }
 }
 

@@ -42,5 +42,7 @@ void reduce_over_threads(const Handle &update, const Terms &rvars, const TreeSha
 
 /// For a reduction that one thread runs: puts `vars` inside the RVars, and unrolls what it can of both.
 void unroll_reduction(const Handle &update, const StageNode &stage, const Terms &vars);
+/// Whether that unrolls all of the innermost RVar, in a stage whose domain is not small.
+bool unrolls_first_rvar(const StageNode &stage);
 
 } // namespace sylvite::ir

@@ -41,11 +41,15 @@ bool scan_by_tree(Draft &draft, const ScanMember &scan, const Terms &others) {
   const int threads = power_of_two_for(draft.choose("threads", usual, {128, 256, 512, 1024}), warp_size, most_threads);
   const Handle head = draft.stored(node);
   // The tree's tiles must start where the head's do.
-  Term origin = static_cast<int64_t>(span.min);
+  Term origin = static_cast<int64_t>(scan.runs_backwards ? span.max : span.min);
   if (node.is_output && !span.is_fixed) {
     origin = writer.prelude().size(*node.func, "output_min", {dimension});
+    if (scan.runs_backwards) {
+      origin = arithmetic(
+          "sub", arithmetic("add", origin, writer.prelude().size(*node.func, "output_extent", {dimension})), 1);
+    }
   } else if (!span.is_fixed) {
-    if (scan.member.node != &node || !node.stages[0].reads.empty() ||
+    if (scan.member.node != &node || scan.runs_backwards || !node.stages[0].reads.empty() ||
         node.func->schedule.dimensions[dimension].extent.defined()) {
       return false;
     }
@@ -53,6 +57,9 @@ bool scan_by_tree(Draft &draft, const ScanMember &scan, const Terms &others) {
     origin = 0;
   }
   const Term x = writer.loop(scan.along), point = writer.var("point"), thread = writer.var("thread");
+  if (scan.runs_backwards) {
+    head.call("reverse", {x});
+  }
   head.split(x, x, point, points).split(x, x, thread, threads).reorder(Terms{point, thread, x} + others);
   head.unroll({point}).gpu_threads(thread);
   constexpr double few_tiles = 8;
@@ -150,7 +157,7 @@ bool scan_in_one_pass(Draft &draft) {
   std::erase(others, scan->along);
   const double columns = draft.head.points() / draft.head.span_of(scan->along).extent();
   constexpr double shortest = 32, enough_columns = 2048;
-  const bool suits_tree = !scan->runs_backwards && scan->reach == 1 && scan->state.empty() && !draft.is_cautious &&
+  const bool suits_tree = scan->reach == 1 && scan->state.empty() && !draft.is_cautious &&
                           draft.head.span_of(scan->along).extent() >= shortest &&
                           (is_along_rows || columns < enough_columns);
   if (!suits_tree || !scan_by_tree(draft, *scan, draft.writer.loops(others))) {

@@ -80,14 +80,21 @@ void launch_stage(Draft &draft, const Handle &handle, const StageNode &stage) {
     axes[0].patch = whole_lanes(widest_atomic_bytes(node.func->types[0], draft.machine.gpu) / node.bytes,
                                 stage.spans.at(parallel[0]));
   }
+  Terms steps = draft.writer.loops(serial);
+  constexpr double longest_step = 40;
+  if (!draft.is_cautious && in_turn > longest_wait && serial.size() == 1 && stage.operations < longest_step) {
+    // The loads of the unrolled steps are in flight together, and each finds the last one's result in a register.
+    steps.insert(steps.begin(), draft.writer.part_of(steps[0], "p"));
+    handle.split(steps[1], steps[1], steps[0], 16).unroll({steps[0]});
+  }
   // Threads that each have a long way to go are better spread over many multiprocessors.
   const int threads = power_of_two_for(iterations / draft.machine.gpu.usual_sm_count, warp_size, usual_threads);
   if (iterations > most_flat_iterations || draft.machine.target.has_feature(Target::LargeBuffers)) {
     std::ranges::for_each(axes.begin(), axes.begin() + (axes.empty() ? 0 : 1),
                           [&](Axis &axis) { axis.threads = threads; });
-    tile_loops(handle, axes, draft.writer.loops(serial));
+    tile_loops(handle, axes, steps);
   } else {
-    flat_loops(handle, axes, threads, draft.writer.loops(serial));
+    flat_loops(handle, axes, threads, steps);
   }
 }
 
@@ -116,7 +123,8 @@ bool count_in_shared_memory(Draft &draft) {
   // Those of the histogram's dimensions that the update scatters along, and the others.
   Terms bins, planes;
   double bin_count = 1;
-  constexpr int most_bytes = 32 * 1024;
+  constexpr int usual_bytes = 32 * 1024;
+  const int most_bins = std::min(draft.machine.gpu.shared_bytes_per_block() / node.bytes, 46000);
   const Point written = draft.graph.point_of(call_func(nullptr, *node.func, stage.definition->args, 0), stage.spans);
   std::optional<Term> asked_bins;
   for (const int d : node.order) {
@@ -130,19 +138,22 @@ bool count_in_shared_memory(Draft &draft) {
     }
     if (is_bin && !node.computed[d].is_fixed) {
       // The limits keep the product within an int32.
-      const Term size = arithmetic("min", draft.size_of(node.region[d]), most_bytes + 1);
-      asked_bins = asked_bins ? arithmetic("mul", arithmetic("min", *asked_bins, most_bytes + 1), size) : size;
+      const Term size = arithmetic("min", draft.size_of(node.region[d]), most_bins + 1);
+      asked_bins = asked_bins ? arithmetic("mul", arithmetic("min", *asked_bins, most_bins + 1), size) : size;
     }
     bin_count *= !is_bin ? 1 : node.region[d].is_guess ? touched.extent() : node.computed[d].extent();
   }
   constexpr double fewest_counts_of_a_bin = 4;
   const double plane_count = stage.iterations / stage.domain();
-  if (bin_count * node.bytes > most_bytes || stage.domain() < fewest_counts_of_a_bin * std::max(bin_count, 256.0)) {
+  if (bin_count > most_bins || stage.domain() < fewest_counts_of_a_bin * std::max(bin_count, 256.0)) {
     return false;
   }
-  const int usual = power_of_two_for(stage.domain() / 64, 64, usual_threads);
+  // A large histogram leaves room for few blocks, which then need more threads each.
+  const int room = static_cast<int>(std::max<double>(bin_count * node.bytes, usual_bytes));
+  const int usual_blocks = room > usual_bytes ? std::max(draft.machine.gpu.shared_bytes_per_block() / room, 1) : 8;
+  const int usual = power_of_two_for(stage.domain() / 64, 64, std::min(8 * usual_threads / usual_blocks, most_threads));
   const int threads = power_of_two_for(draft.choose("threads", usual, {128, 256, 512}), warp_size, most_threads);
-  const int blocks = draft.choose("blocks_per_sm", 8, {2, 4, 16}) * draft.machine.gpu.usual_sm_count;
+  const int blocks = draft.choose("blocks_per_sm", usual_blocks, {2, 4, 16}) * draft.machine.gpu.usual_sm_count;
   const double most_pieces = stage.domain() / std::max(4 * bin_count, 16.0 * threads);
   const int pieces = static_cast<int>(std::max(std::min(blocks / plane_count, most_pieces), 1.0));
   const std::vector<Expr> rvars = rvars_by_density(stage);
@@ -152,7 +163,7 @@ bool count_in_shared_memory(Draft &draft) {
   const Handle head = draft.root();
   launch_stage(draft, head, node.stages[0]);
   const std::optional<Term> fits =
-      asked_bins ? std::optional(Term::call("at_most", {*asked_bins, most_bytes / node.bytes})) : std::nullopt;
+      asked_bins ? std::optional(Term::call("at_most", {*asked_bins, room / node.bytes})) : std::nullopt;
   const Handle update = fits ? head.update().make(name_of(node) + "_if_small", "specialize", {*fits}) : head.update();
   const Term r_piece = writer.rvar("r_piece"), piece = writer.var("piece");
   const int step = cut == rvars[0] ? lanes * threads : 1;

@@ -179,6 +179,7 @@ private:
     problem.column_step = step_of(product_.of_columns[0]);
     problem.swapped_column_step = step_of(product_.of_rows[0]);
     problem.row_period = product_.row_period;
+    problem.column_period = product_.column_period;
     problem.must_swap = in_registers_ == Side::Columns;
     problem.may_swap =
         problem.must_swap || (in_registers_ == Side::Neither && product_.extent(longest) == problem.rows);
@@ -219,6 +220,10 @@ private:
     across_ = tiling_.is_swapped ? longest : product_.x;
     along_ = tiling_.is_swapped ? std::vector{product_.x} : product_.rows;
     tiling_.slots = halo_ && tiling_.slots > 0 ? slots_beside_halo(tiling_) : tiling_.slots;
+    if (constexpr int most_under_taps = 6; !halo_ && product_.update().rvars().size() > 1) {
+      // The compiler's time grows steeply with the slots of a ring that runs through several loops.
+      tiling_.slots = std::min(tiling_.slots, most_under_taps);
+    }
     if (tiling_.slots >= 2) {
       sides_ = sides_along(along_, tiling_);
     }

@@ -150,7 +150,9 @@ std::vector<MatmulTiling> rank_tilings(const MatmulProblem &problem, const Gener
     for (const int rows : {128, 64, 192, 256}) {
       for (const int columns : {256, 192, 160, 128, 96, 64, 48, 32, 16, 8}) {
         if (columns % (is_swapped ? problem.swapped_column_step : problem.column_step) != 0 ||
-            problem.row_period % (is_swapped ? columns : rows) != 0 || (!has_wgmma && (rows > 128 || columns > 128))) {
+            problem.row_period % (is_swapped ? columns : rows) != 0 ||
+            problem.column_period % (is_swapped ? rows : columns) != 0 ||
+            (!has_wgmma && (rows > 128 || columns > 128))) {
           continue;
         }
         const double tiles = std::ceil(tall / rows) * std::ceil(wide / columns) * problem.batch;

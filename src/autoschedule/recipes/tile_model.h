@@ -17,7 +17,7 @@ struct MatmulProblem {
   /// The instruction's columns are a multiple of this, unswapped and swapped.
   int column_step = 8, swapped_column_step = 8;
   /// A tile's rows must divide this; 0 allows any.
-  int row_period = 0;
+  int row_period = 0, column_period = 0;
   bool may_swap = true, must_swap = false, may_split = true, may_store_tiles = true;
 };
 

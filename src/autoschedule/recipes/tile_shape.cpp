@@ -46,8 +46,9 @@ public:
       const bool is_local = std::ranges::all_of(
           member.reach, [](const Coordinate &side) { return side.offset.is_fixed && side.is_affine; });
       const double repeats = points_in(member.reach, usual) / product_of(usual) * head_.points() / node.points();
-      return &node == &head_ || (is_local && repeats <= most_repeats && points_in(member.reach, {}) <= widest_window &&
-                                 code_size(usual) < most_patch_operations / 2);
+      return &node == &head_ ||
+             (is_local && repeats <= most_repeats && points_in(near_.footprint(member), {}) <= widest_window &&
+              code_size(usual) < most_patch_operations / 2);
     });
     sources_ = near_.sources();
     for (const Expr &variable : vars_) {

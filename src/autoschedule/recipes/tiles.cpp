@@ -68,11 +68,15 @@ public:
       }
     }
     std::ranges::for_each(tables, [&](const Member &table) { copy_table(table, loops.block); });
-    std::ranges::for_each(group_.sources(), [&](const Member &source) { keep_in_constant_bank(source); });
+    for (const Member &source : group_.sources()) {
+      keep_in_constant_bank(source);
+      repack_weights(source);
+    }
     draft_.describe(concat("a thread makes ", patch_text(), '.'),
                     {{"Computed in its registers, which costs less than a trip through memory", in_registers_},
                      {"Computed for a block in shared memory, as neighbours read the same points", in_shared_},
                      {"Copied to shared memory, as threads look up scattered entries", tables_},
+                     {"First copied, so that neighbouring threads read neighbouring entries", repacked_},
                      {"In the constant bank, as all threads read the same entry", in_bank_}});
   }
 
@@ -114,7 +118,7 @@ private:
     const bool is_affine = std::ranges::all_of(box, &Coordinate::is_affine);
     const bool is_source = &node == &head_;
     if (!std::ranges::all_of(box, [](const auto &side) { return side.offset.is_fixed && side.offset.is_bounded(); }) ||
-        (draft_.is_cautious && !is_source)) {
+        (draft_.is_cautious && !is_source && member.head_vars().empty())) {
       return false;
     }
     const double of_thread = points_in(box, shape_.patch), of_block = points_in(box, shape_.tile);
@@ -140,7 +144,15 @@ private:
                                                                     : threads * of_thread * work;
 
     const bool is_small = of_block * node.bytes <= usual_shared_bytes;
-    double in_shared = is_small && shared_bytes_ + of_block * node.bytes <= most_shared_bytes_ ? 0 : infinity;
+    // The compiler finds no constant size for a tile whose coordinates are scaled as floats.
+    const bool has_whole_slopes = std::ranges::all_of(box, [](const Coordinate &side) {
+      return std::ranges::all_of(side.steps, [](const Coordinate::Step &step) {
+        return std::abs(std::remainder(std::abs(step.slope) < 1 && step.slope != 0 ? 1 / step.slope : step.slope, 1)) <
+               1e-6;
+      });
+    });
+    const bool may_share = is_small && has_whole_slopes && (is_source || !draft_.is_cautious);
+    double in_shared = may_share && shared_bytes_ + of_block * node.bytes <= most_shared_bytes_ ? 0 : infinity;
     for (const StageNode &stage : node.stages) {
       Point spread;
       // A thread takes all of a short side that the reads ignore, whose points share most of their work.
@@ -231,13 +243,22 @@ private:
   void load_windows(const Member &member, const Term &thread) {
     FuncNode &node = *member.node;
     StageNode &stage = node.stages.back();
-    if (node.stages.size() != 2 || !has_small_domain(stage) || draft_.is_cautious ||
-        std::ranges::all_of(head_.region, &Span::is_fixed)) {
+    if (node.stages.size() != 2 || draft_.is_cautious || std::ranges::all_of(head_.region, &Span::is_fixed)) {
       return;
+    }
+    // Of a large window, one row is unrolled.
+    const std::vector<Expr> rvars = stage.rvars();
+    const bool is_by_rows = !has_small_domain(stage);
+    if (is_by_rows && (rvars.size() < 2 || !unrolls_first_rvar(stage))) {
+      return;
+    }
+    StageNode unrolled = stage;
+    for (size_t i = 1; is_by_rows && i < rvars.size(); i++) {
+      unrolled.spans[rvars[i]] = Span();
     }
     std::vector<Read> named;
     for (const Expr &read : reads_in(*stage.definition)) {
-      named.push_back({&stage, &draft_.graph.source_of(*node.func, read), draft_.graph.point_of(read, stage.spans)});
+      named.push_back({&unrolled, &draft_.graph.source_of(*node.func, read), draft_.graph.point_of(read, stage.spans)});
     }
     for (const auto &[source, reach] : windows_of(node, member.reach, named)) {
       const double points = points_in(reach, shape_.patch);
@@ -248,13 +269,15 @@ private:
           !is_affine || !slides || (source->state == FuncNode::State::Inlined && source->has_updates()) ||
           std::ranges::any_of(reads_in(*node.stages[0].definition),
                               [&](const Expr &read) { return callee_of(read) == source->func; }) ||
-          2 * points > points_in(member.reach, shape_.patch) * stage.domain() ||
+          2 * points > points_in(member.reach, shape_.patch) * unrolled.domain() ||
           points * source->bytes > 4 * most_registers) {
         continue;
       }
       const Handle window =
           draft_.stored(*source).make(name_of(*source) + "_window", "in_each", {draft_.defining(node)});
-      window.compute_at(draft_.stored(head_), thread).store_in("Register").unroll(writer_.loops(source->vars()));
+      is_by_rows ? window.compute_at(draft_.defining(node), writer_.loop(rvars[1]))
+                 : window.compute_at(draft_.stored(head_), thread);
+      window.store_in("Register").unroll(writer_.loops(source->vars()));
       draft_.check = Draft::Check::Lowering;
     }
   }
@@ -387,6 +410,32 @@ private:
     in_bank_.push_back(&node);
   }
 
+  /// Each thread would otherwise read a cache line of its own, in every step of a sum.
+  void repack_weights(const Member &source) {
+    FuncNode &node = *source.node;
+    const Expr x = head_.vars()[0];
+    const auto along = std::ranges::find(source.reach, x, &Coordinate::as_variable);
+    constexpr double least_reuse = 256;
+    if (node.func == nullptr || node.state != FuncNode::State::Input || node.callers.size() != 1 ||
+        draft_.is_cautious || !group_.has(*node.callers[0]) || !node.callers[0]->has_updates() ||
+        along == source.reach.end() || along - source.reach.begin() == node.order[0] || shape_.threads.at(x) < 4 ||
+        !std::ranges::all_of(source.reach, &Coordinate::is_affine) || node.reads() < least_reuse * node.points() ||
+        node.reads() < draft_.machine.operations_per_stage) {
+      return;
+    }
+    std::vector<Expr> order = node.vars();
+    const Expr first = node.func->variables[along - source.reach.begin()];
+    std::ranges::stable_partition(order, [&](const Expr &variable) { return variable == first; });
+    const Terms loops = writer_.loops(order);
+    const Handle copy =
+        draft_.stored(node).make(name_of(node) + "_repacked", "in_each", {draft_.defining(*node.callers[0])});
+    copy.compute_root().call("reorder_storage", loops).call("align_storage", {loops[0], 16 / node.narrowest_bytes});
+    std::vector<Axis> axes;
+    std::ranges::for_each(loops, [&](const Term &loop) { axes.push_back({loop}); });
+    flat_loops(copy, axes, usual_threads);
+    repacked_.push_back(&node);
+  }
+
   Draft &draft_;
   Writer &writer_;
   FuncNode &head_;
@@ -397,7 +446,7 @@ private:
   bool is_enlarged_, needs_lowering_ = false;
   /// Of all the Funcs there, though those whose lifetimes do not overlap share their bytes.
   double most_shared_bytes_;
-  std::vector<FuncNode *> in_registers_, in_shared_, left_at_root_, tables_, in_bank_;
+  std::vector<FuncNode *> in_registers_, in_shared_, left_at_root_, tables_, in_bank_, repacked_;
   /// With how many times each of their points is computed.
   std::unordered_map<const FuncNode *, double> inlined_;
   double registers_ = 0, shared_bytes_ = 0, code_ = 0, saved_operations_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/analyzer.h"
+#include "arith/linear.h"
 #include "ir/traverse.h"
 #include "lang/schedule/associativity.h"
 #include "lang/schedule/gpu_sizes.h"
@@ -222,11 +223,12 @@ public:
   explicit ScanMatcher(FuncContents &func) : func_(func), update_(func.definitions.back()) {
     const auto moves = std::ranges::mismatch(update_.args, func.variables).in1;
     dimension_ = moves - update_.args.begin();
-    if (update_.reduction.size() != 1 || moves == update_.args.end() || *moves != update_.reduction[0].variable ||
+    if (update_.reduction.size() != 1 || moves == update_.args.end() || !find_direction(*moves) ||
         !std::equal(moves + 1, update_.args.end(), func.variables.begin() + dimension_ + 1) ||
         !is_true(update_.predicate) || update_.values.size() != func.types.size()) {
-      refuse("its last update must store at its one RVar in one dimension, and at its Vars in the others, with no "
-             "where().");
+      refuse(
+          "its last update must go along one dimension, a point for each step of its one RVar, and store at its Vars "
+          "in the others, with no where().");
     }
     if (std::ranges::any_of(func.definitions, &Definition::is_scheduled) || func.role || !func.followers.empty()) {
       refuse("its loops have been scheduled. Call this first.");
@@ -237,10 +239,11 @@ public:
     }
   }
 
-  Values result(const Tiling &tiling, const LoopLevel &row) {
-    const auto &[r, first, extent] = update_.reduction[0];
-    const Expr &x = func_.variables[dimension_];
-    Sequence sequence{func_.name, func_.variables, first, first + extent - 1, start_at(first - 1), {}, {}, {}};
+  Values result(Tiling tiling, const LoopLevel &row) {
+    const Expr first = update_.reduction[0].min + shift_, &extent = update_.reduction[0].extent;
+    const Expr x = onwards(func_.variables[dimension_]);
+    tiling.origin = onwards(tiling.origin);
+    Sequence sequence{func_.name, func_.variables, first, first + extent - 1, start_at(onwards(first - 1)), {}, {}, {}};
     sequence.others.erase(sequence.others.begin() + dimension_);
     // As a reduction of one point, which is what the last result is to the next.
     Definition folding = update_;
@@ -250,12 +253,12 @@ public:
       value = rewrite(value, Op::Reference,
                       [&](const Expr &read) { return callee_of(read) == &func_ ? own_read(read) : read; });
     }
-    const bool is_affine = !as_fold(folding, sequence);
-    if (is_affine) {
+    if (!as_fold(folding, sequence) && !as_segments(folding, sequence)) {
       as_affine(folding.values, sequence);
     }
+    // What a Sequence carries besides the result comes first.
     Values values = scanned(sequence, x, tiling, row);
-    values.erase(values.begin(), values.begin() + (is_affine ? 1 : 0));
+    values.erase(values.begin(), values.end() - std::ssize(start_));
     // A choice on the arguments alone, so that an empty scan asks for no input.
     return either(likely(extent > 0), either(likely(sequence.first <= x) && likely(x <= sequence.last), values, start_),
                   start_);
@@ -263,6 +266,17 @@ public:
 
 private:
   [[noreturn]] void refuse(const char *why) const { user_error(func_.name, ".gpu_scan: ", why); }
+
+  /// Between a coordinate and its place in the Sequence, which counts up whichever way the scan goes.
+  Expr onwards(const Expr &at) const { return runs_backwards_ ? 0 - at : at; }
+
+  bool find_direction(const Expr &stored_at) {
+    const Expr &r = update_.reduction[0].variable;
+    runs_backwards_ = linear_form(stored_at).coefficient_of(r) < 0;
+    run_on_large_stack([&] { shift_ = Analyzer().simplify(onwards(stored_at) - r); });
+    const auto moves_it = [&](const Expr &variable) { return uses_variable(shift_, variable); };
+    return !shift_->reads_memory && !moves_it(r) && std::ranges::none_of(func_.variables, moves_it);
+  }
 
   bool reads_own(const Expr &e) const { return std::ranges::count(find_all(e, Op::Reference), &func_, callee_of) > 0; }
 
@@ -283,19 +297,19 @@ private:
   }
 
   Expr own_read(const Expr &read) const {
-    const Expr &r = update_.reduction[0].variable;
+    const Expr &stored_at = update_.args[dimension_];
     std::optional<int64_t> distance;
-    run_on_large_stack([&] { distance = as_int(Analyzer().simplify(r - read[dimension_])); });
+    run_on_large_stack([&] { distance = as_int(Analyzer().simplify(onwards(stored_at - read[dimension_]))); });
     if (distance != 0 && distance != 1) {
       refuse("each step may read only the point before it, and its own.");
     }
-    return distance == 0 ? start_at(r)[read->payload] : with_operands(read, func_.variables);
+    return distance == 0 ? start_at(stored_at)[read->payload] : with_operands(read, func_.variables);
   }
 
-  /// `values` at a coordinate, with `previous` for the result before.
+  /// `values` at a place in the Sequence, with `previous` for the result before.
   Values step_at(Values values, const Expr &at, const Values &previous) const {
     for (Expr &value : values) {
-      value = rewrite(substitute(value, {{update_.reduction[0].variable, at}}), Op::Reference,
+      value = rewrite(substitute(value, {{update_.reduction[0].variable, at - shift_}}), Op::Reference,
                       [&](const Expr &read) { return callee_of(read) == &func_ ? previous[read->payload] : read; });
     }
     return values;
@@ -313,6 +327,43 @@ private:
     return fold && fold->identities_are_neutral;
   }
 
+  /// A step may start afresh under some condition. Steps then carry whether any of them did.
+  bool as_segments(Definition folding, Sequence &sequence) const {
+    const std::vector<Expr> choices = find_all(folding.values[0], Op::Select);
+    const auto choice = std::ranges::find_if(
+        choices, [&](const Expr &each) { return !reads_own(each[0]) && reads_own(each[1]) != reads_own(each[2]); });
+    if (folding.values.size() != 1 || choice == choices.end()) {
+      return false;
+    }
+    const size_t goes_on = reads_own((*choice)[1]) ? 1 : 2;
+    const auto with_arm = [&, value = folding.values[0]](size_t arm) {
+      return rewrite(value, Op::Select, [&](const Expr &each) { return each == *choice ? each[arm] : each; });
+    };
+    const Values afresh{goes_on == 1 ? !(*choice)[0] : (*choice)[0], with_arm(3 - goes_on)};
+    folding.values = {with_arm(goes_on)};
+    if (reads_own(afresh[1])) {
+      return false;
+    }
+    if (callee_of(folding.values[0]) == &func_) {
+      // It only hands the last value on.
+      sequence.identities = {constant(afresh[1].type(), 0)};
+      sequence.element = [none = sequence.identities](const Expr &) { return none; };
+      sequence.combine = [](const Values &earlier, const Values &) { return earlier; };
+    } else if (!as_fold(folding, sequence)) {
+      return false;
+    }
+    sequence.seed.insert(sequence.seed.begin(), boolean(false));
+    sequence.identities.insert(sequence.identities.begin(), boolean(false));
+    sequence.element = [this, afresh, within = sequence.element](const Expr &at) {
+      const Values own = step_at(afresh, at, {});
+      return Values{own[0], select(own[0], own[1], within(at)[0])};
+    };
+    sequence.combine = [within = sequence.combine](const Values &earlier, const Values &later) {
+      return Values{earlier[0] || later[0], select(later[0], later[1], within({earlier[1]}, {later[1]})[0])};
+    };
+    return true;
+  }
+
   /// A step of previous * a + b is the pair (a, b), and two such steps in a row are one.
   void as_affine(const Values &values, Sequence &sequence) const {
     const Expr &value = values[0];
@@ -323,7 +374,8 @@ private:
     if (!is_sum || callee_of(value[side][old]) != &func_ || reads_own(value[side][1 - old])) {
       refuse(
           "its step is not known to be associative. It must combine the point before with +, *, min, max or a logical "
-          "or bitwise operator, or be that point times one value plus another.");
+          "or bitwise operator, perhaps under a select that starts afresh, or be that point times one value plus "
+          "another.");
     }
     sequence.identities = {constant(value.type(), 1), constant(value.type(), 0)};
     sequence.seed = {sequence.identities[0], sequence.seed[0]};
@@ -338,6 +390,9 @@ private:
   FuncContents &func_;
   const Definition &update_;
   ptrdiff_t dimension_;
+  bool runs_backwards_ = false;
+  /// A step's place in the Sequence, less its RVar.
+  Expr shift_;
   /// The values before the scan.
   Values start_;
 };
