@@ -61,6 +61,79 @@ def test_a_convolution_on_the_tensor_cores(stride, halo):
     assert_close(result_of(compiled, wanted.shape, *inputs), wanted)
 
 
+def test_a_planar_convolution_is_repacked_for_the_tensor_cores():
+    source, weights = image("source", sv.BFloat(16), 56, 56, 128, 16), image("weights", sv.BFloat(16), 3, 3, 128, 64)
+    r, out = sv.RDom([(0, 3), (0, 3), (0, source.dim(2).extent())]), sv.Func("out")
+    padded = sv.BoundaryConditions.constant_exterior(source, sv.bf16(0))
+    out[x, y, c, n] = sv.sum(sv.f32(padded[x + r.x - 1, y + r.y - 1, r.z, n]) * sv.f32(weights[r.x, r.y, r.z, c]))
+    compiled, _ = scheduled(out, [source, weights], SM_90, 56, 56, 64, 16)
+    assert matrix_instructions(compiled.ptx()) == {"wgmma bf16"}
+    inputs = random(1, 2, 19, 5, 11, dtype=ml_dtypes.bfloat16), random(2, 7, 19, 3, 3, dtype=ml_dtypes.bfloat16)
+    wanted = convolved(*(each.transpose(0, 2, 3, 1) for each in inputs), 1).transpose(0, 3, 1, 2)
+    assert_close(result_of(compiled, wanted.shape, *inputs), wanted)
+
+
+@pytest.mark.parametrize("starts_at_zero", [True, False])
+def test_a_grouped_convolution(starts_at_zero):
+    source, weights = image("source", sv.BFloat(16), 256, 28, 28, 32), image("weights", sv.BFloat(16), 32, 3, 3, 256)
+    r, out = sv.RDom([(0, 32), (0, 3), (0, 3)]), sv.Func("out")
+    padded = sv.BoundaryConditions.constant_exterior(source, sv.bf16(0))
+    pixel = padded[c // 32 * 32 + r.x, x + r.y - 1, y + r.z - 1, n]
+    out[c, x, y, n] = sv.sum(sv.f32(pixel) * sv.f32(weights[r.x, r.y, r.z, c]))
+    if starts_at_zero:
+        out.output_buffer().dim(0).set_min(0)
+    compiled, schedule = scheduled(out, [source, weights], SM_90, 256, 28, 28, 32)
+    assert ("on the tensor cores" if starts_at_zero else "First copied") in schedule
+    pixels, taps = random(1, 1, 3, 5, 64, dtype=ml_dtypes.bfloat16), random(2, 64, 3, 3, 32, dtype=ml_dtypes.bfloat16)
+    wanted = np.concatenate([convolved(pixels[..., g : g + 32], taps[g : g + 32], 1) for g in (0, 32)], -1)
+    assert_close(result_of(compiled, wanted.shape, pixels, taps), wanted)
+
+
+def test_a_state_is_read_out_and_never_stored():
+    a, b = image("a", sv.Float(32), 4096, 1024), image("b", sv.Float(32), 4, 1024)
+    t, k, state, out = sv.RDom([(0, a.height())]), sv.RDom([(0, 4)]), *sv.funcs("state out")
+    state[c, x, y] = sv.f32(0)
+    state[c, x, t] = state[c, x, t - 1] / (c + 1) + a[x, t]
+    out[x, y] = sv.sum(state[k, x, y] * b[k, y])
+    compiled, _ = scheduled(out, [a, b], GPU, 4096, 1024)
+    assert kernel_count(compiled.ptx()) == 1
+    inputs = random(1, 21, 37), random(2, 21, 4)
+    lags = np.subtract.outer(np.arange(21), np.arange(21))[..., None]
+    decays = np.where(lags >= 0, np.arange(1.0, 5) ** -np.abs(lags), 0)
+    assert_close(result_of(compiled, (21, 37), *inputs), np.einsum("ytk,tx,yk->yx", decays, *inputs))
+
+
+def test_a_short_row_keeps_its_exponentials():
+    a, r, weight, out = image("a", sv.Float(32), 200, 65536), sv.RDom([(0, 200)]), *sv.funcs("weight out")
+    weight[x, y] = sv.exp(a[x, y] - sv.maximum(a[r, y]))
+    out[x, y] = weight[x, y] / sv.sum(weight[r, y])
+    compiled, schedule = scheduled(out.bound(x, 0, 200), [a], GPU, 200, 65536)
+    assert "between the passes: weight" in schedule
+    values = random(1, 11, 200)
+    assert_close(result_of(compiled, values.shape, values), softmax(exact(values)))
+
+
+def test_a_sum_of_the_points_before_each_is_a_tree():
+    a, total, out = image("a", sv.Int(32), 1 << 24), *sv.funcs("total out")
+    r = sv.RDom([(0, a.width())])
+    total[x] = 0
+    total[r + 1] = total[r] + a[r]
+    out[x] = total[x]
+    compiled, schedule = scheduled(out, [a], GPU, 1 << 24)
+    assert "by a tree" in schedule
+    values = np.arange(5000, dtype=np.int32) % 7
+    np.testing.assert_array_equal(result_of(compiled, 5000, values, dtype=np.int32), values.cumsum() - values)
+
+
+def test_an_inline_reduction_lies_as_the_func_around_it_does():
+    a, taps = image("a", sv.Float(32), 4096, 4096), image("taps", sv.Float(32), 40, 4096)
+    r, down, out = sv.RDom([(0, 40)]), *sv.funcs("down out")
+    # Here y appears first.
+    down[x, y] = sv.sum(taps[r, y] * a[x, 2 * y + r])
+    out[x, y] = sv.sum(down[x + 8 * r, y])
+    assert "reorder_storage(x, y)" in scheduled(out, [a, taps], GPU, 3000, 2000)[1]
+
+
 @pytest.mark.parametrize(("target", "kind"), [(GPU, "without the tensor cores"), (CPU, "constant_exterior")])
 def test_a_planar_convolution_of_floats(target, kind):
     source, weights = image("source", sv.Float(32), 56, 56, 64, 16), image("weights", sv.Float(32), 3, 3, 64, 64)
