@@ -5,6 +5,7 @@
 #include "autoschedule/analysis/scans.h"
 #include "autoschedule/recipes/product_kernel.h"
 #include "autoschedule/recipes/recipes.h"
+#include "ir/traverse.h"
 #include "lang/schedule/associativity.h"
 #include "lang/schedule/factors.h"
 
@@ -66,6 +67,14 @@ void fold_by_lanes(Draft &draft, const Handle &func, const StageNode &stage, con
 }
 
 bool suits_lanes(const Draft &draft, const StageNode &stage) {
+  // The points of a filter share their reads, and need no sum across lanes.
+  const Expr x = vector_var(stage);
+  if (x.defined() && stage.spans.at(x).extent() >= 4 * vector_lanes(draft.machine, stage) &&
+      std::ranges::any_of(stage.reads, [&](const Read &read) {
+        return slides(read.at) && dense_slope(*read.source, read.at, x) == 1;
+      })) {
+    return false;
+  }
   return !draft.is_cautious && is_reduction(*stage.owner) && stage.definition->index == 1 && can_be_vectorized(stage) &&
          reduces_along_rows(stage) &&
          stage.spans.at(rvars_by_density(stage)[0]).extent() >= 8 * vector_lanes(draft.machine, stage) &&
@@ -83,21 +92,30 @@ void multiply_in_registers(Draft &draft, const Handle &func, const Product &prod
   std::vector<Expr> rows = product.rows, others = product.node->vars();
   std::erase_if(others, [&](const Expr &v) { return v == product.x || std::ranges::count(rows, v) > 0; });
   const int vectors = power_of_two_for(product.extent(product.x) / lanes, 1, has_32_registers ? 4 : 2);
-  std::vector<Handle> packed;
-  for (const Factor &factor :
-       draft.is_cautious || product.row_count() < 16 ? std::vector<Factor>() : product.of_columns) {
-    const Handle &holder = packed.emplace_back(hold_factor(func, factor));
+  const bool packs = !draft.is_cautious && product.row_count() >= 16;
+  // A guard would keep a short row's sums out of registers. Lanes past its end must touch only the task's own storage.
+  const bool rounds_up =
+      packs && product.extent(product.x) < 4 * lanes * vectors &&
+      std::fmod(product.extent(product.x), lanes * vectors) != 0 && !product.is_scaled &&
+      std::ranges::count(draft.members, product.node) > 0 && is_true(product.update().definition->predicate) &&
+      std::ranges::none_of(product.of_rows,
+                           [&](const Factor &factor) { return uses_variable(factor.value, product.x); });
+  const Term packed_at = !rounds_up ? x : others.empty() ? Term::call("outermost") : writer.loop(others[0]);
+  for (const Factor &factor : packs ? product.of_columns : std::vector<Factor>()) {
+    const Handle holder = hold_factor(func, factor);
     const std::vector<Expr> variables = variables_in(factor.value, *product.node->func, *product.update().definition);
     Terms loops{x};
     for (int d = 0; d < std::ssize(variables) && !is_pure_variable(variables[d]); d++) {
       loops.push_back(writer.var_of(holder, d, holder.label() + "_k"));
     }
-    holder.compute_at(func, x).call("reorder_storage", loops).reorder(loops).split(x, x, xv, lanes).vectorize(xv);
+    holder.compute_at(func, packed_at)
+        .call("reorder_storage", loops)
+        .reorder(loops)
+        .split(x, x, xv, lanes)
+        .vectorize(xv);
   }
-  func.update()
-      .split(x, x, xv, lanes)
-      .split(x, x, xp, vectors)
-      .split(y, y, yp, product.node->func->types.size() > 1 ? 2 : 4);
+  func.update().call("split", {x, x, xp, lanes * vectors, Term::name(rounds_up ? "RoundUp" : "GuardWithIf")});
+  func.update().split(xp, xp, xv, lanes).split(y, y, yp, product.node->func->types.size() > 1 ? 2 : 4);
   func.update().reorder(Terms{xv, xp, yp} + writer.loops(product.update().rvars()) + writer.loops(rows) + Terms{x} +
                         writer.loops(others));
   func.update().vectorize(xv).unroll({xp, yp});
@@ -215,8 +233,8 @@ std::optional<HostTiling> choose_host_tiling(Draft &draft) {
   const int plain_rows = power_of_two_for(least_task_operations / row_operations, 1, rows);
   // Strips for plain stages, tiles for stencils, single rows for reductions along them, tall tiles for products, and
   // whole columns for scans.
-  std::vector<std::pair<int, int>> shapes{{0, plain_rows},         {0, rows},       {columns, rows}, {0, 4},
-                                          {columns / 8, 4 * rows}, {columns / 8, 0}};
+  std::vector<std::pair<int, int>> shapes{{0, plain_rows},         {0, rows},        {columns, rows}, {0, 4},
+                                          {columns / 8, 4 * rows}, {columns / 8, 0}, {0, 4 * rows}};
   if (vars.size() == 1) {
     // A task has whole vectors, unless that would leave too few tasks.
     const int least = head.span_of(vars[0]).extent() < enough_tasks ? 1 : vector_lanes(draft.machine, head.stages[0]);
@@ -225,15 +243,17 @@ std::optional<HostTiling> choose_host_tiling(Draft &draft) {
   // A product's rows are the ones to have together.
   bool has_product = false;
   Group(draft.graph, draft.head).grow([&](const Member &member) {
-    const Expr x = vars.size() < 2 || has_product ? Expr() : member.own_var(vars[0]);
-    const bool is_whole = x.defined() && member.node->points() == head.points();
+    // The rows of one that a softmax follows are read whole.
+    const Expr own = vars.size() < 2 ? Expr() : member.own_var(vars[0]);
+    const Expr x = own.defined() || member.node->order.empty() ? own : member.node->vars()[0];
+    const bool is_whole = vars.size() >= 2 && !has_product && x.defined() && member.node->points() == head.points();
     if (const std::optional<Product> product = is_whole ? match_product(draft.graph, *member.node, x) : std::nullopt) {
       has_product = true;
       std::stable_partition(vars.begin() + 1, vars.end(), [&](const Expr &variable) {
         return std::ranges::count(product->rows, member.own_var(variable)) > 0;
       });
     }
-    return is_whole && !has_product;
+    return (is_whole || (is_reduction(*member.node) && member.node->points() < head.points())) && !has_product;
   });
   std::optional<HostTiling> best;
   for (const auto &[width, height] : shapes) {

@@ -74,6 +74,7 @@ constexpr Enumerator enumerators[] = {
     {"Constant", "MemoryType", static_cast<int>(MemoryType::Constant)},
     {"TMA", "CopyEngine", static_cast<int>(CopyEngine::TMA)},
     {"GuardWithIf", "TailStrategy", static_cast<int>(TailStrategy::GuardWithIf)},
+    {"RoundUp", "TailStrategy", static_cast<int>(TailStrategy::RoundUp)},
     {"ShiftInwards", "TailStrategy", static_cast<int>(TailStrategy::ShiftInwards)},
     {"TF32", "MatmulPrecision", static_cast<int>(MatmulPrecision::TF32)},
     {"SplitFloat32", "MatmulPrecision", static_cast<int>(MatmulPrecision::SplitFloat32)},
