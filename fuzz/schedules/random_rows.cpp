@@ -16,8 +16,8 @@ public:
     }
     const auto kind =
         draft_.pick({&RowsDrawer::statistics, &RowsDrawer::softmax, &RowsDrawer::totals, &RowsDrawer::histogram,
-                     &RowsDrawer::scan, &RowsDrawer::scan, &RowsDrawer::state_space, &RowsDrawer::convolution,
-                     &RowsDrawer::attention, &RowsDrawer::attention});
+                     &RowsDrawer::scattered_rows, &RowsDrawer::scan, &RowsDrawer::scan, &RowsDrawer::state_space,
+                     &RowsDrawer::convolution, &RowsDrawer::attention, &RowsDrawer::attention});
     const bool needs_floats = kind == &RowsDrawer::softmax || kind == &RowsDrawer::attention;
     type_ =
         needs_floats ? draft_.pick({"f32", "bf16", "f16"}) : draft_.pick({"f32", "f32", "bf16", "f64", "i32", "u8"});
@@ -128,6 +128,12 @@ private:
     draft_.say("sums(x, y) = ", folded("sums(x, y)", term));
     draft_.say("out(x, y) = sums(x, y)", draft_.pick({"", " * 2", " + sums(x + 1, y)"}));
     estimates_ = concat("autoschedule(", draft_.pick({1, 30, 4096}), ", ", draft_.pick({1, 1, 3, 500}), ")");
+  }
+
+  void scattered_rows() {
+    const std::string at = "sums(x, clamp(i32(b(r0x, 0)) + 8, 0, 15))";
+    draft_.say("sums(x, y) = ", wide("0"), '\n', at, " = ", folded(at, wide("a(x, r0x)")));
+    draft_.say("out(x, y) = sums(x, y % 16)");
   }
 
   void histogram() {

@@ -89,7 +89,7 @@ private:
         Draft draft(graph_, head, prelude_, machine_, settings_, is_cautious);
         if (!recipe(draft)) {
           std::ranges::copy_if(draft.knobs, std::back_inserter(passed_over),
-                               [](const Knob &knob) { return knob.key.ends_with(".tensor_cores"); });
+                               [](const Knob &knob) { return knob.key.ends_with("_cores"); });
           break;
         }
         draft.check = care_ == Care::TrustsRecipes ? Draft::Check::Directives : draft.check;

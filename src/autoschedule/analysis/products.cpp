@@ -104,6 +104,13 @@ bool Factor::slides() const {
   return std::ranges::any_of(reads, [](const Read &read) { return ir::slides(read.at); });
 }
 
+Expr Product::rvar_of_pieces() const {
+  std::vector<Expr> others = update().rvars();
+  std::erase(others, k);
+  constexpr double shortest = 12;
+  return others.empty() ? k : extent(others.back()) >= shortest ? others.back() : Expr();
+}
+
 double Product::row_count() const {
   double count = 1;
   std::ranges::for_each(rows, [&](const Expr &row) { count *= extent(row); });

@@ -43,6 +43,9 @@ struct Product {
   const StageNode &update() const { return node->stages[1]; }
   double extent(const Expr &variable) const { return update().spans.at(variable).extent(); }
   double row_count() const;
+  /// The RVar that several blocks could share: k, or else a long one around it, as the pixels of a convolution's
+  /// gradient are. Undefined if there is none.
+  Expr rvar_of_pieces() const;
 };
 
 /// `opened` are pure Funcs that count as inlined.

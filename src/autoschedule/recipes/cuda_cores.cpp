@@ -142,7 +142,11 @@ bool multiply_on_cuda_cores(Draft &draft) {
   std::vector<Expr> taps = product.update().rvars();
   std::erase(taps, product.k);
   if (product.column_period % thread_tilings[0].columns != 0 || rows < 8 || columns < 24 ||
-      product.extent(product.x) < 4 || depth < (product.update().domain() >= 64 ? 4 : 16)) {
+      product.extent(product.x) < 4 || depth < 3 || product.update().domain() < 16) {
+    return false;
+  }
+  // A few taps of a few channels, as in a network's first layer, may do as well in patches.
+  if (depth < 16 && draft.choose("cuda_cores", product.update().domain() >= 64 ? 1 : 0, {0, 1}) == 0) {
     return false;
   }
   const double batch = product.node->points() / rows / columns, sm_count = draft.machine.gpu.usual_sm_count;
@@ -155,7 +159,8 @@ bool multiply_on_cuda_cores(Draft &draft) {
       std::begin(thread_tilings) + (taps.empty() ? 0 : 1), std::end(thread_tilings) - 1, [&](const ThreadTiling &each) {
         const double blocks = count_tiles(each) * std::max(depth / 2048, 1.0);
         return each.thread_rows * each.thread_columns * product.node->bytes <= 512 && each.rows < 1.5 * rows &&
-               each.columns < 2 * columns + 64 && blocks >= sm_count * (each.thread_rows > 8 ? 3.5 : 0.9);
+               each.columns <= std::max(1.5 * columns + 16, 64.0) &&
+               blocks >= sm_count * (each.thread_rows > 8 ? 3.5 : 0.9);
       });
   const int last = std::size(thread_tilings) - 1;
   ThreadTiling tiling = thread_tilings[std::clamp(

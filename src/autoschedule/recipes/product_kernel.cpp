@@ -112,9 +112,11 @@ void ProductKernel::split_depth(Draft &draft, int count, int step) {
   Writer &writer = draft.writer;
   const Product &product = products[0];
   const Handle total = sums[0];
-  const Term k = writer.loop(product.k), x = writer.loop(product.x), r_piece = writer.rvar("r_piece");
-  total.update().split(k, r_piece, k,
-                       draft.piece_length(product.update().spans.at(product.k), count, step, *product.node));
+  const Expr cut = product.rvar_of_pieces();
+  const Term k = writer.loop(cut), x = writer.loop(product.x), r_piece = writer.rvar("r_piece");
+  total.update().split(
+      k, r_piece, k,
+      draft.piece_length(product.update().spans.at(cut), count, cut == product.k ? step : 1, *product.node));
   pieces = {writer.var("piece")};
   sums[0] = total.update().make(name_of(*product.node) + "_of_piece", "rfactor", {r_piece, pieces[0]});
 

@@ -12,8 +12,8 @@ struct ProductKernel {
   /// there is none.
   static std::optional<ProductKernel> gather(Draft &draft, size_t most);
 
-  /// Has each of `pieces` blocks sum a part of k, a multiple of `step` long, into memory. A second kernel adds the
-  /// parts up, always in one order, and computes the real head.
+  /// Has each of `pieces` blocks sum a part of the terms into memory: of k, a multiple of `step`. A second kernel adds
+  /// the parts up, always in one order, and computes the real head.
   void split_depth(Draft &draft, int count, int step);
 
   /// The head's loops that stand for the products' other Vars.

@@ -183,12 +183,13 @@ private:
     problem.must_swap = in_registers_ == Side::Columns;
     problem.may_swap =
         problem.must_swap || (in_registers_ == Side::Neither && product_.extent(longest) == problem.rows);
-    problem.may_split = kernel_.products.size() == 1 && product_.update().rvars().size() == 1 && !draft_.is_cautious;
+    problem.may_split = kernel_.products.size() == 1 && product_.rvar_of_pieces().defined() && !draft_.is_cautious;
     problem.may_store_tiles =
         head.func->types.size() == 1 && !draft_.is_cautious && draft_.choose("stores_tiles", 1, {0}) != 0;
     std::vector<MatmulTiling> ranked = rank_tilings(problem, gpu_);
     charge_for_padding(ranked, problem);
-    if (is_persistent_ && kernel_.products.size() == 1 && in_registers_ == Side::Neither && !splits_operands_) {
+    if (is_persistent_ && kernel_.products.size() == 1 && !problem.may_split && in_registers_ == Side::Neither &&
+        !splits_operands_) {
       halo_ = find_halo(draft_, product_);
     }
     const auto is_cramped = [&](const MatmulTiling &each) { return halo_ && slots_beside_halo(each) < 3; };
