@@ -32,6 +32,7 @@
 #include "gpu/threads/fuse_thread_loops.h"
 #include "gpu/threads/persistent_blocks.h"
 #include "gpu/threads/report_requirements.h"
+#include "gpu/threads/skip_idle_threads.h"
 #include "gpu/threads/unswitch_loops.h"
 #include "lower/host/check_arguments.h"
 #include "lower/host/check_promises.h"
@@ -118,6 +119,7 @@ constexpr Pass passes[] = {
     {"check_arguments", check_arguments},
     {"hoist_pure_calls", hoist_pure_calls},
     {"unroll_register_loops", unroll_register_loops},
+    {"skip_idle_threads", skip_idle_threads},
     {"add_dense_versions", add_dense_versions},
     {"partition_loops", partition_loops},
     {"unswitch_loops", unswitch_loops},

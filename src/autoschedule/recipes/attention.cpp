@@ -185,24 +185,40 @@ private:
     return block;
   }
 
+  /// All threads read the same keys and values, so each load serves only the thread's own queries.
   void in_threads() {
+    constexpr int threads = 64;
     const int width = power_of_two_for(width_, 4, 256 / mixed_->node->bytes);
+    const bool has_many = mixed_->node->points() / width >= draft_.machine.enough_threads() / 2 &&
+                          mixed_->extent(own_query_) >= 2 * threads && !draft_.is_cautious;
+    const int queries = std::clamp(draft_.choose("queries", has_many ? 2 : 1, {1, 2}), 1, 4);
     const int keys = std::clamp(draft_.choose("keys", 8, {4, 16}), 1, 32);
-    const Term xi = writer_.var("column"), thread = writer_.var("thread");
+    const int depth = draft_.is_cautious ? 4 : 16;
+    const Term xi = writer_.var("column"), thread = writer_.var("thread"), own = writer_.var("query");
     const Term step = writer_.rvar("key_step"), ri = writer_.rvar("key_inner"), x = writer_.loop(mixed_->x);
+    const Term y = writer_.loop(own_query_);
     const Handle head = draft_.root(), mixed = draft_.defining(*mixed_->node);
     for (const FuncNode *output : draft_.heads) {
       const Handle stage = draft_.stored(*output);
-      stage.call("gpu_blocks", {tile_queries(stage, *output, width, 64, xi, thread)}).gpu_threads(thread);
+      stage.call("gpu_blocks", {tile_queries(stage, *output, width, queries * threads, xi, thread)});
+      stage.split(thread, thread, own, queries).unroll({own}).gpu_threads(thread);
       output == &head_ ? stage.unroll({xi}) : stage.call("compute_with", {head, thread});
     }
-    mixed.compute_at(head, thread).store_in("Register").unroll({x});
-    mixed.update().split(writer_.loop(mixed_->k), step, ri, keys).reorder({x, ri, step}).unroll({x, ri});
+    mixed.compute_at(head, thread).store_in("Register").unroll({x, y});
+    mixed.update().split(writer_.loop(mixed_->k), step, ri, keys).reorder({y, x, ri, step}).unroll({y, x, ri});
     run_online(mixed.update(), step, [&](const FuncNode &node) { return draft_.defining(node); });
     for (const Product &product : scores_) {
       const Term key = writer_.loop(product.x), k = writer_.loop(product.k), ki = writer_.rvar("k_inner");
-      const Handle scores = draft_.defining(*product.node).compute_at(mixed, step).store_in("Register").unroll({key});
-      scores.update().split(k, k, ki, 4).reorder({key, ki, k}).unroll({key, ki});
+      const Term query = writer_.loop(product.rows[0]);
+      const Handle scores = draft_.defining(*product.node);
+      if (!draft_.is_cautious) {
+        // Neighbouring threads then read neighbouring elements.
+        const Factor &factor = product.of_rows[0];
+        tile_of(draft_, product, factor, {hold_factor(scores, factor)}, {product.rows[0], product.k},
+                Staging::OfStoredFactor);
+      }
+      scores.compute_at(mixed, step).store_in("Register").unroll({key, query});
+      scores.update().split(k, k, ki, depth).reorder({query, key, ki, k}).unroll({query, key, ki});
     }
   }
 

@@ -145,8 +145,8 @@ bool multiply_on_cuda_cores(Draft &draft) {
       product.extent(product.x) < 4 || depth < 3 || product.update().domain() < 16) {
     return false;
   }
-  // A few taps of a few channels, as in a network's first layer, may do as well in patches.
-  if (depth < 16 && draft.choose("cuda_cores", product.update().domain() >= 64 ? 1 : 0, {0, 1}) == 0) {
+  // A few taps of a few channels, as in a network's first layer, could also be taken in patches.
+  if (depth < 16 && draft.choose("cuda_cores", 1, {0}) == 0) {
     return false;
   }
   const double batch = product.node->points() / rows / columns, sm_count = draft.machine.gpu.usual_sm_count;

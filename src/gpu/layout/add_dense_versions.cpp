@@ -75,6 +75,9 @@ private:
     if (const auto *let = s.as<Let>(); let != nullptr && uses_any(let->value, of_threads_)) {
       of_threads_.insert(let->variable);
     }
+    if (loop != nullptr && loop->kind == LoopKind::Serial) {
+      of_steps_.insert(loop->variable);
+    }
     const bool is_unrolled =
         loop != nullptr && (loop->kind == LoopKind::Unrolled || loop->kind == LoopKind::Vectorized);
     if (is_unrolled) {
@@ -106,9 +109,11 @@ private:
 
   void note(const Expr &access) {
     const auto &dimensions = layouts_.of(access).dimensions;
-    // A read that all threads share costs little, and a small table's odd rows must not rule out the whole version.
-    const auto varies = [&](const Expr &index) { return uses_any(index, of_threads_); };
-    if (unrolled_.empty() || std::ranges::none_of(indices_of(access), varies) || access.type().is_bool() ||
+    const auto varies_with = [&](const ExprSet &variables) {
+      return std::ranges::any_of(indices_of(access), [&](const Expr &index) { return uses_any(index, variables); });
+    };
+    const bool is_shared = !varies_with(of_threads_);
+    if (unrolled_.empty() || (is_shared && !varies_with(of_steps_)) || access.type().is_bool() ||
         access.type().is_handle()) {
       return;
     }
@@ -130,7 +135,9 @@ private:
     const int64_t most =
         std::min<int64_t>(std::bit_floor(static_cast<uint64_t>(length)), widest_access_bytes / access.type().bytes());
     const auto lanes = static_cast<int>(std::gcd(most, repeats));
-    if (lanes > 1) {
+    // The odd rows of a small table, which all threads share, must not rule out the whole version.
+    constexpr int64_t shortest_shared_run = 16;
+    if (lanes > 1 && (!is_shared || length % shortest_shared_run == 0)) {
       Run &run = runs_.try_emplace(access->entity->id, Run{access, dimension}).first->second;
       run.lanes = std::max(run.lanes, lanes);
       std::ranges::copy_if(find_all(index, Op::Variable), std::back_inserter(run.mins),
@@ -245,8 +252,8 @@ private:
   ExprMap<Expr> at_zero_;
   /// Of the arguments' first dimensions.
   ExprSet extents_;
-  /// The variables that differ between the threads of a block.
-  ExprSet of_threads_;
+  /// The variables that differ between the threads of a block, and those of serial loops.
+  ExprSet of_threads_, of_steps_;
   /// The loops around the current statement, and their extents.
   std::vector<std::pair<Expr, int64_t>> unrolled_;
   /// By the Array's id.

@@ -4,6 +4,7 @@
 
 #include "gpu/instructions.h"
 #include "gpu/sync/hazards.h"
+#include "ir/build.h"
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
@@ -77,12 +78,16 @@ private:
     }
     const Stmt previous = release_slot(timeline_.slot_address(array, slots - 1));
     add(later != sequence.end() ? *later : sequence.back(), previous);
-    int loop = step;
-    while (events_[loop].stmt.kind() != StmtKind::For) {
-      loop = events_[loop].parent;
+    for (int outer = step;; outer = events_[outer].parent) {
+      if (const auto *steps = events_[outer].stmt.as<For>()) {
+        return add(outer, substitute(previous, {{steps->variable, steps->extent}}));
+      }
+      // A step that is peeled off its loop binds the loop's variable itself.
+      if (const auto *peeled = events_[outer].stmt.as<Let>();
+          peeled != nullptr && uses_variable(timeline_.slot_address(array, 0), peeled->variable)) {
+        return add(outer, substitute(previous, {{peeled->variable, peeled->value + 1}}));
+      }
     }
-    const For &steps = *events_[loop].stmt.as<For>();
-    add(loop, substitute(previous, {{steps.variable, steps.extent}}));
   }
 
   static bool commits_reads(const Stmt &s) {
