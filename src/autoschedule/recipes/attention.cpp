@@ -51,7 +51,7 @@ public:
     takes_heads_first_ = chooses_heads_first();
     has_tensor_cores_ ? on_tensor_cores() : in_threads();
     draft_.describe(concat("one loop over the keys computes the scores and mixes the values, ",
-                           has_tensor_cores_ ? "on the tensor cores." : "in a thread for each query."),
+                           has_tensor_cores_ ? "on the tensor cores." : "a few queries to a thread."),
                     {{"Never stored", draft_.members}, {"Online in that loop", followers_}});
     return true;
   }

@@ -112,7 +112,7 @@ void ProductKernel::split_depth(Draft &draft, int count, int step) {
   Writer &writer = draft.writer;
   const Product &product = products[0];
   const Handle total = sums[0];
-  const Expr cut = product.rvar_of_pieces();
+  const Expr cut = product.rvar_of_pieces().defined() ? product.rvar_of_pieces() : product.k;
   const Term k = writer.loop(cut), x = writer.loop(product.x), r_piece = writer.rvar("r_piece");
   total.update().split(
       k, r_piece, k,

@@ -50,7 +50,8 @@ public:
     int usual_turns = std::min(power_of_two_for(pieces / threads, 1, lanes > 8 ? 2 : 4) * spread, 16);
     // A row that ends within a step has each of that step's loads guarded, and so waits for them one by one.
     if (!longest.spans.at(rvars_by_density(longest)[0]).is_fixed) {
-      usual_turns = static_cast<int>(std::clamp<double>(pieces * spread / threads, 1, usual_turns));
+      const double steps = pieces * spread / threads;
+      usual_turns = static_cast<int>(std::clamp<double>(steps < usual_turns ? std::min(steps, 4.0) : steps, 1, usual_turns));
     }
     const int row_lanes = std::min(lanes, most_lanes);
     const std::vector<FuncNode *> kept = kept_in_registers(longest, threads);

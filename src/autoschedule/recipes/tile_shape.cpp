@@ -128,8 +128,14 @@ private:
     }
     // Neighbouring threads of a gather should touch neighbouring elements.
     constexpr double many_gathers = 4;
+    // So should those that share no reads, and whose pixels no wide access could cover.
+    const bool has_odd_pixels = x_ != vars_[0] && !head_.span_of(vars_[0]).is_fixed &&
+                                !std::has_single_bit<unsigned>(shape_.patch.at(vars_[0])) &&
+                                std::ranges::all_of(sources_, [&](const Member &source) {
+                                  return std::ranges::all_of(source.reach, [&](const Coordinate &side) { return !side.uses(x_) || side.extent({}) == 1; });
+                                });
     const int count =
-        gathers_ >= many_gathers ? 1 : std::min((gathers_ > 0 ? 4 : widest_access_bytes) / narrowest, most);
+        gathers_ >= many_gathers || (has_odd_pixels && head_.narrowest_bytes >= 4) ? 1 : std::min((gathers_ > 0 ? 4 : widest_access_bytes) / narrowest, most);
     // Interleaved channels fill part of an access, if they divide it.
     const int channels =
         x_ != vars_[0] && std::has_single_bit<unsigned>(shape_.patch.at(vars_[0])) ? shape_.patch.at(vars_[0]) : 1;
