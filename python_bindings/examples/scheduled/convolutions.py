@@ -77,3 +77,24 @@ def float_convolution(channels: int, side: int, images: int) -> Case:
         Input(bias, (channels,)),
     )
     return Case(inputs, out, (channels, side, side, images), on_gpu, on_cpu)
+
+
+def dilated_gate(channels: int, length: int, sequences: int) -> Case:
+    """A causal filter for each channel, with five taps that lie two steps apart. Its result gates the input."""
+    source, taps = sv.ImageParam(sv.BFloat(16), 3, "source"), sv.ImageParam(sv.Float(32), 2, "taps")
+    r, (sums, out) = sv.RDom([(0, 5)], "r"), sv.funcs("sums out")
+    padded = sv.BoundaryConditions.constant_exterior(source, sv.bf16(0), [(None, None), (0, source.height())])
+    sums[c, x, n] += sv.f32(padded[c, x - 2 * r, n]) * taps[c, r]
+    out[c, x, n] = sv.bf16(sv.f32(source[c, x, n]) * sv.fast_tanh(sums[c, x, n]))
+
+    def on_gpu(lanes: int = 4, steps: int = 16, threads: int = 128) -> None:
+        out.tile(c, x, ci, xi, lanes, steps).unroll(ci).unroll(xi).gpu_tile(c, thread, threads).gpu_blocks(x, n)
+        in_registers(padded, out, thread)
+        in_registers(sums, out, thread).update().reorder(c, r, x).unroll(c).unroll(r).unroll(x)
+
+    def on_cpu() -> None:
+        out.vectorize(c, float_lanes()).split(x, block, x, 64, GUARD).fuse(block, n, block).parallel(block)
+        sums.compute_at(out, c).vectorize(c).update().reorder(c, r).vectorize(c).unroll(r)
+
+    extents = channels, length, sequences
+    return Case((Input(source, extents), Input(taps, (channels, 5))), out, extents, on_gpu, on_cpu)

@@ -2,7 +2,7 @@
 
 import sylvite as sv
 
-from .case import GUARD, REGISTER, Case, Input, float_lanes
+from .case import GUARD, REGISTER, Case, Input, float_lanes, in_registers
 
 c, x, y, n, g, lane, thread, turn, piece, row = sv.vars("c x y n g lane thread turn piece row")
 r_lane, r_thread, r_turn, r_piece = (sv.RVar(name) for name in ("r_lane", "r_thread", "r_turn", "r_piece"))
@@ -117,3 +117,60 @@ def masked_softmax(width: int, height: int) -> Case:
 
     inputs = Input(source, (width, height), -4, 4), Input(lengths, (height,), width // 2, width)
     return Case(inputs, out, (width, height), on_gpu, on_cpu)
+
+
+def gated_norm(width: int, height: int) -> Case:
+    """An RMSNorm of values that a SiLU has gated."""
+    source, gates = sv.ImageParam(sv.BFloat(16), 2, "source"), sv.ImageParam(sv.BFloat(16), 2, "gates")
+    gain, r = sv.ImageParam(sv.BFloat(16), 1, "gain"), sv.RDom([(0, source.width())], "r")
+    gated, squares, out = sv.funcs("gated squares out")
+    gated[x, y] = sv.f32(source[x, y]) * sv.f32(gates[x, y]) / (1 + sv.exp(-sv.f32(gates[x, y])))
+    squares[y] += gated[r, y] * gated[r, y]
+    out[x, y] = sv.bf16(gated[x, y] * sv.rsqrt(squares[y] / source.width() + 1e-5) * sv.f32(gain[x]))
+
+    def on_gpu(threads: int = 320) -> None:
+        # A block holds a row in its registers.
+        for func in (out, gated):
+            func.split(x, x, lane, 8).split(x, turn, thread, threads).reorder(lane, turn, thread)
+            func.unroll(lane).unroll(turn).gpu_threads(thread)
+        out.gpu_blocks(y)
+        gated.compute_at(out, y).store_in(REGISTER)
+        update = squares.compute_at(out, y).store_in(REGISTER).update().split(r, r_turn, r_lane, 8).unroll(r_lane)
+        update.split(r_turn, r_turn, r_thread, threads).unroll(r_turn).gpu_reduce(r_thread)
+
+    def on_cpu() -> None:
+        out.split(y, piece, y, 16, GUARD).parallel(piece).vectorize(x, float_lanes())
+        gated.compute_at(out, y).vectorize(x, float_lanes())
+        fold_by_lanes(squares, r.x, out, y)
+
+    extents = width, height
+    return Case((Input(source, extents), Input(gates, extents, -4, 4), Input(gain, (width,))), out, extents, on_gpu, on_cpu)
+
+
+def class_shares(pixels: int, images: int) -> Case:
+    """Each pixel's softmax over the planes of 19 classes."""
+    source, r = sv.ImageParam(sv.Float(32), 3, "source"), sv.RDom([(0, 19)], "r")
+    top, weight, total, out = sv.funcs("top weight total out")
+    top[x, n] = sv.Float(32).min()
+    top[x, n] = sv.max(top[x, n], source[x, r, n])
+    weight[x, c, n] = sv.exp(source[x, c, n] - top[x, n])
+    total[x, n] += weight[x, r, n]
+    out[x, c, n] = weight[x, c, n] * (1 / total[x, n])
+
+    def on_gpu(lanes: int = 2, threads: int = 128) -> None:
+        # A thread holds all the classes of its pixels.
+        out.split(x, x, lane, lanes).reorder(lane, c, x).unroll(lane).unroll(c).gpu_tile(x, thread, threads).gpu_blocks(n)
+        in_registers(weight, out, thread)
+        for reduction in (top, total):
+            in_registers(reduction, out, thread).update().reorder(x, r).unroll(x).unroll(r)
+
+    def on_cpu() -> None:
+        out.split(x, piece, x, 256, GUARD).reorder(x, c, piece).vectorize(x, float_lanes()).fuse(piece, n, piece)
+        out.split(piece, row, piece, 16, GUARD).parallel(row)
+        for func in (top, weight, total):
+            func.compute_at(out, piece).vectorize(x, float_lanes())
+        for reduction in (top, total):
+            reduction.update().vectorize(x, float_lanes()).unroll(r)
+
+    extents = pixels, 19, images
+    return Case((Input(source, extents, -4, 4),), out, extents, on_gpu, on_cpu)

@@ -61,3 +61,49 @@ def summed_areas(width: int, height: int, planes: int) -> Case:
 
     extents = width, height, planes
     return Case((Input(source, extents, 0, 256),), out, extents, on_gpu, on_cpu)
+
+
+def advantages(agents: int, length: int) -> Case:
+    """Discounted sums of the errors in a critic's values, from the last step back. An episode's end cuts them off."""
+    rewards, values = sv.ImageParam(sv.Float(32), 2, "rewards"), sv.ImageParam(sv.Float(32), 2, "values")
+    ends, r = sv.ImageParam(sv.UInt(8), 2, "ends"), sv.RDom([(0, rewards.height())], "r")
+    ahead, out = sv.funcs("ahead out")
+    now = rewards.height() - 1 - r
+    discount = sv.select(ends[x, now] > 250, 0.0, 0.99)
+    ahead[x, t] = sv.f32(0)
+    ahead[x, now] = rewards[x, now] + discount * values[x, now + 1] - values[x, now] + 0.95 * discount * ahead[x, now + 1]
+    out[x, t] = ahead[x, t]
+
+    def on_gpu(lanes: int = 1, steps: int = 16, threads: int = 64) -> None:
+        out.reverse(t).split(x, x, lane, lanes).split(t, t, step, steps).reorder(lane, step, t, x)
+        out.unroll(lane).unroll(step).gpu_tile(x, thread, threads)
+        ahead.store_at(out, thread).compute_at(out, step).store_in(REGISTER).fold_storage(t, 2)
+        ahead.unroll(x).update().reorder(x, r).unroll(x)
+
+    def on_cpu() -> None:
+        out.reverse(t).split(x, block, x, 1024, GUARD).reorder(x, t, block).parallel(block).vectorize(x, float_lanes())
+        ahead.store_at(out, block).compute_at(out, t).vectorize(x, float_lanes())
+        ahead.update().reorder(x, r).vectorize(x, float_lanes())
+
+    extents = agents, length
+    inputs = Input(rewards, extents), Input(values, (agents, length + 1)), Input(ends, extents, 0, 256)
+    return Case(inputs, out, extents, on_gpu, on_cpu)
+
+
+def positions(length: int, sequences: int) -> Case:
+    """Of each token within its document. Token 0 starts one."""
+    tokens = sv.ImageParam(sv.Int(32), 2, "tokens")
+    r, (place, out) = sv.RDom([(0, tokens.width())], "r"), sv.funcs("place out")
+    place[t, n] = -1
+    place[r, n] = sv.select(tokens[r, n] == 0, 0, place[r - 1, n] + 1)
+    out[t, n] = place[t, n]
+
+    def on_gpu(points: int = 8, threads: int = 128) -> None:
+        out.split(t, t, lane, points).split(t, t, thread, threads).unroll(lane).gpu_threads(thread).gpu_blocks(n)
+        place.gpu_scan(sv.LoopLevel(out, t), threads, points, sv.LoopLevel(out, n))
+
+    def on_cpu() -> None:
+        out.split(n, block, n, 8, GUARD).parallel(block).vectorize(t, float_lanes())
+        place.compute_at(out, n).vectorize(t, float_lanes())
+
+    return Case((Input(tokens, (length, sequences), 0, 500),), out, (length, sequences), on_gpu, on_cpu)
