@@ -113,6 +113,18 @@ def test_a_short_row_keeps_its_exponentials():
     assert_close(result_of(compiled, values.shape, values), softmax(exact(values)))
 
 
+def test_scattered_rows_are_summed_in_shared_memory():
+    rows, labels = image("rows", sv.Float(32), 64, 1 << 20), image("labels", sv.Int(32), 1 << 20)
+    r, out = sv.RDom([(0, labels.width())]), sv.Func("out")
+    out[x, y] = sv.f32(0)
+    out[x, sv.clamp(labels[r], 0, 99)] += rows[x, r]
+    compiled, schedule = scheduled(out, [rows, labels], GPU, 64, 100)
+    assert "in shared memory" in schedule
+    inputs, wanted = (random(1, 300, 45), np.arange(300, dtype=np.int32) * 7 % 100), np.zeros((100, 45))
+    np.add.at(wanted, inputs[1], inputs[0])
+    assert_close(result_of(compiled, wanted.shape, *inputs), wanted)
+
+
 def test_a_sum_of_the_points_before_each_is_a_tree():
     a, total, out = image("a", sv.Int(32), 1 << 24), *sv.funcs("total out")
     r = sv.RDom([(0, a.width())])

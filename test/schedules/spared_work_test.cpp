@@ -38,6 +38,15 @@ TEST_F(SparedWork, AProducerCoversOnlyWhereItsArmIsTaken) {
   EXPECT_EQ(calls, 5 * 3);
 }
 
+TEST_F(SparedWork, WhatIsSparedStillNeedsItsInput) {
+  ImageParam in(Int(32), 2, "in");
+  f(x, y) = in(x, y);
+  out(x, y) = select(x < 4, f(x, y), 0);
+  f.compute_root();
+  out.infer_input_bounds({40, 10});
+  EXPECT_EQ(in.get().width(), 40);
+}
+
 TEST_F(SparedWork, AProducerIsSkippedUnderALoadedCondition) {
   Buffer<bool> is_wanted(10);
   is_wanted.fill([](int row) { return row % 4 == 3; });
