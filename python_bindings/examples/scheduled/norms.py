@@ -144,7 +144,9 @@ def gated_norm(width: int, height: int) -> Case:
         fold_by_lanes(squares, r.x, out, y)
 
     extents = width, height
-    return Case((Input(source, extents), Input(gates, extents, -4, 4), Input(gain, (width,))), out, extents, on_gpu, on_cpu)
+    return Case(
+        (Input(source, extents), Input(gates, extents, -4, 4), Input(gain, (width,))), out, extents, on_gpu, on_cpu
+    )
 
 
 def class_shares(pixels: int, images: int) -> Case:
@@ -159,7 +161,9 @@ def class_shares(pixels: int, images: int) -> Case:
 
     def on_gpu(lanes: int = 2, threads: int = 128) -> None:
         # A thread holds all the classes of its pixels.
-        out.split(x, x, lane, lanes).reorder(lane, c, x).unroll(lane).unroll(c).gpu_tile(x, thread, threads).gpu_blocks(n)
+        out.split(x, x, lane, lanes).reorder(lane, c, x).unroll(lane).unroll(c).gpu_tile(x, thread, threads).gpu_blocks(
+            n
+        )
         in_registers(weight, out, thread)
         for reduction in (top, total):
             in_registers(reduction, out, thread).update().reorder(x, r).unroll(x).unroll(r)

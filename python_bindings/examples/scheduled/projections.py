@@ -11,7 +11,14 @@ ko, ki, kt = sv.RVar("ko"), sv.RVar("ki"), sv.RVar("kt")
 
 
 def on_tensor_cores(
-    out: sv.Func, result: sv.Func, product: sv.Func, k: sv.RVar, tiles: Sequence[sv.Func], width: int, depth: int, slots: int
+    out: sv.Func,
+    result: sv.Func,
+    product: sv.Func,
+    k: sv.RVar,
+    tiles: Sequence[sv.Func],
+    width: int,
+    depth: int,
+    slots: int,
 ) -> None:
     """Persistent blocks take tiles of 128 rows, which TMA loads and stores."""
     out.tile(x, y, xi, yi, width, 128).split(y, y, band, 8).reorder(xi, yi, band, x, y).fuse(band, x, x).fuse(x, y, x)

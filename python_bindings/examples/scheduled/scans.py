@@ -71,7 +71,9 @@ def advantages(agents: int, length: int) -> Case:
     now = rewards.height() - 1 - r
     discount = sv.select(ends[x, now] > 250, 0.0, 0.99)
     ahead[x, t] = sv.f32(0)
-    ahead[x, now] = rewards[x, now] + discount * values[x, now + 1] - values[x, now] + 0.95 * discount * ahead[x, now + 1]
+    ahead[x, now] = (
+        rewards[x, now] + discount * values[x, now + 1] - values[x, now] + 0.95 * discount * ahead[x, now + 1]
+    )
     out[x, t] = ahead[x, t]
 
     def on_gpu(lanes: int = 1, steps: int = 16, threads: int = 64) -> None:
