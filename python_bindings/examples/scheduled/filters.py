@@ -23,7 +23,7 @@ def median(width: int, height: int) -> Case:
     low[x, y], middle[x, y], high[x, y] = sv.min(*column), middle_of(*column), sv.max(*column)
     out[x, y] = middle_of(sv.max(*row_of(low)), middle_of(*row_of(middle)), sv.min(*row_of(high)))
 
-    def on_gpu(columns: int = 8, rows: int = 4, threads_y: int = 4) -> None:
+    def on_gpu(columns: int = 8, rows: int = 2, threads_y: int = 4) -> None:
         in_patches(out, columns, rows, 32, threads_y)
         for func in (edged, low, middle, high):
             in_registers(func, out, xi)
@@ -48,7 +48,7 @@ def thin_edges(width: int, height: int) -> Case:
     rival = sv.select(sv.abs(dx[x, y]) > sv.abs(dy[x, y]), beside, sv.max(strength[x, y - 1], strength[x, y + 1]))
     out[x, y] = sv.u8(sv.select(strength[x, y] > rival, sv.min(strength[x, y] >> 8, 255), 0))
 
-    def on_gpu(columns: int = 4, rows: int = 8, threads_y: int = 4) -> None:
+    def on_gpu(columns: int = 8, rows: int = 4, threads_y: int = 4) -> None:
         in_patches(out, columns, rows, 32, threads_y)
         for func in (edged, down, smooth, strength):
             in_registers(func, out, xi)
@@ -101,7 +101,7 @@ def palette_counts(width: int, height: int) -> Case:
     out[level] = sv.u32(0)
     out[sum(sv.i32(source[i, r.x, r.y] >> 4) * 16**i for i in range(3))] += sv.u32(1)
 
-    def on_gpu(rows: int = 16, lanes: int = 16, threads: int = 256) -> None:
+    def on_gpu(rows: int = 32, lanes: int = 16, threads: int = 512) -> None:
         out.gpu_tile(level, thread, 256)
         counts = out.update().split(r.y, r_piece, r.y, rows).rfactor(r_piece, piece)
         out.update().atomic().split(level, level, thread, threads).reorder(level, thread, r_piece)

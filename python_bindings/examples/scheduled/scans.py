@@ -76,7 +76,7 @@ def advantages(agents: int, length: int) -> Case:
     )
     out[x, t] = ahead[x, t]
 
-    def on_gpu(lanes: int = 1, steps: int = 16, threads: int = 64) -> None:
+    def on_gpu(lanes: int = 1, steps: int = 16, threads: int = 32) -> None:
         out.reverse(t).split(x, x, lane, lanes).split(t, t, step, steps).reorder(lane, step, t, x)
         out.unroll(lane).unroll(step).gpu_tile(x, thread, threads)
         ahead.store_at(out, thread).compute_at(out, step).store_in(REGISTER).fold_storage(t, 2)

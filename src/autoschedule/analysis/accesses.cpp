@@ -64,7 +64,7 @@ int whole_lanes(int lanes, const Span &row) {
 }
 
 bool is_large_table(const FuncNode &source, const Point &reach) {
-  constexpr double least_bytes = 1024, most_bytes = 16 * 1024;
+  constexpr double least_bytes = 1024, most_bytes = 64 * 1024;
   const double bytes = points_in(reach, {}) * source.bytes;
   return source.func != nullptr && bytes >= least_bytes && bytes <= most_bytes &&
          std::ranges::any_of(reach, is_lookup) &&

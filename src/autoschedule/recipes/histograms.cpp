@@ -67,7 +67,7 @@ public:
     const double most_pieces = stage_.domain() / std::max(4 * bin_count_, 16.0 * threads / columns_);
     const int pieces = static_cast<int>(std::max(std::min(blocks / plane_count, most_pieces), 1.0));
     const std::vector<Expr> rvars = rvars_by_density(stage_);
-    const int lanes = columns_ > 1 ? 1 : std::min(lanes_along(stage_, rvars[0]), 16);
+    const int lanes = columns_ > 1 ? 1 : std::min(lanes_over_pixels(rvars[0]), 16);
     const int step = lanes * threads / columns_;
     const Expr cut = rvar_to_cut(stage_, pieces, step);
 
@@ -106,6 +106,18 @@ public:
   }
 
 private:
+  /// Interleaved pixels are read by wide loads too, if their strides are constants.
+  int lanes_over_pixels(const Expr &r) const {
+    int lanes = lanes_along(stage_, r);
+    for (const auto &[reader, source, at] : stage_.reads) {
+      if (at.size() > 1 && at[source->order[0]].steps.empty() && at[source->order[1]].slope(r) == 1 &&
+          stage_.spans.at(r).is_fixed) {
+        lanes = std::max(lanes, whole_lanes(16 / source->narrowest_bytes, stage_.spans.at(r)));
+      }
+    }
+    return lanes;
+  }
+
   Draft &draft_;
   Writer &writer_;
   FuncNode &node_;

@@ -40,7 +40,8 @@ bool scan_by_tree(Draft &draft, const ScanMember &scan, const Terms &others) {
   constexpr double largest_tile = 4096;
   const bool has_small_tiles = (span.extent() > largest_tile || scan.runs_backwards) &&
                                node.points() / span.extent() >= draft.machine.enough_threads() / 128;
-  const int points = std::clamp(draft.choose("points", span.extent() > 1024 && !has_small_tiles ? 8 : 4, {4, 8, 16}), 1, 64);
+  const int points =
+      std::clamp(draft.choose("points", span.extent() > 1024 && !scan.runs_backwards ? 8 : 4, {4, 8, 16}), 1, 64);
   const int usual = power_of_two_for(span.extent() / points, warp_size, has_small_tiles ? 128 : 512);
   const int threads = power_of_two_for(draft.choose("threads", usual, {128, 256, 512, 1024}), warp_size, most_threads);
   const Handle head = draft.stored(node);

@@ -22,6 +22,8 @@ constexpr double most_patch_operations = 5000, most_patch_registers = 130;
 constexpr double most_repeats = 5, widest_window = 49;
 /// What a deeper patch must save of a point's work.
 constexpr double least_gain = 1.15;
+/// A table of more leaves room for few blocks, which then need more threads each.
+constexpr double usual_table_bytes = 16 * 1024;
 
 int product_of(const ExprMap<int> &sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), 1,
@@ -59,7 +61,11 @@ public:
     for (const Member &source : sources_) {
       const double reads = source.node->reads() / head_.points();
       gathers_ += is_gathered(source) ? reads : 0;
-      has_table_ = has_table_ || (is_large_table(*source.node, source.reach) && reads >= 1);
+      // A larger table must be read more often to repay its copy.
+      const double bytes = points_in(source.reach, {}) * source.node->bytes;
+      if (is_large_table(*source.node, source.reach) && reads >= (bytes > usual_table_bytes ? 4 : 1)) {
+        table_bytes_ = std::max(table_bytes_, bytes);
+      }
     }
     shape_.patch[vars_[0]] = is_interleaved ? static_cast<int>(extent(vars_[0])) : 1;
   }
@@ -73,7 +79,7 @@ public:
     // A table's copy must serve many points, and a gather needs several loads in flight, which a reduction has already.
     const bool reduces =
         std::ranges::any_of(near_.members(), [](const Member &member) { return member.node->has_updates(); });
-    const int least_points = has_table_ ? 32 : gathers_ > 0 && !reduces ? 4 : 1;
+    const int least_points = table_bytes_ > 0 ? 32 : gathers_ > 0 && !reduces ? 4 : 1;
     for (const Expr &variable : vars_) {
       int &side = shape_.patch[variable];
       while (variable != x_ && !is_whole(variable) && shape_.patch_points() < least_points && side < 8) {
@@ -117,7 +123,7 @@ private:
   }
 
   int lanes() const {
-    int narrowest = head_.narrowest_bytes, most = has_table_ ? 8 : 2 * widest_access_bytes / narrowest;
+    int narrowest = head_.narrowest_bytes, most = table_bytes_ > 0 ? 8 : 2 * widest_access_bytes / narrowest;
     for (const auto &[source, reach] : sources_) {
       if (const double slope = std::abs(dense_slope(*source, reach, x_)); is_large(*source) && slope != 0) {
         narrowest = std::min(narrowest, source->narrowest_bytes);
@@ -132,10 +138,13 @@ private:
     const bool has_odd_pixels = x_ != vars_[0] && !head_.span_of(vars_[0]).is_fixed &&
                                 !std::has_single_bit<unsigned>(shape_.patch.at(vars_[0])) &&
                                 std::ranges::all_of(sources_, [&](const Member &source) {
-                                  return std::ranges::all_of(source.reach, [&](const Coordinate &side) { return !side.uses(x_) || side.extent({}) == 1; });
+                                  return std::ranges::all_of(source.reach, [&](const Coordinate &side) {
+                                    return !side.uses(x_) || side.extent({}) == 1;
+                                  });
                                 });
-    const int count =
-        gathers_ >= many_gathers || (has_odd_pixels && head_.narrowest_bytes >= 4) ? 1 : std::min((gathers_ > 0 ? 4 : widest_access_bytes) / narrowest, most);
+    const int count = gathers_ >= many_gathers || (has_odd_pixels && head_.narrowest_bytes >= 4)
+                          ? 1
+                          : std::min((gathers_ > 0 ? 4 : widest_access_bytes) / narrowest, most);
     // Interleaved channels fill part of an access, if they divide it.
     const int channels =
         x_ != vars_[0] && std::has_single_bit<unsigned>(shape_.patch.at(vars_[0])) ? shape_.patch.at(vars_[0]) : 1;
@@ -309,7 +318,9 @@ private:
 
   void arrange_threads() {
     constexpr int large_patch = 16;
-    const int usual = shape_.patch_points() >= large_patch ? usual_threads / 2 : usual_threads;
+    const int usual = table_bytes_ > usual_table_bytes       ? 2 * usual_threads
+                      : shape_.patch_points() >= large_patch ? usual_threads / 2
+                                                             : usual_threads;
     int left = power_of_two_for(draft_.choose("threads", usual, {64, 128, 256, 512}), warp_size, most_threads);
     const auto give = [&](const Expr &variable, int most) {
       const double patches = extent(variable) / (shape_.patch[variable] * shape_.threads[variable]);
@@ -318,9 +329,9 @@ private:
       left /= count;
     };
     give(x_, std::max(draft_.choose("row_threads",
-                                    across_.defined() ? 8
-                                    : has_table_      ? 16
-                                                      : warp_size,
+                                    across_.defined()  ? 8
+                                    : table_bytes_ > 0 ? 16
+                                                       : warp_size,
                                     {8, 16, 32, 64}),
                       1));
     for (const Expr &variable : {across_, shape_.deep}) {
@@ -346,7 +357,7 @@ private:
   Expr x_, across_;
   /// How many loads of each point are gathers.
   double gathers_ = 0;
-  bool has_table_ = false;
+  double table_bytes_ = 0;
   TileShape shape_;
 };
 

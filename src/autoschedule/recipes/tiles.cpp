@@ -370,8 +370,9 @@ private:
     const double lookups = node.reads() / head_.points() * shape_.patch_points() * shape_.thread_count();
     const auto is_read_here = [&](const FuncNode *caller) { return group_.has(*caller) && !caller->has_updates(); };
     if (draft_.is_cautious || !is_large_table(node, source.reach) || lookups < 4 * entries ||
-        shared_bytes_ + entries * node.bytes > usual_shared_bytes || !std::ranges::all_of(node.callers, is_read_here) ||
-        draft_.choose("shared_tables", 1, {0}) == 0) {
+        shared_bytes_ + entries * node.bytes >
+            std::max(usual_shared_bytes, draft_.machine.gpu.shared_bytes_per_block() / 3.0) ||
+        !std::ranges::all_of(node.callers, is_read_here) || draft_.choose("shared_tables", 1, {0}) == 0) {
       return false;
     }
     tables_.push_back(&node);
