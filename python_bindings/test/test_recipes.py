@@ -298,6 +298,11 @@ def test_a_large_result_of_odd_rows_is_stored_by_tma(rows, columns, by_tma):
     assert ("out_panel" in product_of_rows(rows, columns, 256)) == by_tma
 
 
+@pytest.mark.parametrize(("depth", "tiles"), [(2056, "256 x 192"), (2048, "128 x 256")])
+def test_rows_that_start_inside_sectors_get_the_largest_tiles(depth, tiles):
+    assert f"tiles of {tiles}" in product_of_rows(8192, 6144, depth)
+
+
 def test_the_pieces_of_a_deep_matmul_are_loaded_before_they_are_added():
     assert "sum_loaded.compute_at" in product_of_rows(40, 256, 16384)
 

@@ -205,7 +205,7 @@ Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const
              : copy;
 }
 
-void stage_tile(const Handle &tile, const Generation &gpu, int slots) {
+void stage_tile(const Handle &tile, const Generation &gpu, int slots, bool may_run_ahead) {
   const bool has_producer = gpu.has(Generation::WarpgroupMatmul);
   tile.store_in("GPUSharedAsync")
       .call("gpu_copy", has_producer ? Terms{Term::name("TMA")} : Terms())
@@ -213,7 +213,7 @@ void stage_tile(const Handle &tile, const Generation &gpu, int slots) {
   if (slots > 1) {
     tile.call("ring_buffer", {slots});
   }
-  if (has_producer) {
+  if (has_producer && may_run_ahead) {
     tile.call("async");
   }
 }

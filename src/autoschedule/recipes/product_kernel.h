@@ -51,7 +51,8 @@ enum class Staging : uint8_t {
 Handle tile_of(Draft &draft, const Product &product, const Factor &factor, const std::vector<Handle> &holders,
                const std::vector<Expr> &tile, Staging staging);
 
-/// Copies a tile into shared memory by the best means that the GPU has.
-void stage_tile(const Handle &tile, const Generation &gpu, int slots);
+/// Copies a tile into shared memory by the best means that the GPU has. A producer that runs ahead keeps its
+/// memory for the whole kernel.
+void stage_tile(const Handle &tile, const Generation &gpu, int slots, bool may_run_ahead = true);
 
 } // namespace sylvite::ir

@@ -80,7 +80,7 @@ public:
       for (const Handle &copy : tiles_of(operand)) {
         const bool is_per_tap = halo_ && operand.side == Side::Columns;
         copy.compute_at(kernel_.sums[0], is_per_tap ? writer_.loop(halo_->taps[halo_->unrolled]) : ko);
-        stage_tile(copy, gpu_, halo_ && !is_per_tap ? Halo::slots : tiling_.slots);
+        stage_tile(copy, gpu_, halo_ && !is_per_tap ? Halo::slots : tiling_.slots, !tiling_.is_alone);
         if (!is_persistent_ && product_.update().rvars().size() > 1) {
           copy.call("hoist_storage", {kernel_.head, tile});
         }
@@ -206,6 +206,7 @@ private:
         completed({draft_.choose("tile_rows", tiling_.rows), draft_.choose("tile_columns", tiling_.columns),
                    draft_.choose("swaps", tiling_.is_swapped ? 1 : 0) != 0, draft_.choose("pieces", tiling_.pieces)},
                   problem, gpu_);
+    is_persistent_ = is_persistent_ && !tiling_.is_alone;
     // Longer steps mean fewer waits, which counts where tiles are small or the threads work between steps.
     const bool is_deep = problem.depth * type.bytes() >= 8.0 * matmul_step_bytes * tiling_.pieces;
     const bool wants_long_steps = is_deep && !product_.is_scaled && product_.update().rvars().size() == 1 &&

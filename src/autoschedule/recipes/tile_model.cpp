@@ -53,6 +53,10 @@ bool gains_by_tma_stores(const MatmulProblem &problem, const Generation &gpu) {
   return realigning_cycles(problem, gpu) < saving * problem.rows * problem.columns * problem.batch / gpu.usual_sm_count;
 }
 
+bool splits_sectors(const MatmulProblem &problem) {
+  return std::fmod(problem.depth * problem.operand_bytes, sector_bytes) == sector_bytes / 2;
+}
+
 double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const Generation &gpu) {
   const double tall = tiling.is_swapped ? problem.columns : problem.rows;
   const double wide = tiling.is_swapped ? problem.rows : problem.columns;
@@ -69,16 +73,16 @@ double cycles_of(const MatmulTiling &tiling, const MatmulProblem &problem, const
     return tiling.is_swapped ? down * problem.column_operands + across * problem.row_operands
                              : down * problem.row_operands + across * problem.column_operands;
   };
-  const bool splits_sectors = std::fmod(problem.depth * problem.operand_bytes, sector_bytes) == sector_bytes / 2;
-  const double loads = of_both(rows, columns) * matmul_step_bytes / cached_bytes_per_cycle * (splits_sectors ? 2 : 1) +
-                       of_both(tiling.rows - rows, tiling.columns - columns) * cycles_per_missing_row;
+  const double loads =
+      of_both(rows, columns) * matmul_step_bytes / cached_bytes_per_cycle * (splits_sectors(problem) ? 2 : 1) +
+      of_both(tiling.rows - rows, tiling.columns - columns) * cycles_per_missing_row;
   const double step =
       std::max({products, loads, memory_latency / (tiling.slots - 1)}) + unhidden_in_step * std::min(products, loads);
   const bool stores_quickly = tiling.stores_tiles || (tiling.is_swapped && tiling.pieces > 1);
   const double per_point = stores_quickly      ? cycles_per_quick_point
                            : tiling.pieces > 1 ? cycles_per_stored_point
                                                : cycles_per_point_by_threads(problem, tiling.is_swapped);
-  const double ending = cycles_between_tiles + rows * columns * per_point;
+  const double ending = cycles_between_tiles + rows * columns * per_point + (tiling.is_alone ? memory_latency : 0);
   const double waves = std::ceil(tiles / gpu.usual_sm_count);
 
   const double points = problem.rows * problem.columns * problem.batch;
@@ -112,7 +116,10 @@ std::set<int> counts_of_pieces(double tiles, double steps, const Generation &gpu
 MatmulTiling completed(MatmulTiling tiling, const MatmulProblem &problem, const Generation &gpu) {
   const bool has_wgmma = gpu.has(Generation::WarpgroupMatmul);
   const int bands = tiling.rows / Fragment::rows;
-  tiling.warpgroups = !has_wgmma ? (bands + 1) / 2 : bands == 4 ? 2 : bands;
+  // The largest tile of all loads the least for its work, which repays the wait at its start only if loads are slow.
+  tiling.is_alone = has_wgmma && bands == 4 && tiling.columns > 128 && !tiling.is_swapped && tiling.pieces == 1 &&
+                    problem.may_swap && problem.may_split && problem.may_store_tiles && splits_sectors(problem);
+  tiling.warpgroups = !has_wgmma ? (bands + 1) / 2 : bands == 4 && !tiling.is_alone ? 2 : bands;
   const int registers =
       bands / std::max(tiling.warpgroups, 1) * tiling.columns / 2 * problem.sums * (problem.adds_steps ? 2 : 1);
   // The stores of a swapped result need an address for each column.
@@ -127,11 +134,11 @@ MatmulTiling completed(MatmulTiling tiling, const MatmulProblem &problem, const 
                                ? tiling.rows * problem.column_operands + tiling.columns * problem.row_operands
                                : tiling.rows * problem.row_operands + tiling.columns * problem.column_operands);
   constexpr int mbarrier_bytes = 1024;
-  const int room =
-      gpu.shared_bytes_per_block() - mbarrier_bytes - (tiling.stores_tiles ? tiling.warpgroups * panel_bytes : 0);
+  const int room = gpu.shared_bytes_per_block() - mbarrier_bytes -
+                   (tiling.stores_tiles && !tiling.is_alone ? tiling.warpgroups * panel_bytes : 0);
   // Without a producer, a second block on the multiprocessor hides more than a longer ring would.
   const int slots = std::min(room / step_bytes, has_wgmma ? most_slots : 3);
-  if (slots >= 3) {
+  if (slots >= 3 && (tiling.stores_tiles || !tiling.is_alone)) {
     tiling.slots = slots;
     tiling.ring_bytes = room;
     tiling.cycles = cycles_of(tiling, problem, gpu);

@@ -34,6 +34,8 @@ struct MatmulTiling {
   /// The shared memory that is left for the operands.
   int ring_bytes = 0;
   bool stores_tiles = false;
+  /// Whether a block takes just one tile, so that its result can lie where the ring did.
+  bool is_alone = false;
   double cycles = 0;
 };
 
