@@ -73,7 +73,7 @@ public:
 
     const Handle head = draft_.root();
     launch_stage(draft_, head, node_.stages[0]);
-    const int most_asked = static_cast<int>(room / node_.bytes / columns_ / fixed_bins_);
+    const int most_asked = static_cast<int>(room / (fixed_bins_ * node_.bytes * columns_));
     const Handle update = asked_bins_ ? head.update().make(name_of(node_) + "_if_small", "specialize",
                                                            {Term::call("at_most", {*asked_bins_, most_asked})})
                                       : head.update();

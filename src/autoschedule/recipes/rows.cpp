@@ -51,7 +51,8 @@ public:
     // A row that ends within a step has each of that step's loads guarded, and so waits for them one by one.
     if (!longest.spans.at(rvars_by_density(longest)[0]).is_fixed) {
       const double steps = pieces * spread / threads;
-      usual_turns = static_cast<int>(std::clamp<double>(steps < usual_turns ? std::min(steps, 4.0) : steps, 1, usual_turns));
+      usual_turns =
+          static_cast<int>(std::clamp<double>(steps < usual_turns ? std::min(steps, 4.0) : steps, 1, usual_turns));
     }
     const int row_lanes = std::min(lanes, most_lanes);
     const std::vector<FuncNode *> kept = kept_in_registers(longest, threads);
