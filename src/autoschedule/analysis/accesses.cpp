@@ -114,6 +114,12 @@ bool is_reduction(const FuncNode &node) {
   return node.stages.size() == 2 && node.is_pointwise() && is_fold(node.stages[1]);
 }
 
+double largest_source(const StageNode &stage) {
+  double points = 0;
+  std::ranges::for_each(stage.reads, [&](const Read &read) { points = std::max(points, read.source->points()); });
+  return points;
+}
+
 OnlineFollowers followers_of(const FuncNode &reduction) {
   OnlineFollowers found;
   add_followers(reduction, reduction, 0, found);

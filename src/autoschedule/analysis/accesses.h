@@ -37,6 +37,9 @@ Expr rvar_to_cut(const StageNode &stage, int pieces, int step);
 bool is_fold(const StageNode &stage);
 /// Whether a Func has one update, which folds its RVars into each point.
 bool is_reduction(const FuncNode &node);
+
+/// The points of the largest thing that it reads; 0 if it reads nothing.
+double largest_source(const StageNode &stage);
 /// The open reductions over the same domain that a reduction reads, and the pure Funcs that it reads them through.
 struct OnlineFollowers {
   std::vector<FuncNode *> reductions, between;

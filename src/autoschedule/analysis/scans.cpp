@@ -13,8 +13,11 @@ std::optional<ScanMember> match_scan(Graph &graph, const Member &member) {
   std::vector<Expr> state;
   for (size_t d = 0; d < member.reach.size(); d++) {
     const Coordinate &side = member.reach[d];
-    side.steps.empty() && side.is_affine &&side.offset.is_fixed ? state.push_back(node.func->variables[d])
-                                                                : moving.reach.push_back(side);
+    if (side.steps.empty() && side.is_affine && side.offset.is_fixed) {
+      state.push_back(node.func->variables[d]);
+    } else {
+      moving.reach.push_back(side);
+    }
   }
   if (stage.rvars().size() != 1 || stage.vars().size() + 1 != node.order.size() || moving.head_vars().empty()) {
     return std::nullopt;

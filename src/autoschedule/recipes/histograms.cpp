@@ -141,7 +141,11 @@ bool count_in_shared_memory(Draft &draft) {
     return false;
   }
   HistogramKernel kernel(draft);
-  return kernel.find_bins() && (kernel.write(), true);
+  if (!kernel.find_bins()) {
+    return false;
+  }
+  kernel.write();
+  return true;
 }
 
 } // namespace sylvite::ir

@@ -69,8 +69,7 @@ private:
   void cut_into_pieces(const Handle &update) {
     const int step = is_by_rows_ ? usual_threads * lanes_ * turns : turns;
     // Threads that read the same elements, as the heads of a group do, add nothing to the bytes in flight.
-    double read = 1;
-    std::ranges::for_each(stage_.reads, [&](const Read &each) { read = std::max(read, each.source->points()); });
+    const double read = std::max(largest_source(stage_), 1.0);
     const double sharers = std::clamp(std::floor(stage_.iterations / read), 1.0, 8.0);
     const double threads_of_piece = reduction_.points() / sharers * (is_by_rows_ ? usual_threads : 1.0 / lanes_);
     const double most_pieces = stage_.domain() / (is_by_rows_ ? step : 2 * step);

@@ -47,10 +47,8 @@ bool RowGroup::takes(const Member &member) {
   const bool fills_gpu = count >= machine_.gpu.usual_sm_count || stage.domain() <= quick_row;
   // Each thread of a small kernel may as well wait for loads that are far apart.
   const bool is_small = stage.iterations <= machine_.enough_threads();
-  double read = 0;
-  std::ranges::for_each(stage.reads, [&](const Read &each) { read = std::max(read, each.source->points()); });
   // Where points share their loads, and are many, a thread does better with a patch of them.
-  const bool shares_loads = stage.iterations > 8 * read && node.points() >= machine_.enough_threads();
+  const bool shares_loads = stage.iterations > 8 * largest_source(stage) && node.points() >= machine_.enough_threads();
   if (stage.domain() < shortest_row || !fills_gpu || shares_loads || !(reduces_along_rows(stage) || is_small)) {
     return false;
   }

@@ -82,6 +82,9 @@ private:
 } // namespace
 
 void order_in_place_reads(Module &module) {
+  if (!contains(module.body, StmtKind::Barrier)) {
+    return;
+  }
   const InPlace in_place(module.program);
   for (const BufferArgument &read : module.program.buffers) {
     for (const BufferArgument &written : module.program.buffers) {
