@@ -249,4 +249,12 @@ std::vector<Expr> conjuncts(const Expr &condition) {
   return found;
 }
 
+Expr outer_of_fused(const Expr &fused, const Expr &inner_extent, const Expr &outer_extent) {
+  if (as_int(inner_extent) || !as_int(outer_extent)) {
+    return fused / inner_extent;
+  }
+  const Expr from_zero = make_node(Op::PromiseAtLeast, Int(32), {fused / inner_extent, 0});
+  return make_node(Op::PromiseAtMost, Int(32), {from_zero, outer_extent - 1});
+}
+
 } // namespace sylvite::ir

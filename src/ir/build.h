@@ -84,6 +84,8 @@ inline Expr clamp(const Expr &e, const Expr &low, const Expr &high) {
 inline Expr ceil_div(const Expr &a, const Expr &b) {
   return (a + b - 1) / b;
 }
+/// The outer of two counters that were fused. It promises a constant range that a variable divisor would hide.
+Expr outer_of_fused(const Expr &fused, const Expr &inner_extent, const Expr &outer_extent);
 
 Expr cast(Type type, const Expr &e);
 Expr reinterpret(Type type, const Expr &e);

@@ -300,6 +300,10 @@ bool uses_any(const Expr &e, const ExprSet &variables) {
   return uses_matching(e, mask, [&](const Expr &node) { return variables.contains(node); });
 }
 
+bool uses_only(const Expr &e, const ExprSet &variables) {
+  return std::ranges::all_of(find_all(e, Op::Variable), [&](const Expr &each) { return variables.contains(each); });
+}
+
 void for_each_child(const Stmt &s, Callback<void(const Stmt &)> on_stmt, Callback<void(const Expr &)> on_expr) {
   Overloaded field{[&](const Stmt &child) { child.defined() ? on_stmt(child) : void(); },
                    [&](const Expr &e) { e.defined() ? on_expr(e) : void(); }};

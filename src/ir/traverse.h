@@ -43,6 +43,7 @@ Stmt substitute(const Stmt &s, const ExprMap<Expr> &values);
 bool uses_variable(const Expr &e, const Expr &variable);
 bool uses_variable(const Stmt &s, const Expr &variable);
 bool uses_any(const Expr &e, const ExprSet &variables);
+bool uses_only(const Expr &e, const ExprSet &variables);
 
 /// Calls `on_expr` on each defined expression that `s` itself holds, except the variables that it binds, and then
 /// `on_stmt` on each defined child, in order.

@@ -221,6 +221,7 @@ Graph::Graph(const Pipeline &pipeline, const Machine &machine, const Examples &e
     outputs_.back()->is_output = true;
   }
   std::ranges::for_each(funcs_, [&](const FuncContents *func) { classify(node(*func), loop_owners); });
+  std::ranges::for_each(funcs_, [&](const FuncContents *func) { keep_prefetched_reads(node(*func)); });
 
   for (const FuncContents *func : std::views::reverse(funcs_)) {
     FuncNode &own = node(*func);
@@ -322,6 +323,33 @@ void Graph::classify(FuncNode &own, const std::unordered_set<uint64_t> &loop_own
               : !has_say                                  ? State::Open
               : is_in_loop                                ? State::Settled
                                                           : State::Inlined;
+}
+
+bool Graph::inline_path(const FuncNode &reader, const FuncNode &source,
+                        std::unordered_map<const FuncNode *, bool> &known) {
+  if (!known.try_emplace(&reader, false).second) {
+    return known[&reader];
+  }
+  for (const Definition &definition : reader.func->definitions) {
+    for (const Expr &read : reads_in(definition)) {
+      FuncNode &next = source_of(*reader.func, read);
+      const bool is_between = &next != &source && &next != &reader && next.func != nullptr && !next.is_output &&
+                              !next.stays_at_root && inline_path(next, source, known);
+      next.state = is_between && next.state == State::Open ? State::Inlined : next.state;
+      known[&reader] = known[&reader] || is_between || &next == &source;
+    }
+  }
+  return known[&reader];
+}
+
+/// A prefetch fetches what its own loop reads.
+void Graph::keep_prefetched_reads(const FuncNode &own) {
+  for (const Definition *definition : all_definitions(*own.func)) {
+    for (const Prefetch &prefetch : definition->schedule.prefetches) {
+      std::unordered_map<const FuncNode *, bool> known;
+      inline_path(own, source_of(*own.func, prefetch.source), known);
+    }
+  }
 }
 
 void Graph::find_region(FuncNode &own) {

@@ -105,6 +105,9 @@ public:
 
 private:
   void classify(FuncNode &own, const std::unordered_set<uint64_t> &loop_owners);
+  /// Returns whether `reader` leads to `source` through Funcs that are, or now become, inlined.
+  bool inline_path(const FuncNode &reader, const FuncNode &source, std::unordered_map<const FuncNode *, bool> &known);
+  void keep_prefetched_reads(const FuncNode &own);
   void find_region(FuncNode &own);
   void find_order(FuncNode &own) const;
   void add_stages(FuncNode &own);

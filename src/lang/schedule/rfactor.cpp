@@ -262,7 +262,8 @@ private:
     const ReductionVariable inner = take(split.inner);
     const ReductionVariable outer = take(split.outer);
     const Expr fused = add_rvar(split.whole, 0, count_of(inner.extent) * count_of(outer.extent));
-    replace({{inner.variable, fused % inner.extent + inner.min}, {outer.variable, fused / inner.extent + outer.min}});
+    replace({{inner.variable, fused % inner.extent + inner.min},
+             {outer.variable, outer_of_fused(fused, inner.extent, outer.extent) + outer.min}});
   }
 
   /// The RVars that are preserved, or the others, innermost first.

@@ -248,8 +248,7 @@ private:
 
 } // namespace
 
-Stmt check_coordinates(const Program &program, const Regions &regions, const std::vector<Expr> &needs,
-                       Analyzer &analyzer) {
+Stmt check_coordinates(const Program &program, const Regions &regions, const Needs &needs, Analyzer &analyzer) {
   CoordinateChecker checker(program, regions, analyzer);
   std::vector<Stmt> checks;
   // Consumers first: a producer's region is computed from their coordinates, and means nothing if those overflowed.

@@ -2,12 +2,12 @@
 // 64 bits before anything runs. What cannot be bounded that way, bound_indices has made wrap safely instead.
 #pragma once
 
+#include "lower/host/needed_stages.h"
 #include "lower/nest/regions.h"
 
 namespace sylvite::ir {
 
 /// `regions` are those of the root. `needs` says for each Function when it is computed at all.
-Stmt check_coordinates(const Program &program, const Regions &regions, const std::vector<Expr> &needs,
-                       Analyzer &analyzer);
+Stmt check_coordinates(const Program &program, const Regions &regions, const Needs &needs, Analyzer &analyzer);
 
 } // namespace sylvite::ir

@@ -48,10 +48,8 @@ private:
 
   void note_tag(const Expr &tag) {
     for (const Expr &key : std::span(tag->operands).subspan(1)) {
-      auto is_argument = [&](const Expr &variable) { return arguments_.contains(variable); };
       auto is_input = [](const Expr &read) { return read.array()->role == Array::Role::Input; };
-      if (!std::ranges::all_of(find_all(key, Op::Variable), is_argument) ||
-          !std::ranges::all_of(find_all(key, Op::Load), is_input)) {
+      if (!uses_only(key, arguments_) || !std::ranges::all_of(find_all(key, Op::Load), is_input)) {
         user_error(name_, " is memoized, but the key ", key,
                    " of a memoize_tag in it is not one value for a whole call. Make it of Params.");
       }

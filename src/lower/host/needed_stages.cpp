@@ -6,6 +6,7 @@
 #include "arith/analyzer.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/nest/whole_tiles.h"
 
 namespace sylvite::ir {
 
@@ -19,6 +20,21 @@ Expr either_need(const Expr &a, const Expr &b) {
     return b;
   }
   return is_true(a) || std::max(a->depth, b->depth) > deepest_condition ? boolean(true) : a || b;
+}
+
+/// False for the calls in which a `where` rules out every point of the RDom.
+Expr may_pass(const Function &function, const Stage &stage, Analyzer &analyzer) {
+  Expr all = boolean(true);
+  // What a condition loads is needed to test it.
+  if (stage.predicate->reads_memory || stage.predicate->has_effects || !stage.specializations.empty()) {
+    return all;
+  }
+  const ExprMap<Interval> ranges = stage_ranges(function, stage, Box(function.variables.size()));
+  for (const Expr &part : conjuncts(stage.predicate)) {
+    const Expr greatest = is_tail(part) ? Expr() : analyzer.bounds(part, ranges).max;
+    all = greatest.defined() ? all && greatest : all;
+  }
+  return all;
 }
 
 } // namespace
@@ -82,37 +98,47 @@ void for_each_conditional_read(const Expr &e, Callback<bool(const Expr &)> count
   }
 }
 
-std::vector<Expr> find_needs(const Program &program, const CallGraph &graph) {
+Needs::Needs(const Program &program, const CallGraph &graph) : of_functions_(program.functions.size(), boolean(false)) {
   const ExprSet arguments = argument_variables(program);
   Analyzer analyzer;
   auto chooses_by_arguments = [&](const Expr &choice) {
-    const auto is_argument = [&](const Expr &variable) { return arguments.contains(variable); };
-    return !choice[0]->reads_memory && std::ranges::all_of(find_all(choice[0], Op::Variable), is_argument);
+    return !choice[0]->reads_memory && uses_only(choice[0], arguments);
   };
-  std::vector<Expr> needs(program.functions.size(), boolean(false));
   std::unordered_set<int> leaders;
   std::ranges::for_each(program.functions, [&](const Function &function) { leaders.insert(function.leader); });
-  for (int index = static_cast<int>(needs.size()) - 1; index >= 0; index--) {
+  for (int index = static_cast<int>(of_functions_.size()) - 1; index >= 0; index--) {
     const Function &function = program.functions[index];
     const bool is_online = function.leader >= 0 || leaders.contains(index);
-    needs[index] = function.is_output || is_online ? boolean(true) : analyzer.simplify(needs[index]);
+    Expr &own = of_functions_[index];
+    own = function.is_output || is_online ? boolean(true) : analyzer.simplify(own);
     for (int stage = 0; stage < std::ssize(function.stages) && !is_inlined(function); stage++) {
-      const Expr runs = analyzer.simplify(needs[index] && has_iterations(function.stages[stage]));
+      const Stage &definition = function.stages[stage];
+      const Expr runs =
+          analyzer.simplify(own && has_iterations(definition) && may_pass(function, definition, analyzer));
+      of_stages_[{index, stage}] = runs;
       ExprMap<const CallGraph::Read *> reads;
       for (const CallGraph::Read &read : graph.reads(index, stage)) {
         reads[read.load] = &read;
       }
-      for_each_definition_expr(function.stages[stage], [&](const Expr &e) {
+      for_each_definition_expr(definition, [&](const Expr &e) {
         for_each_conditional_read(e, chooses_by_arguments, [&](const Expr &load, const Expr &is_used) {
           if (const auto found = reads.find(load); found != reads.end() && found->second->function != index) {
-            Expr &need = needs[found->second->function];
+            Expr &need = of_functions_[found->second->function];
             need = either_need(need, runs && found->second->condition && is_used);
           }
         });
       });
     }
   }
-  return needs;
+}
+
+Expr Needs::of_reads(StageId stage, int producer) const {
+  const std::vector<Expr> given = conjuncts(of_functions_[producer]);
+  Expr rest = boolean(true);
+  for (const Expr &part : conjuncts(of_stages_.at(stage))) {
+    rest = std::ranges::count(given, part) > 0 ? rest : rest && part;
+  }
+  return rest;
 }
 
 } // namespace sylvite::ir

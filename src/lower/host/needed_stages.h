@@ -7,8 +7,21 @@
 
 namespace sylvite::ir {
 
-/// For each Function, a condition on the arguments under which its values can reach an output.
-std::vector<Expr> find_needs(const Program &program, const CallGraph &graph);
+/// Conditions on the arguments.
+class Needs {
+public:
+  Needs(const Program &program, const CallGraph &graph);
+
+  /// Without this, no value of the Function reaches an output.
+  const Expr &operator[](int function) const { return of_functions_[function]; }
+  /// What must hold, beyond the producer's own need, for this stage's reads of it to count.
+  Expr of_reads(StageId stage, int producer) const;
+
+private:
+  std::vector<Expr> of_functions_;
+  /// Each is needed, and has a step.
+  std::map<StageId, Expr> of_stages_;
+};
 
 /// Calls `on_read` on each Load in `e`, with a condition without which its value is thrown away. That is made of the
 /// conditions of the selects that `counts` is true of.

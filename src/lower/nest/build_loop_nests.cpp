@@ -52,7 +52,7 @@ auto ask_within(const std::vector<Nest *> &nests, size_t fixed, bool whole_tiles
 class NestBuilder {
 public:
   explicit NestBuilder(Module &module)
-      : module_(module), program_(module.program), graph_(program_), needs_(find_needs(program_, graph_)),
+      : module_(module), program_(module.program), graph_(program_), needs_(program_, graph_),
         storage_(program_.functions.size()), fixed_(program_, graph_, storage_, needs_, analyzer_),
         live_(program_, graph_, needs_, fixed_, analyzer_), deciding_(deciding_variables(program_)) {
     for (int index = 0; index < std::ssize(program_.functions); index++) {
@@ -123,7 +123,7 @@ private:
       }
     };
     RegionFinder finder(
-        program_, graph_, analyzer_,
+        program_, graph_, needs_, analyzer_,
         {is_available, is_computed_here, outer_region, fix_index, narrow_ranges, site.depth == 0, in_kernel},
         site.regions);
     ask(finder);
@@ -534,7 +534,7 @@ private:
     site.nest = &nest;
     site.runs = nest.runs && guard;
     const std::optional<WarmUp> warm_up =
-        has_funcs_at(nest, position) ? plan_warm_up(program_, graph_, storage_, nest, position, site, analyzer_)
+        has_funcs_at(nest, position) ? plan_warm_up(program_, graph_, needs_, storage_, nest, position, site, analyzer_)
                                      : std::nullopt;
     const Analyzer::Scope known = analyzer_.bind(variable, {0, extent - 1});
     if (warm_up) {
@@ -617,8 +617,7 @@ private:
   Program &program_;
   CallGraph graph_;
   Analyzer analyzer_;
-  /// For each Function, when it is needed at all.
-  std::vector<Expr> needs_;
+  Needs needs_;
   std::vector<Storage> storage_;
   FixedValues fixed_;
   LiveRegions live_;

@@ -1,6 +1,7 @@
 // The innermost statement of a stage: its stores, with each read tied to the storage that holds it, under its guards.
 #pragma once
 
+#include "lower/host/needed_stages.h"
 #include "lower/nest/nest.h"
 #include "lower/nest/site.h"
 
@@ -10,7 +11,7 @@ struct StoreBuilder {
   Program &program;
   const CallGraph &graph;
   /// For each Function, when it is needed at all, and the storage that it has here.
-  const std::vector<Expr> &needs;
+  const Needs &needs;
   std::vector<Storage> &storage;
   /// The Function behind each Array of that storage, by id.
   const std::unordered_map<uint64_t, int> &owners;

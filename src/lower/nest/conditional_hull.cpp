@@ -14,7 +14,8 @@ void ConditionalHull::add(const Expr &condition, const Box &box, Analyzer &analy
     return;
   }
   for (size_t d = 0; d < box.size(); d++) {
-    alike->box[d] = analyzer.hull(alike->box[d], box[d]);
+    Interval &known = alike->box[d];
+    known = !known.is_bounded() ? box[d] : !box[d].is_bounded() ? known : analyzer.hull(known, box[d]);
   }
 }
 
@@ -26,30 +27,37 @@ Expr ConditionalHull::condition() const {
   return any;
 }
 
+Expr ConditionalHull::furthest(const std::vector<Part> &parts, size_t d, Expr Interval::*end) {
+  // A part that does not count is replaced by one that does.
+  const auto always = std::ranges::find_if(parts, [](const Part &part) { return is_true(part.condition); });
+  Expr counted = (always != parts.end() ? *always : parts.back()).box[d].*end;
+  for (const Part &part : std::views::reverse(parts)) {
+    const Expr &own = part.box[d].*end;
+    counted = always != parts.end() || own == counted ? counted : select(part.condition, own, counted);
+  }
+  ExprMap<Expr> conditions;
+  for (const Part &part : parts) {
+    Expr &known = conditions[part.box[d].*end];
+    known = known.defined() ? known || part.condition : part.condition;
+  }
+  Expr all = counted;
+  for (const Part &part : parts) {
+    const Expr &own = part.box[d].*end;
+    if (auto condition = conditions.extract(own); condition && own != counted) {
+      all = binary(end == &Interval::min ? Op::Min : Op::Max, all, select(condition.mapped(), own, counted));
+    }
+  }
+  return all;
+}
+
 Box ConditionalHull::box(Analyzer &analyzer) const {
   Box all = parts_[0].box;
-  const auto always = std::ranges::find_if(parts_, [](const Part &part) { return is_true(part.condition); });
   for (size_t d = 0; d < all.size() && parts_.size() > 1; d++) {
-    for (const auto &[end, op] : {std::pair(&Interval::min, Op::Min), std::pair(&Interval::max, Op::Max)}) {
-      // A part that does not count is replaced by one that does.
-      Expr counted = (always != parts_.end() ? *always : parts_.back()).box[d].*end;
-      for (const Part &part : std::views::reverse(parts_)) {
-        const Expr &own = part.box[d].*end;
-        counted = always != parts_.end() || own == counted ? counted : select(part.condition, own, counted);
-      }
-      Expr furthest = counted;
-      ExprMap<Expr> conditions;
-      for (const Part &part : parts_) {
-        Expr &known = conditions[part.box[d].*end];
-        known = known.defined() ? known || part.condition : part.condition;
-      }
-      for (const Part &part : parts_) {
-        const Expr &own = part.box[d].*end;
-        if (auto condition = conditions.extract(own); condition && own != counted) {
-          furthest = binary(op, furthest, select(condition.mapped(), own, counted));
-        }
-      }
-      all[d].*end = analyzer.simplify(furthest);
+    std::vector<Part> bounded = parts_;
+    std::erase_if(bounded, [&](const Part &part) { return !part.box[d].is_bounded(); });
+    if (!bounded.empty()) {
+      all[d] = {analyzer.simplify(furthest(bounded, d, &Interval::min)),
+                analyzer.simplify(furthest(bounded, d, &Interval::max))};
     }
   }
   return all;

@@ -7,6 +7,7 @@ namespace sylvite::ir {
 
 class ConditionalHull {
 public:
+  /// A dimension that is not bounded is left to the other Boxes.
   void add(const Expr &condition, const Box &box, Analyzer &analyzer);
 
   bool is_empty() const { return parts_.empty(); }
@@ -20,6 +21,8 @@ private:
     Expr condition;
     Box box;
   };
+
+  static Expr furthest(const std::vector<Part> &parts, size_t d, Expr Interval::*end);
 
   std::vector<Part> parts_;
 };

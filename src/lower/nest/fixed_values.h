@@ -3,6 +3,7 @@
 // where it would see a whole range, and the variable cancels out of a tile's size like any other coordinate.
 #pragma once
 
+#include "lower/host/needed_stages.h"
 #include "lower/nest/site.h"
 
 namespace sylvite::ir {
@@ -12,9 +13,9 @@ bool may_run_on_gpu(const Program &program, int function);
 
 class FixedValues {
 public:
-  /// `storage` and `needs` are the builder's, by Function.
-  FixedValues(Program &program, const CallGraph &graph, const std::vector<Storage> &storage,
-              const std::vector<Expr> &needs, Analyzer &analyzer)
+  /// `storage` is the builder's, by Function.
+  FixedValues(Program &program, const CallGraph &graph, const std::vector<Storage> &storage, const Needs &needs,
+              Analyzer &analyzer)
       : program_(program), graph_(graph), storage_(storage), needs_(needs), analyzer_(analyzer) {}
 
   /// What the integer `e` of a stage is throughout `site`, where the stage's variables move over `ranges`. Undefined if
@@ -40,7 +41,7 @@ private:
   Program &program_;
   const CallGraph &graph_;
   const std::vector<Storage> &storage_;
-  const std::vector<Expr> &needs_;
+  const Needs &needs_;
   Analyzer &analyzer_;
 };
 

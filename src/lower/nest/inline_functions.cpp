@@ -127,9 +127,7 @@ private:
 /// A marked condition passes for one on coordinates, which never overflow. One that may, as a boundary condition's does
 /// at a hashed index, loses its marks and so becomes data.
 Expr without_risky_marks(const Expr &value, const ExprSet &arguments) {
-  const auto varies = [&](const Expr &e) {
-    return !std::ranges::all_of(find_all(e, Op::Variable), [&](const Expr &each) { return arguments.contains(each); });
-  };
+  const auto varies = [&](const Expr &e) { return !uses_only(e, arguments); };
   return rewrite(value, Op::Select, [&](const Expr &choice) {
     bool is_risky = false;
     visit(choice[0], [&](const Expr &node) {

@@ -45,7 +45,7 @@ bool has_plain_loop(const Function &function, size_t d) {
 
 } // namespace
 
-LiveRegions::LiveRegions(Program &program, const CallGraph &graph, const std::vector<Expr> &needs, FixedValues &fixed,
+LiveRegions::LiveRegions(Program &program, const CallGraph &graph, const Needs &needs, FixedValues &fixed,
                          Analyzer &analyzer)
     : program_(program), graph_(graph), needs_(needs), fixed_(fixed), analyzer_(analyzer),
       may_spare_(program.functions.size(), true) {

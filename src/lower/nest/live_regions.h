@@ -2,6 +2,7 @@
 // untaken arm still loads, and gets whatever is there. Only the loops that compute are narrowed or skipped.
 #pragma once
 
+#include "lower/host/needed_stages.h"
 #include "lower/nest/conditional_hull.h"
 #include "lower/nest/fixed_values.h"
 #include "lower/nest/slide_window.h"
@@ -17,9 +18,7 @@ struct LiveRegion {
 
 class LiveRegions {
 public:
-  /// `needs` is the builder's, by Function.
-  LiveRegions(Program &program, const CallGraph &graph, const std::vector<Expr> &needs, FixedValues &fixed,
-              Analyzer &analyzer);
+  LiveRegions(Program &program, const CallGraph &graph, const Needs &needs, FixedValues &fixed, Analyzer &analyzer);
 
   /// For those of the Functions in `computed` that can be spared anything. `recalled` says of the memoized ones when
   /// they need no computing. Conditions that are loaded join the Site's `decisions`.
@@ -45,7 +44,7 @@ private:
   Program &program_;
   const CallGraph &graph_;
 
-  const std::vector<Expr> &needs_;
+  const Needs &needs_;
   FixedValues &fixed_;
   Analyzer &analyzer_;
   /// For each Function, whether all that reads it does so under a condition.

@@ -2,7 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
-#include "lower/nest/conditional_hull.h"
+#include "lower/host/needed_stages.h"
 #include "lower/nest/shared_loops.h"
 
 namespace sylvite::ir {
@@ -35,10 +35,13 @@ void refuse_unbounded(const std::string &reader, const std::string &array, size_
              ". Bound it with clamp(), or cast it to a narrow type first.");
 }
 
-void RegionFinder::require(int function, const Box &region) {
-  if (auto [entry, is_new] = waiting_.try_emplace(function, region); !is_new) {
-    merge(entry->second, region);
-  }
+void RegionFinder::require(int function, const Box &region, const Expr &condition) {
+  waiting_[function].add(condition, region, analyzer_);
+}
+
+/// A kernel's tiles keep one size. What they read of anything further out is predicated to the regions at its entry.
+Expr RegionFinder::counts_if(StageId stage, int producer) const {
+  return place_.in_kernel ? boolean(true) : needs_.of_reads(stage, producer);
 }
 
 void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> ranges) {
@@ -61,17 +64,11 @@ void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> rang
   std::map<int, ConditionalHull> hulls;
   for (const CallGraph::Read &read : graph_.reads(function, stage)) {
     if (read.function != function && !place_.is_available(read.function)) {
-      const Box box = box_of(read.load, function, stage, ranges);
-      // What stands for a follower leaves some of its leader's dimensions to the other reads.
-      if (std::ranges::all_of(box, &Interval::is_bounded)) {
-        hulls[read.function].add(read.condition, box, analyzer_);
-      } else {
-        require(read.function, box);
-      }
+      hulls[read.function].add(read.condition, box_of(read.load, function, stage, ranges), analyzer_);
     }
   }
   for (const auto &[producer, hull] : hulls) {
-    require(producer, hull.box(analyzer_));
+    require(producer, hull.box(analyzer_), counts_if({function, stage}, producer));
   }
   regions_.ranges[{function, stage}] = std::move(ranges);
 }
@@ -80,7 +77,7 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
   while (!waiting_.empty()) {
     auto last = waiting_.extract(std::prev(waiting_.end()));
     int index = last.key();
-    Box region = std::move(last.mapped());
+    Box region = last.mapped().box(analyzer_);
     const Function &function = program_.functions[index];
     std::ranges::replace_if(region, [](const Interval &range) { return !range.is_bounded(); }, Interval::point(0));
     apply_explicit_bounds(index, region);
@@ -97,11 +94,14 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
       name_large_bounds(function, region, scopes);
       boxes[stage] = region;
       ranges[stage] = stage_ranges(function, function.stages[stage], region);
+      ConditionalHull earlier;
+      earlier.add(boolean(true), region, analyzer_);
       for (const CallGraph::Read &read : graph_.reads(index, stage)) {
         if (read.function == index) {
-          merge(region, box_of(read.load, index, stage, ranges[stage]));
+          earlier.add(counts_if({index, stage}, index), box_of(read.load, index, stage, ranges[stage]), analyzer_);
         }
       }
+      region = earlier.box(analyzer_);
     }
     place_.narrow_ranges(index, ranges);
     for (int stage = last_stage; stage >= 0; stage--) {
@@ -120,7 +120,7 @@ Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMa
       place_.in_kernel && (!loops.schedule.matmul_loops.empty() || joins_midway(program_, {function, stage}));
   Box box;
   for (const Expr &given : indices_of(load)) {
-    const Expr index = ignores_end && !given->reads_memory ? without(given, Op::PromiseAtMost) : given;
+    const Expr index = ignores_end && !given->reads_memory ? without_promises(given) : given;
     if (index.op() == Op::Undefined) {
       box.emplace_back();
       continue;
@@ -132,12 +132,6 @@ Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMa
     box.push_back(std::move(interval));
   }
   return box;
-}
-
-void RegionFinder::merge(Box &into, const Box &other) {
-  for (size_t d = 0; d < into.size(); d++) {
-    into[d] = !into[d].is_bounded() ? other[d] : !other[d].is_bounded() ? into[d] : analyzer_.hull(into[d], other[d]);
-  }
 }
 
 void RegionFinder::apply_explicit_bounds(int index, Box &region) {

@@ -5,7 +5,9 @@
 #include <map>
 
 #include "arith/analyzer.h"
+#include "ir/build.h"
 #include "lower/nest/call_graph.h"
+#include "lower/nest/conditional_hull.h"
 
 namespace sylvite::ir {
 
@@ -13,6 +15,8 @@ struct StageId {
   int function, stage;
   friend auto operator<=>(const StageId &, const StageId &) = default;
 };
+
+class Needs;
 
 struct Regions {
   /// For each Function that is needed, by index, what each of its stages must compute.
@@ -49,11 +53,12 @@ public:
     bool names_bounds = true;
   };
 
-  RegionFinder(Program &program, const CallGraph &graph, Analyzer &analyzer, const Place &place, Regions &regions)
-      : program_(program), graph_(graph), analyzer_(analyzer), place_(place), regions_(regions) {}
+  RegionFinder(Program &program, const CallGraph &graph, const Needs &needs, Analyzer &analyzer, const Place &place,
+               Regions &regions)
+      : program_(program), graph_(graph), needs_(needs), analyzer_(analyzer), place_(place), regions_(regions) {}
 
-  /// Asks for a region of a Function.
-  void require(int function, const Box &region);
+  /// Asks for a region of a Function, in the calls that meet the condition.
+  void require(int function, const Box &region, const Expr &condition = boolean(true));
   /// Asks for all that a stage reads, but for its own Function, as its variables move over `ranges`.
   void require_reads(int function, int stage, ExprMap<Interval> ranges);
   /// Follows the requests through to the first producers. The names in `lets` stay known for as long as `scopes` lives.
@@ -61,7 +66,7 @@ public:
 
 private:
   Box box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges);
-  void merge(Box &into, const Box &other);
+  Expr counts_if(StageId stage, int producer) const;
   void apply_explicit_bounds(int index, Box &region);
   /// Asks for what a bounds query says that an extern stage needs. It is in extern_stages.cpp.
   void ask_extern_stage(int index, Box &region, std::vector<Analyzer::Scope> &scopes);
@@ -69,9 +74,10 @@ private:
 
   Program &program_;
   const CallGraph &graph_;
+  const Needs &needs_;
   Analyzer &analyzer_;
   Place place_;
-  std::map<int, Box> waiting_;
+  std::map<int, ConditionalHull> waiting_;
   Regions &regions_;
 };
 

@@ -235,7 +235,9 @@ std::vector<Expr> StageLoops::piece_values(Callback<Expr(size_t, const Expr &)> 
     const Expr &factor = pieces_[step.inner].extent;
     if (step.kind == Split::Kind::Fuse) {
       values[step.inner] = values[step.whole] % factor;
-      values[step.outer] = values[step.whole] / factor;
+      values[step.outer] = pieces_[step.outer].is_reduction
+                               ? outer_of_fused(values[step.whole], factor, pieces_[step.outer].extent)
+                               : values[step.whole] / factor;
     } else if (step.kind == Split::Kind::Rename) {
       values[step.whole] = step.reverses ? factor - 1 - values[step.outer] : values[step.outer];
     } else {

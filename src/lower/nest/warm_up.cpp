@@ -22,10 +22,10 @@ struct Motion {
 
 class WarmUpPlanner {
 public:
-  WarmUpPlanner(Program &program, const CallGraph &graph, const std::vector<Storage> &storage, const Nest &nest,
-                size_t position, const Site &site, Analyzer &analyzer)
-      : program_(program), graph_(graph), storage_(storage), nest_(nest), position_(position), site_(site),
-        analyzer_(analyzer), iteration_(site.variable) {}
+  WarmUpPlanner(Program &program, const CallGraph &graph, const Needs &needs, const std::vector<Storage> &storage,
+                const Nest &nest, size_t position, const Site &site, Analyzer &analyzer)
+      : program_(program), graph_(graph), needs_(needs), storage_(storage), nest_(nest), position_(position),
+        site_(site), analyzer_(analyzer), iteration_(site.variable) {}
 
   std::optional<WarmUp> plan() {
     if (!has_chain()) {
@@ -74,7 +74,7 @@ private:
     auto outer_region = [&](int function) { return site_.outer_region(function); };
     auto as_it_is = [](StageId, const Expr &index, const ExprMap<Interval> &) { return index; };
     ScopeStack names;
-    RegionFinder finder(program_, graph_, analyzer_,
+    RegionFinder finder(program_, graph_, needs_, analyzer_,
                         {is_available, is_computed_here, outer_region, as_it_is, narrow, false, false, false}, regions);
     finder.require_reads(nest_.function, nest_.stage_index, nest_.loops.ranges(position_ + 1, false));
     finder.finish(names.scopes);
@@ -245,6 +245,7 @@ private:
 
   Program &program_;
   const CallGraph &graph_;
+  const Needs &needs_;
   const std::vector<Storage> &storage_;
   const Nest &nest_;
   size_t position_;
@@ -262,12 +263,13 @@ private:
 
 } // namespace
 
-std::optional<WarmUp> plan_warm_up(Program &program, const CallGraph &graph, const std::vector<Storage> &storage,
-                                   const Nest &nest, size_t position, const Site &site, Analyzer &analyzer) {
+std::optional<WarmUp> plan_warm_up(Program &program, const CallGraph &graph, const Needs &needs,
+                                   const std::vector<Storage> &storage, const Nest &nest, size_t position,
+                                   const Site &site, Analyzer &analyzer) {
   if (site.kind != LoopKind::Serial || site.kernel_entry != nullptr || !nest.limits.empty()) {
     return std::nullopt;
   }
-  return WarmUpPlanner(program, graph, storage, nest, position, site, analyzer).plan();
+  return WarmUpPlanner(program, graph, needs, storage, nest, position, site, analyzer).plan();
 }
 
 } // namespace sylvite::ir

@@ -10,6 +10,7 @@
 
 #include <optional>
 
+#include "lower/host/needed_stages.h"
 #include "lower/nest/nest.h"
 #include "lower/nest/site.h"
 
@@ -37,7 +38,8 @@ struct WarmUp {
 
 /// Empty unless a sliding Func that is computed at `site` has a producer there too, and all of them provably move one
 /// way. `site` is the body of the Nest's loop at `position`, whose variable the Analyzer must not know yet.
-std::optional<WarmUp> plan_warm_up(Program &program, const CallGraph &graph, const std::vector<Storage> &storage,
-                                   const Nest &nest, size_t position, const Site &site, Analyzer &analyzer);
+std::optional<WarmUp> plan_warm_up(Program &program, const CallGraph &graph, const Needs &needs,
+                                   const std::vector<Storage> &storage, const Nest &nest, size_t position,
+                                   const Site &site, Analyzer &analyzer);
 
 } // namespace sylvite::ir

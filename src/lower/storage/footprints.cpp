@@ -202,8 +202,7 @@ private:
   }
 
   bool depends_only_on_arguments(const Expr &e) const {
-    auto is_argument = [&](const Expr &variable) { return arguments_.contains(variable); };
-    return !e->reads_memory && !e->has_effects && std::ranges::all_of(find_all(e, Op::Variable), is_argument);
+    return !e->reads_memory && !e->has_effects && uses_only(e, arguments_);
   }
 
   void add_accesses(const Expr &e, const Store *store) {
