@@ -13,6 +13,7 @@
 #include "gpu/copy/spread_copies.h"
 #include "gpu/layout/add_dense_versions.h"
 #include "gpu/layout/distribute_registers.h"
+#include "gpu/layout/load_early.h"
 #include "gpu/layout/merge_accesses.h"
 #include "gpu/layout/pack_shared.h"
 #include "gpu/layout/scalarize_registers.h"
@@ -125,6 +126,7 @@ constexpr Pass passes[] = {
     {"unswitch_loops", unswitch_loops},
     {"unroll_loops", unroll_loops},
     {"scalarize_registers", scalarize_registers},
+    {"load_early", load_early},
     {"vectorize_loops", vectorize_loops},
     {"flatten", flatten},
     {"merge_accesses", merge_accesses},

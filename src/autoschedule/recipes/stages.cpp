@@ -89,7 +89,8 @@ void launch_stage(Draft &draft, const Handle &handle, const StageNode &stage) {
   if (!draft.is_cautious && in_turn > longest_wait && serial.size() == 1 && stage.operations < longest_step) {
     // The loads of the unrolled steps are in flight together, and each finds the last one's result in a register.
     steps.insert(steps.begin(), draft.writer.part_of(steps[0], "p"));
-    handle.split(steps[1], steps[1], steps[0], 16).unroll({steps[0]});
+    const int unrolled = draft.choose("steps", iterations < draft.machine.enough_threads() / 2 ? 32 : 16, {8, 16, 32});
+    handle.split(steps[1], steps[1], steps[0], std::clamp(unrolled, 1, 64)).unroll({steps[0]});
   }
   // Threads that each have a long way to go are better spread over many multiprocessors.
   const int threads = power_of_two_for(iterations / draft.machine.gpu.usual_sm_count, warp_size, usual_threads);

@@ -1,5 +1,7 @@
 #include "gpu/sync/effects.h"
 
+#include <algorithm>
+
 #include "ir/traverse.h"
 
 namespace sylvite::ir {
@@ -68,6 +70,21 @@ ArraySet arrays_read(const Stmt &s) {
 
 ArraySet arrays_written(const Stmt &s) {
   return arrays_accessed(s, true);
+}
+
+bool reads_any(const Stmt &s, const ArraySet &arrays) {
+  return std::ranges::any_of(arrays_read(s), [&](uint64_t array) { return arrays.contains(array); });
+}
+
+ArraySet arrays_shared_by_lanes(const Stmt &s) {
+  ArraySet arrays;
+  visit(s, [&](const Stmt &inner) {
+    if (const auto *allocate = inner.as<Allocate>(); allocate != nullptr && allocate->is_shared_by_lanes) {
+      arrays.insert(allocate->array->id);
+    }
+    return true;
+  });
+  return arrays;
 }
 
 } // namespace sylvite::ir

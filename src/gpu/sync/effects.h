@@ -31,5 +31,8 @@ void for_each_access(const Stmt &s, Callback<void(const MemoryAccess &)> on_acce
 using ArraySet = std::set<uint64_t>;
 ArraySet arrays_read(const Stmt &s);
 ArraySet arrays_written(const Stmt &s);
+bool reads_any(const Stmt &s, const ArraySet &arrays);
+/// A read of one of these may be a shuffle, which every lane must reach.
+ArraySet arrays_shared_by_lanes(const Stmt &s);
 
 } // namespace sylvite::ir

@@ -38,10 +38,9 @@ Stmt separate_branches(const Stmt &s) {
 
 class Unswitcher {
 public:
+  explicit Unswitcher(const Stmt &kernel) : shared_by_lanes_(arrays_shared_by_lanes(kernel)) {}
+
   Stmt unswitch(const Stmt &s) {
-    if (const auto *allocate = s.as<Allocate>(); allocate != nullptr && allocate->is_shared_by_lanes) {
-      shared_by_lanes_.insert(allocate->array->id);
-    }
     Stmt result = map_children(s, [&](const Stmt &child) { return unswitch(child); });
     const auto *loop = result.as<For>();
     return loop == nullptr ? result : loop->kind == LoopKind::Serial ? lift_guard(*loop) : lift_branch(*loop);
@@ -55,9 +54,7 @@ private:
 
   Stmt lift_guard(const For &loop) const {
     const auto *guard = loop.body.as<If>();
-    // Every lane must reach a shuffle.
-    const auto is_shuffled = [&](uint64_t array) { return shared_by_lanes_.contains(array); };
-    if (guard == nullptr || guard->else_case.defined() || std::ranges::any_of(arrays_read(loop), is_shuffled)) {
+    if (guard == nullptr || guard->else_case.defined() || reads_any(loop, shared_by_lanes_)) {
       return loop;
     }
     Expr outside = boolean(true), inside = boolean(true);
@@ -116,7 +113,7 @@ private:
 
 void unswitch_loops(Module &module) {
   module.body = map_launches(module.body, [](Launch launch) {
-    launch.body = Unswitcher().unswitch(separate_branches(launch.body));
+    launch.body = Unswitcher(launch.body).unswitch(separate_branches(launch.body));
     return launch;
   });
 }
