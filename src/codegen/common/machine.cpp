@@ -17,6 +17,7 @@
 
 #include "codegen/common/long_functions.h"
 #include "codegen/host/lone_lane_stores.h"
+#include "codegen/kernel/widen_extremes.h"
 #include "ir/interrupt.h"
 #include "ir/support.h"
 #include "tables/generations.h"
@@ -215,6 +216,7 @@ std::string LlvmMachine::compile(llvm::Module &module, bool as_assembly) const {
       gate.skipped.insert(gate.skipped.end(), {"early-cse", "codegenprepare", "machine-sink"});
     }
     cut_long_sums(module);
+    widen_extremes(module);
   } else {
     spare_long_glue(module);
     optimize(module, *machine_, host_passes(!is_deep).c_str());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string_view>
 #include <vector>
@@ -34,20 +35,45 @@ struct PtxLine {
            std::ranges::any_of(std::array{"s16", "u16", "s32", "u32"}, has_type);
   }
   /// Whether no algebra can turn its result into a negation.
-  bool is_opaque() const { return is("ld.") || is("min.") || is("max.") || is("shr."); }
+  bool is_opaque() const { return is("ld.") || is("min.") || is("max.") || is("shr.") || is("prmt."); }
+  /// Whether its result can be one only if a source is.
+  bool only_picks_bits() const { return is("mov.") || is("cvt.") || is("and.") || is("bfe."); }
 };
+
+/// The registers that may hold a negation.
+std::set<std::string_view> computed_registers(const std::vector<PtxLine> &lines) {
+  std::multimap<std::string_view, std::string_view> picked_into;
+  std::vector<std::string_view> waiting;
+  for (const PtxLine &line : lines) {
+    if (line.only_picks_bits()) {
+      std::ranges::for_each(line.words | std::views::drop(2),
+                            [&](std::string_view source) { picked_into.emplace(source, line.words[1]); });
+    } else if (line.words.size() > 2 && !line.is_opaque() && !line.is("st.")) {
+      waiting.push_back(line.words[1]);
+    }
+  }
+  std::set<std::string_view> computed;
+  while (!waiting.empty()) {
+    const std::string_view name = waiting.back();
+    waiting.pop_back();
+    if (computed.insert(name).second) {
+      for (auto [pick, end] = picked_into.equal_range(name); pick != end; ++pick) {
+        waiting.push_back(pick->second);
+      }
+    }
+  }
+  return computed;
+}
 
 /// `lines` are those of one function, whose registers are its own.
 void unchain_in_function(const std::vector<PtxLine> &lines, std::string &result) {
-  std::set<std::string_view> computed;
+  const std::set<std::string_view> computed = computed_registers(lines);
   std::multimap<std::string_view, std::string_view> moved_from;
   // An opcode, and a register whose value reaches it.
   std::vector<std::pair<std::string_view, std::string_view>> waiting;
   for (const PtxLine &line : lines) {
     if (line.is_narrow_extreme()) {
       waiting.insert(waiting.end(), {{line.words[0], line.words[2]}, {line.words[0], line.words[3]}});
-    } else if (line.words.size() > 2 && !line.is_opaque() && !line.is("st.")) {
-      computed.insert(line.words[1]);
     }
     if (line.is("mov.")) {
       moved_from.emplace(line.words[1], line.words[2]);
