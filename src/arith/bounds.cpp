@@ -25,23 +25,6 @@ bool may_be_end(const Expr &e) {
          !contains_op(e, Op::PromiseAtMost) && !contains_op(e, Op::Undefined) && !contains_op(e, Op::Call);
 }
 
-/// Appends inequalities of integers that are true wherever `condition` has the value `holds`.
-void append_inequalities(const Expr &condition, bool holds, std::vector<Expr> &found) {
-  // Each costs a proof, and one that is left out only loosens a bound.
-  constexpr size_t most_inequalities = 8;
-  if (found.size() >= most_inequalities) {
-    return;
-  }
-  if (condition.op() == Op::Not) {
-    append_inequalities(condition[0], !holds, found);
-  } else if (condition.op() == (holds ? Op::And : Op::Or)) {
-    append_inequalities(condition[0], holds, found);
-    append_inequalities(condition[1], holds, found);
-  } else if ((condition.op() == Op::Less || condition.op() == Op::LessEqual) && condition[0].type().is_int_or_uint()) {
-    found.push_back(holds ? condition : opposite_comparison(condition));
-  }
-}
-
 class Bounder {
 public:
   Bounder(Context &context, const ExprMap<Interval> &ranges, Floats floats)
@@ -307,6 +290,31 @@ private:
       return interval.is_point() ? interval.min : Expr();
     };
     return {fixed(value + form), fixed(value - form)};
+  }
+
+  /// Appends inequalities of integers that are true wherever `condition` has the value `holds`.
+  void append_inequalities(const Expr &condition, bool holds, std::vector<Expr> &found) {
+    // Each costs a proof, and one that is left out only loosens a bound.
+    constexpr size_t most_inequalities = 8;
+    if (found.size() >= most_inequalities) {
+      return;
+    }
+    if (condition.op() == Op::Not) {
+      append_inequalities(condition[0], !holds, found);
+    } else if (condition.op() == (holds ? Op::And : Op::Or)) {
+      append_inequalities(condition[0], holds, found);
+      append_inequalities(condition[1], holds, found);
+    } else if (condition.op() == (holds ? Op::Or : Op::And)) {
+      // If one side never decides it, the other must.
+      for (size_t side : {0, 1}) {
+        if (const Interval value = bound(condition[side]); holds ? is_false(value.max) : is_true(value.min)) {
+          return append_inequalities(condition[1 - side], holds, found);
+        }
+      }
+    } else if ((condition.op() == Op::Less || condition.op() == Op::LessEqual) &&
+               condition[0].type().is_int_or_uint()) {
+      found.push_back(holds ? condition : opposite_comparison(condition));
+    }
   }
 
   Interval bound_arm(const Expr &arm, const Expr &condition) {

@@ -186,7 +186,7 @@ bool is_passed_to_extern(const Program &program, const CallGraph &graph, int fun
 
 void RegionFinder::ask_extern_stage(int index, Box &region, std::vector<Analyzer::Scope> &scopes) {
   const Function &function = program_.functions[index];
-  if (place_.in_kernel) {
+  if (in_kernel()) {
     user_error(function.name, " is an extern stage, which runs on the host, but it is computed inside a GPU kernel. ",
                "Try ", function.name, ".compute_root().");
   }

@@ -122,10 +122,10 @@ private:
         }
       }
     };
-    RegionFinder finder(
-        program_, graph_, needs_, analyzer_,
-        {is_available, is_computed_here, outer_region, fix_index, narrow_ranges, site.depth == 0, in_kernel},
-        site.regions);
+    RegionFinder finder(program_, graph_, needs_, analyzer_,
+                        {is_available, is_computed_here, outer_region, fix_index, narrow_ranges, site.depth == 0,
+                         in_kernel ? &site.kernel_entry->regions : nullptr},
+                        site.regions);
     ask(finder);
     finder.finish(names.scopes);
     if (site.depth == 0) {

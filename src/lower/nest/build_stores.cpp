@@ -7,6 +7,7 @@
 #include "lower/nest/level_errors.h"
 #include "lower/nest/stage_body.h"
 #include "lower/nest/whole_tiles.h"
+#include "lower/nest/window_reads.h"
 
 namespace sylvite::ir {
 
@@ -62,21 +63,13 @@ bool is_same_for_all_terms(const Expr &read, const Program &program, const Funct
   return !of_terms.empty() && !uses_any(read, of_terms);
 }
 
-/// With no predicate, the peak and the weights share the read, and so the mask that is made from it.
-Expr clamped_within(const Expr &read, const Function &function, const Box &needed) {
-  ExprMap<Expr> inside;
-  for (size_t d = 0; d < needed.size(); d++) {
-    inside.emplace(function.variables[d], clamp(function.variables[d], needed[d].min, needed[d].max));
-  }
-  return substitute(read, inside);
-}
-
 } // namespace
 
 Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
   const Function &function = program.functions[nest.function];
   Storage &own = storage[nest.function];
   bool reads_only_outside_kernel = true;
+  WindowReads windows(function, nest.stage, nest.loops.values(), analyzer);
   ExprMap<Expr> done;
   auto place_read = [&](const Expr &read) {
     Element element = graph.element_of(read);
@@ -86,6 +79,11 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
     }
     ArrayRef array = element.function < 0 ? read.array() : storage[element.function].arrays[element.index];
     Expr placed = load(array, {indices_of(read).begin(), indices_of(read).end()});
+    if (source != nullptr && source->kernel_entry != nullptr && element.function != nest.function &&
+        is_diagonal_read(read, program.functions[element.function])) {
+      placed =
+          clamped_within(placed, function, source->kernel_entry->regions.ranges.at({nest.function, nest.stage_index}));
+    }
     if (nest.placement != Placement::InKernel) {
       return placed;
     }
@@ -99,10 +97,14 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
     }
     auto within = [&](const Site &outer, const Expr &access) {
       const Box &needed = outer.regions.stages.at(nest.function)[nest.stage_index];
+      // With no predicate, the peak and the weights share the read, and so the mask that is made from it.
       if (is_same_for_all_terms(access, program, function, nest.stage)) {
-        return clamped_within(access, function, needed);
+        return clamped_within(access, function, stage_ranges(function, nest.stage, needed));
       }
-      return read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer);
+      const Expr by_address = windows.only_within(access, *read.array(), needed);
+      return by_address.defined()
+                 ? by_address
+                 : read_only_within(access, function, nest.stage, needed, nest.loops.values(), analyzer);
     };
     // A stage covers its own reads, and those of an atomic update must stay the same as its target.
     if (source->kernel_entry != nullptr && element.function != nest.function &&
@@ -139,7 +141,7 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
 
   bool is_single = values.size() == 1;
   if (nest.placement == Placement::InKernel && is_single && function.stages.size() == 1 && reads_only_outside_kernel &&
-      is_zero_filled(values[0], analyzer)) {
+      !windows.is_stencil() && is_zero_filled(values[0], analyzer)) {
     own.zero_outside = site.kernel_entry->regions.stages.at(nest.function)[0];
   }
   // The tensor cores take no mask, so the tail that rfactor leaves as a condition is a guard like any other.

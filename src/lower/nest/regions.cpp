@@ -4,6 +4,7 @@
 #include "ir/traverse.h"
 #include "lower/host/needed_stages.h"
 #include "lower/nest/shared_loops.h"
+#include "lower/nest/whole_tiles.h"
 
 namespace sylvite::ir {
 
@@ -41,7 +42,7 @@ void RegionFinder::require(int function, const Box &region, const Expr &conditio
 
 /// A kernel's tiles keep one size. What they read of anything further out is predicated to the regions at its entry.
 Expr RegionFinder::counts_if(StageId stage, int producer) const {
-  return place_.in_kernel ? boolean(true) : needs_.of_reads(stage, producer);
+  return in_kernel() ? boolean(true) : needs_.of_reads(stage, producer);
 }
 
 void RegionFinder::require_reads(int function, int stage, ExprMap<Interval> ranges) {
@@ -97,8 +98,9 @@ void RegionFinder::finish(std::vector<Analyzer::Scope> &scopes) {
       ConditionalHull earlier;
       earlier.add(boolean(true), region, analyzer_);
       for (const CallGraph::Read &read : graph_.reads(index, stage)) {
-        if (read.function == index) {
-          earlier.add(counts_if({index, stage}, index), box_of(read.load, index, stage, ranges[stage]), analyzer_);
+        // These count even in a call with no steps, since a scan always starts from the points before its first.
+        if (read.function == index && !is_false(analyzer_.simplify(has_iterations(function.stages[stage])))) {
+          earlier.add(boolean(true), box_of(read.load, index, stage, ranges[stage]), analyzer_);
         }
       }
       region = earlier.box(analyzer_);
@@ -117,9 +119,13 @@ Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMa
   const bool follows_update = reader.leader >= 0 && reader.role != Following::Copy;
   const Stage &loops = follows_update ? program_.functions[reader.leader].stages[1] : reader.stages[stage];
   const bool ignores_end =
-      place_.in_kernel && (!loops.schedule.matmul_loops.empty() || joins_midway(program_, {function, stage}));
+      in_kernel() && (!loops.schedule.matmul_loops.empty() || joins_midway(program_, {function, stage}));
+  const int source = graph_.element_of(load).function;
+  const bool is_clamped = in_kernel() && source != function && place_.is_computed_here(source) &&
+                          is_diagonal_read(load, program_.functions[source]);
+  const Expr read = is_clamped ? clamped_within(load, reader, place_.kernel_entry->ranges.at({function, stage})) : load;
   Box box;
-  for (const Expr &given : indices_of(load)) {
+  for (const Expr &given : indices_of(read)) {
     const Expr index = ignores_end && !given->reads_memory ? without_promises(given) : given;
     if (index.op() == Op::Undefined) {
       box.emplace_back();
@@ -149,7 +155,7 @@ void RegionFinder::apply_explicit_bounds(int index, Box &region) {
     if (bound.min.defined() ? place_.is_root : has_extent) {
       std::vector<Expr> message{string_constant(concat("The bounds given for ", function.name, " in ",
                                                        function.variables[d], " do not cover what is needed"))};
-      if (!place_.in_kernel) {
+      if (!in_kernel()) {
         message.insert(message.end(),
                        {string_constant(": they are "), given.min, string_constant(" to "), given.max,
                         string_constant(", but it is used from "), needed.min, string_constant(" to "), needed.max});
@@ -171,7 +177,7 @@ void RegionFinder::apply_explicit_bounds(int index, Box &region) {
 /// that a constant extent stays in sight. A kernel's bounds stay inline, since the GPU passes move its code about.
 void RegionFinder::name_large_bounds(const Function &function, Box &region, std::vector<Analyzer::Scope> &scopes) {
   constexpr uint32_t deepest_unnamed = 14;
-  for (size_t d = 0; d < region.size() && !place_.in_kernel && place_.names_bounds; d++) {
+  for (size_t d = 0; d < region.size() && !in_kernel() && place_.names_bounds; d++) {
     if (std::max(region[d].min->depth, region[d].max->depth) <= deepest_unnamed) {
       continue;
     }

@@ -49,7 +49,8 @@ public:
     /// May narrow the ranges of a Function's stages, once its boxes are known, to what is really computed.
     Callback<void(int, std::vector<ExprMap<Interval>> &)> narrow_ranges;
     bool is_root = false;
-    bool in_kernel = false;
+    /// In a kernel, what is needed at its entry.
+    const Regions *kernel_entry = nullptr;
     bool names_bounds = true;
   };
 
@@ -65,6 +66,7 @@ public:
   void finish(std::vector<Analyzer::Scope> &scopes);
 
 private:
+  bool in_kernel() const { return place_.kernel_entry != nullptr; }
   Box box_of(const Expr &load, int function, int stage, const ExprMap<Interval> &ranges);
   Expr counts_if(StageId stage, int producer) const;
   void apply_explicit_bounds(int index, Box &region);

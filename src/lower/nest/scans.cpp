@@ -4,6 +4,7 @@
 
 #include "arith/linear.h"
 #include "ir/traverse.h"
+#include "lower/host/needed_stages.h"
 
 namespace sylvite::ir {
 
@@ -83,7 +84,7 @@ std::optional<Scan> scan_along(const Program &program, const CallGraph &graph, i
 std::optional<Scan> find_scan(const Program &program, const CallGraph &graph, int index, Analyzer &analyzer) {
   const Function &function = program.functions[index];
   if (function.stages.back().reduction.empty() || function.is_output || function.schedule.async ||
-      shares_loops(program, index)) {
+      shares_loops(program, index) || is_false(analyzer.simplify(has_iterations(function.stages.back())))) {
     return std::nullopt;
   }
   for (size_t d = 0; d < function.variables.size(); d++) {

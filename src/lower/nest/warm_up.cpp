@@ -75,7 +75,8 @@ private:
     auto as_it_is = [](StageId, const Expr &index, const ExprMap<Interval> &) { return index; };
     ScopeStack names;
     RegionFinder finder(program_, graph_, needs_, analyzer_,
-                        {is_available, is_computed_here, outer_region, as_it_is, narrow, false, false, false}, regions);
+                        {is_available, is_computed_here, outer_region, as_it_is, narrow, false, nullptr, false},
+                        regions);
     finder.require_reads(nest_.function, nest_.stage_index, nest_.loops.ranges(position_ + 1, false));
     finder.finish(names.scopes);
   }

@@ -65,6 +65,28 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
   return load(read.array(), std::move(indices), predicate);
 }
 
+Expr clamped_within(const Expr &read, const Function &function, const ExprMap<Interval> &needed) {
+  ExprMap<Expr> inside;
+  for (const Expr &variable : function.variables) {
+    if (const auto range = needed.find(variable); range != needed.end()) {
+      inside.emplace(variable, clamp(variable, range->second.min, range->second.max));
+    }
+  }
+  return substitute(read, inside);
+}
+
+bool is_diagonal_read(const Expr &read, const Function &source) {
+  if (source.schedule.compute.kind != Level::Kind::Inlined || source.leader >= 0 ||
+      std::ranges::any_of(indices_of(read), [](const Expr &index) { return index->reads_memory; })) {
+    return false;
+  }
+  ExprSet seen;
+  return std::ranges::any_of(indices_of(read), [&](const Expr &index) {
+    return std::ranges::any_of(find_all(index, Op::Variable),
+                               [&](const Expr &each) { return !seen.insert(each).second; });
+  });
+}
+
 bool has_fixed_bounds(const Function &function) {
   return std::ranges::any_of(function.schedule.dimensions, [](const DimensionSchedule &d) { return d.min.defined(); });
 }

@@ -11,6 +11,13 @@ namespace sylvite::ir {
 Expr read_only_within(const Expr &read, const Function &function, const Stage &stage, const Box &needed,
                       const ExprMap<Expr> &values, Analyzer &analyzer);
 
+/// `read` by a stage of `function`, made for the nearest point whose Vars are in these ranges.
+Expr clamped_within(const Expr &read, const Function &function, const ExprMap<Interval> &needed);
+
+/// Whether it reads along a diagonal of a Function that is computed for each point. A point past the edge would then
+/// reach a corner of that one's region which no real point does, so such a read is clamped.
+bool is_diagonal_read(const Expr &read, const Function &source);
+
 /// Whether a condition of a stage is what `rfactor` has made of a split's guard.
 inline bool is_tail(const Expr &condition) {
   return condition.op() == Op::Likely && !condition->reads_memory;

@@ -262,12 +262,27 @@ private:
         refuse_unbounded(stage_ != nullptr ? *stage_ : "The pipeline", access->entity->name, box.size(), index);
       }
       if (open.is_argument) {
-        interval = within_clamps(without_idle_steps(interval, index), index);
+        interval = within_clamps(without_idle_steps(with_terms_cancelled(interval, index), index), index);
       }
 
       box.push_back(std::move(interval));
     }
     return box;
+  }
+
+  /// A promise on one term keeps it from cancelling against another, as in a read along a diagonal.
+  Interval with_terms_cancelled(Interval interval, const Expr &index) {
+    const Expr plain = without_promises(index), cancelled = plain == index ? plain : without_loops_.simplify(plain);
+    const auto is_lost = [&](const Expr &variable) {
+      return !arguments_.contains(variable) && !uses_variable(cancelled, variable);
+    };
+    if (cancelled == plain || std::ranges::none_of(find_all(plain, Op::Variable), is_lost)) {
+      return interval;
+    }
+    const Interval whole = relax(Interval::point(cancelled), enclosing_, analyzer_);
+    return whole.is_bounded() ? Interval{analyzer_.simplify(max(interval.min, whole.min)),
+                                         analyzer_.simplify(min(interval.max, whole.max))}
+                              : interval;
   }
 
   /// A promise pulls both ends of an interval, so a step that a `where` rules out whole would count as a read at the
