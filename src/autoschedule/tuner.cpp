@@ -1,7 +1,10 @@
-// Pipeline::tune: changes one of the recipes' choices at a time, and keeps each change that makes a call quicker.
+// Pipeline::tune: changes the recipes' choices, one at a time and then a few together, and keeps each change that makes
+// a call quicker.
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <random>
+#include <ranges>
 #include <set>
 #include <thread>
 
@@ -27,6 +30,9 @@ namespace {
 
 /// A smaller gain could be noise.
 constexpr double least_gain = 1.01;
+
+/// How many joint changes in a row may fail before it stops.
+constexpr size_t most_fruitless_draws = 400;
 
 struct Candidate {
   Settings settings;
@@ -54,18 +60,51 @@ public:
     best_.callable = compiled(best_.plan.schedule);
     bench_.take_as_right(best_.callable);
     first_seconds_ = best_seconds_ = bench_.seconds_of(best_.callable);
-    for (bool has_gained = true; has_gained && has_time();) {
-      has_gained = false;
-      for (size_t next = 0; next < best_.plan.knobs.size() && has_time();) {
-        std::vector<Candidate> batch = candidates_from(next);
-        compile_all(batch);
-        has_gained = race(batch) || has_gained;
-      }
+    while (has_time() && (gains_by_single_changes() || gains_by_a_joint_change())) {
     }
     return best_.plan.schedule;
   }
 
 private:
+  bool gains_by_single_changes() {
+    bool has_gained = false;
+    for (size_t next = 0; next < best_.plan.knobs.size() && has_time();) {
+      std::vector<Candidate> batch = candidates_from(next);
+      compile_all(batch);
+      has_gained = race(batch) || has_gained;
+    }
+    return has_gained;
+  }
+
+  /// Some choices pay only together, as a narrower patch does with a deeper one.
+  bool gains_by_a_joint_change() {
+    for (size_t drawn = 0; drawn < most_fruitless_draws && !best_.plan.knobs.empty() && has_time(); drawn += cores_) {
+      std::vector<Candidate> batch(cores_);
+      std::ranges::generate(batch, [&] { return Candidate{joint_change()}; });
+      compile_all(batch);
+      if (race(batch)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Of two or three choices of one kernel. The costlier kernels, whose knobs come first, are drawn more often.
+  Settings joint_change() {
+    const auto kernel_of = [](const Knob &knob) { return knob.key.substr(0, knob.key.rfind('.')); };
+    std::vector<Knob> knobs = best_.plan.knobs;
+    const std::string kernel = kernel_of(knobs[std::min(random_() % knobs.size(), random_() % knobs.size())]);
+    std::erase_if(knobs, [&](const Knob &knob) { return kernel_of(knob) != kernel || knob.options.size() < 2; });
+    std::ranges::shuffle(knobs, random_);
+    Settings settings = best_.settings;
+    for (Knob &knob : knobs | std::views::take(2 + random_() % 2)) {
+      std::ranges::shuffle(knob.options, random_);
+      const auto other = std::ranges::find_if(knob.options, [&](int option) { return option != knob.value; });
+      settings[knob.key] = other != knob.options.end() ? *other : knob.value;
+    }
+    return settings;
+  }
+
   bool has_time() const { return std::chrono::steady_clock::now() - start_ < std::chrono::duration<double>(seconds_); }
 
   Callable compiled(const Schedule &schedule) const {
@@ -155,6 +194,7 @@ private:
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   size_t cores_ = std::max(std::thread::hardware_concurrency(), 1U);
   std::set<std::string> seen_;
+  std::minstd_rand random_{std::random_device()()};
   Candidate best_;
   double first_seconds_ = 0, best_seconds_ = 0;
   int tried_ = 0;
