@@ -114,8 +114,11 @@ public:
   }
   /// Names, for the tally, what no one directive shows.
   void note(const std::string &feature) { notes.insert(feature); }
-  /// A name that nothing has yet.
-  std::string fresh(const std::string &prefix) { return concat(prefix, names_++); }
+  /// A name that nothing has yet, and that is no type's, as f16 is.
+  std::string fresh(const std::string &prefix) {
+    const std::string name = concat(prefix, names_++);
+    return type_named(name) ? fresh(prefix) : name;
+  }
 
   DraftFunc &func(const std::string &name) { return *std::ranges::find(funcs, name, &DraftFunc::name); }
 
@@ -161,6 +164,8 @@ void draw_tiles(Draft &draft);
 void draw_rows(Draft &draft);
 /// Up to about a hundred stages of pyramids, stencils, tables and gathers, also for the autoscheduler.
 void draw_pyramid(Draft &draft);
+/// A few stencils with large windows, likewise.
+void draw_stencils(Draft &draft);
 /// Rows beside sums of their columns, in place, or scattered.
 void draw_row_pass(Draft &draft, bool autoschedules);
 /// Ends a script with the autoscheduler, which gets estimates that have nothing to do with the calls.

@@ -221,7 +221,7 @@ void draw_autoschedule(Draft &draft) {
     draft.say("choose(",
               draft.pick({"lanes, 1", "lanes, 8", "depth, 2", "threads, 64", "threads, 512", "fusion, 2", "fusion, 6",
                           "turns, 2", "online, 1", "points, 4", "tiling, 3", "tiling, 9", "pieces, 3", "rows, 2",
-                          "columns, 16"}),
+                          "columns, 16", "tile, 1", "tile, 4", "runs, 0"}),
               ")");
   }
   const auto side = [&] { return draft.pick({1, 3, 20, 300, 2000, 2000, 8192}); };

@@ -116,6 +116,8 @@ std::string random_script(uint64_t seed, Targets targets, int percent_large, int
     draw_row_pass(draft, autoschedules);
   } else if (autoschedules && seed % 41 == 0) {
     draw_pyramid(draft);
+  } else if (autoschedules && seed % 31 == 0) {
+    draw_stencils(draft);
   } else if (autoschedules && draft.chance(40)) {
     draw_rows(draft);
   } else {

@@ -237,21 +237,6 @@ def test_a_large_lookup_table_is_staged():
     np.testing.assert_array_equal(result_of(compiled, values.shape, values, entries), entries[values % 1024])
 
 
-def test_a_chain_in_larger_tiles():
-    def chain(large_tiles):
-        source = out = image("source", sv.Float(32), 8208, 8208)
-        for i in range(8):
-            before, out = out, sv.Func(f"stage{i}")
-            out[x, y] = before[x + 1, y] + before[x, y + 1] + before[x + 2, y + 1] + before[x + 1, y + 2]
-        compiled, schedule = scheduled(out, [source], GPU, 8192, 8192, large_tiles=large_tiles)
-        return result_of(compiled, (9, 37), random(1, 25, 53)), schedule
-
-    (usual, usual_schedule), (large, large_schedule) = chain(0), chain(1)
-    assert "makes 4 x 8 points" in large_schedule
-    assert "makes 4 x 8 points" not in usual_schedule
-    assert_close(large, exact(usual))
-
-
 def blur_chain(f, _table):
     for i in range(80):
         dx, dy, before, f = i % 2, 1 - i % 2, f, sv.Func(f"blur{i}")

@@ -233,7 +233,9 @@ Graph::Graph(const Pipeline &pipeline, const Machine &machine, const Examples &e
     }
     const bool is_skippable = input_needs_.grow_if_fused(own) && machine.is_gpu;
     own.cannot_be_stored = own.state == State::Inlined || (own.state == State::Open && must_be_inlined(own));
-    if (own.state == State::Open && (own.cannot_be_stored || (!is_skippable && is_cheap_to_inline(own)))) {
+    own.is_folded = own.state == State::Open && is_folded_where_read(own);
+    if (own.state == State::Open &&
+        (own.cannot_be_stored || own.is_folded || (!is_skippable && is_cheap_to_inline(own)))) {
       own.state = State::Inlined;
     }
     own.stays_at_root = own.stays_at_root || (is_skippable && own.state == State::Open);
@@ -476,6 +478,23 @@ bool Graph::is_cheap_to_inline(const FuncNode &own) const {
           own.evaluations() * (operations - load_operations) < points * (operations + storing));
 }
 
+/// A filter's taps that are made of constants or Params have constant indices, once a thread unrolls the filter.
+bool Graph::is_folded_where_read(const FuncNode &own) {
+  const auto is_unrolled = [&](const Read &use) {
+    StageNode reader = *use.reader;
+    for (const Expr &read : reads_in(*reader.definition)) {
+      reader.reads.push_back({&reader, nullptr, point_of(read, reader.spans)});
+    }
+    return !reader.rvars().empty() && has_small_domain(reader) && reader.owner->is_pointwise() &&
+           std::ranges::all_of(use.at, [](const Coordinate &index) {
+             return index.is_affine && index.offset.is_fixed &&
+                    std::ranges::none_of(index.steps, is_pure_variable, &Coordinate::Step::variable);
+           });
+  };
+  return machine_.is_gpu && !own.is_output && !own.stays_at_root && !own.has_updates() &&
+         reads_in(own.func->definitions[0]).empty() && std::ranges::all_of(own.uses, is_unrolled);
+}
+
 bool Graph::inline_after_all(FuncNode &own) const {
   if (own.is_output || own.stays_at_root || own.has_updates() || own.needs_host) {
     return false;
@@ -506,7 +525,7 @@ void Graph::pass_on_uses(FuncNode &own) {
   const bool adds_work = is_substituted && !std::ranges::all_of(own.func->definitions[0].values, is_view);
   for (const Read &use : own.uses) {
     if (is_substituted) {
-      use.reader->operations += adds_work ? own.stages[0].operations - load_operations : 0;
+      use.reader->operations += adds_work ? (own.is_folded ? 0 : own.stages[0].operations) - load_operations : 0;
     } else {
       use.reader->reads.push_back(use);
     }

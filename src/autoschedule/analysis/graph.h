@@ -56,6 +56,8 @@ struct FuncNode {
   bool stays_at_root = false;
   /// Whether storing it, even as a copy, would change what the pipeline means or needs.
   bool cannot_be_stored = false;
+  /// Whether it is inlined, and the compiler works out its values.
+  bool is_folded = false;
   /// How many copies of its code there would be if it were inlined.
   double copies = 0;
   /// Whether it, or a Func inlined into it, cannot be in a kernel.
@@ -113,6 +115,7 @@ private:
   void add_stages(FuncNode &own);
   bool must_be_inlined(const FuncNode &own);
   bool is_cheap_to_inline(const FuncNode &own) const;
+  bool is_folded_where_read(const FuncNode &own);
   void pass_on_uses(FuncNode &own);
   void add_use(Read use);
 

@@ -86,11 +86,6 @@ bool leaves_gaps(const Read &use, uint64_t dimensions) {
   return false;
 }
 
-bool is_never_made(const Read &use) {
-  return std::ranges::any_of(use.reader->definition->reduction,
-                             [](const ReductionVariable &r) { return as_int(r.extent).value_or(1) <= 0; });
-}
-
 /// Whether a `where` sets limits to a read, and so may rule out some of its points, or all.
 bool skips_points(const Read &use) {
   const auto limits_it = [&](const Expr &condition) {
@@ -291,8 +286,7 @@ bool InputNeeds::grow_if_stored(const FuncNode &node) {
         return use.reader->domain() <= longest_repeated_domain &&
                (skips_points(use) || leaves_gaps(use, index.erratic));
       };
-      if (std::ranges::any_of(node.uses, is_never_made) || any_use(is_missed_by) ||
-          misses_a_corner(node, index.moving)) {
+      if (any_use(is_missed_by) || misses_a_corner(node, index.moving)) {
         return true;
       }
     }

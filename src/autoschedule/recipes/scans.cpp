@@ -106,8 +106,8 @@ void scan_by_columns(Draft &draft, const ScanMember &scan, const std::vector<Fun
   head.split(y, y, step, steps).unroll({step});
   std::vector<Axis> axes;
   std::ranges::for_each(others, [&](const Term &loop) { axes.push_back({loop, axes.empty() ? lanes : 1}); });
-  const int threads =
-      power_of_two_for(columns / lanes / draft.machine.gpu.usual_sm_count / 4, warp_size, usual_threads);
+  const int usual = power_of_two_for(columns / lanes / draft.machine.gpu.usual_sm_count / 8, warp_size, usual_threads);
+  const int threads = power_of_two_for(draft.choose("threads", usual, {32, 64, 128, 256}), warp_size, most_threads);
   func.call("store_at", {head, flat_loops(head, axes, threads, {step, y}).thread}).compute_at(head, step);
   // Unless the first step is known, the indices of the fold are constants only in the kernel's dense version.
   if (!draft.is_cautious) {

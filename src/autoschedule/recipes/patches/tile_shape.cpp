@@ -1,4 +1,4 @@
-#include "autoschedule/recipes/tile_shape.h"
+#include "autoschedule/recipes/patches/tile_shape.h"
 
 #include <algorithm>
 #include <bit>
@@ -25,9 +25,20 @@ constexpr double least_gain = 1.15;
 /// A table of more leaves room for few blocks, which then need more threads each.
 constexpr double usual_table_bytes = 16 * 1024;
 
+/// Of a tile, so that a warp's accesses fill whole cache lines.
+constexpr int least_row_bytes = 128;
+
 int product_of(const ExprMap<int> &sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), 1,
                          [](int count, const auto &each) { return count * each.second; });
+}
+
+/// Whether neighbouring points of the head read the same points of it.
+bool has_margin(const Member &member) {
+  return std::ranges::any_of(member.reach, [](const Coordinate &side) {
+    return !side.steps.empty() && !is_lookup(side) && side.offset.is_fixed && side.offset.is_bounded() &&
+           side.extent({}) > 1;
+  });
 }
 
 class ShapeChooser {
@@ -57,7 +68,7 @@ public:
       shape_.patch[variable] = shape_.threads[variable] = 1;
     }
     const bool is_interleaved = vars_.size() > 1 && is_short(head_.span_of(vars_[0]));
-    x_ = vars_[is_interleaved ? 1 : 0];
+    shape_.along = x_ = vars_[is_interleaved ? 1 : 0];
     for (const Member &source : sources_) {
       const double reads = source.node->reads() / head_.points();
       gathers_ += is_gathered(source) ? reads : 0;
@@ -93,9 +104,13 @@ public:
     constexpr double light_patch = 48;
     const bool has_heavy_edges = !head_.span_of(x_).is_fixed && registers_for(shape_.patch) > light_patch;
     shape_.most_registers = draft_.choose("registers", 0, {64, 96, 128});
+    // It may yet be inlined, and have a boundary condition in it.
+    const auto may_hide_an_edge = [](const Member &source) {
+      return source.node->state == FuncNode::State::Open && has_margin(source);
+    };
     // A flat grid tests each point of a patch for the edge by itself, and so repeats what the points could share.
-    const bool shares_work =
-        (gathers_ > 0 || has_heavy_edges) && shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
+    const bool shares_work = (gathers_ > 0 || has_heavy_edges || std::ranges::any_of(sources_, may_hide_an_edge)) &&
+                             shape_.patch_points() > 1 && extent(x_) >= 4 * shape_.tile.at(x_);
     shape_.may_be_flat = !across_.defined() && !shares_work &&
                          !draft_.machine.target.has_feature(Target::LargeBuffers) &&
                          std::ranges::none_of(sources_, [](const Member &source) {
@@ -361,6 +376,44 @@ private:
   TileShape shape_;
 };
 
+/// The nearest Funcs and inputs that a tile needs with a margin.
+std::vector<Member> stencils_before(const Draft &draft) {
+  constexpr size_t most_members = 8;
+  Group group(draft.graph, draft.head);
+  group.grow([&](const Member &member) {
+    return group.members().size() < most_members &&
+           std::ranges::all_of(member.reach, [](const Coordinate &side) { return side.offset.is_fixed; });
+  });
+  std::vector<Member> all = group.sources();
+  all.insert(all.end(), group.members().begin(), group.members().end());
+  std::erase_if(
+      all, [](const Member &member) { return !has_margin(member) || !std::isfinite(points_in(member.reach, {})); });
+  return all;
+}
+
+/// Doubles the threads along one Var at a time, for the fewest points of those Funcs over all the head's tiles.
+void spread_for_least_margin(TileShape &shape, const FuncNode &head, const std::vector<Member> &stencils,
+                             int row_threads, int threads) {
+  const auto give = [&](const Expr &variable, int count) {
+    shape.tile[variable] = shape.patch[variable] * (shape.threads[variable] = count);
+  };
+  const auto points_if_doubled = [&](const Expr &variable) {
+    ExprMap<int> tile = shape.tile;
+    tile[variable] *= 2;
+    double tiles = 1, points = 0;
+    std::ranges::for_each(head.vars(), [&](const Expr &v) { tiles *= std::ceil(head.span_of(v).extent() / tile[v]); });
+    std::ranges::for_each(stencils, [&](const Member &member) { points += points_in(member.reach, tile); });
+    return tiles * points;
+  };
+  const std::vector<Expr> vars = head.vars();
+  std::ranges::for_each(vars, [&](const Expr &variable) { give(variable, 1); });
+  give(shape.along, power_of_two_for(head.span_of(shape.along).extent() / shape.patch[shape.along], 1, row_threads));
+  while (shape.thread_count() < threads) {
+    const Expr best = std::ranges::min(vars, {}, points_if_doubled);
+    give(best, 2 * shape.threads[best]);
+  }
+}
+
 } // namespace
 
 int TileShape::patch_points() const {
@@ -375,19 +428,36 @@ TileShape choose_tile_shape(Draft &draft) {
   return ShapeChooser(draft).choose();
 }
 
-std::optional<TileShape> enlarged(TileShape shape, const Draft &draft, int threads) {
-  constexpr int patch_points = 32, least_blocks_of_an_sm = 8;
+std::vector<TileShape> shapes_for_sharing(const TileShape &usual, const Draft &draft) {
   const FuncNode &head = draft.head;
-  if (!shape.deep.defined() || threads < shape.thread_count() ||
-      head.stages[0].operations * patch_points > most_patch_operations ||
-      head.points() < 1.0 * patch_points * threads * least_blocks_of_an_sm * draft.machine.gpu.usual_sm_count) {
-    return std::nullopt;
+  const std::vector<Member> stencils = stencils_before(draft);
+  std::vector<TileShape> shapes;
+  if (stencils.empty() || !usual.deep.defined() || draft.is_cautious) {
+    return shapes;
   }
-  const int deeper = std::max(patch_points / shape.patch_points(), 1), more = threads / shape.thread_count();
-  shape.patch[shape.deep] *= deeper;
-  shape.threads[shape.deep] *= more;
-  shape.tile[shape.deep] *= deeper * more;
-  return shape.tile[shape.deep] <= head.span_of(shape.deep).extent() / 4 ? std::optional(shape) : std::nullopt;
+  constexpr int least_blocks_of_an_sm = 8;
+  for (const auto &[points, threads] : {std::pair(8, 256), {16, 256}, {32, 256}, {32, 512}}) {
+    TileShape shape = usual;
+    shape.is_for_sharing = true;
+    shape.may_be_flat = false;
+    int &depth = shape.patch[shape.deep];
+    depth = std::max(points * depth / usual.patch_points(), 1);
+    const bool is_too_costly =
+        depth > usual.patch.at(usual.deep) && head.stages[0].operations * points > most_patch_operations;
+    if (is_too_costly || head.points() < 1.0 * shape.patch_points() * threads * least_blocks_of_an_sm *
+                                             draft.machine.gpu.usual_sm_count) {
+      break;
+    }
+    const int narrowest = std::max(least_row_bytes / (shape.patch[shape.along] * head.narrowest_bytes), 4);
+    for (const int row_threads : {warp_size, std::min(narrowest, warp_size)}) {
+      spread_for_least_margin(shape, head, stencils, row_threads, threads);
+      if (std::ranges::none_of(
+              shapes, [&](const TileShape &other) { return other.tile == shape.tile && other.patch == shape.patch; })) {
+        shapes.push_back(shape);
+      }
+    }
+  }
+  return shapes;
 }
 
 } // namespace sylvite::ir
