@@ -79,10 +79,9 @@ Stmt StoreBuilder::build(const Nest &nest, const Site &site) const {
     }
     ArrayRef array = element.function < 0 ? read.array() : storage[element.function].arrays[element.index];
     Expr placed = load(array, {indices_of(read).begin(), indices_of(read).end()});
-    if (source != nullptr && source->kernel_entry != nullptr && element.function != nest.function &&
-        is_diagonal_read(read, program.functions[element.function])) {
-      placed =
-          clamped_within(placed, function, source->kernel_entry->regions.ranges.at({nest.function, nest.stage_index}));
+    if (source != nullptr && source->kernel_entry != nullptr) {
+      placed = clamped_if_diagonal(placed, element.function, {nest.function, nest.stage_index}, program, graph,
+                                   source->kernel_entry->regions);
     }
     if (nest.placement != Placement::InKernel) {
       return placed;

@@ -121,9 +121,9 @@ Box RegionFinder::box_of(const Expr &load, int function, int stage, const ExprMa
   const bool ignores_end =
       in_kernel() && (!loops.schedule.matmul_loops.empty() || joins_midway(program_, {function, stage}));
   const int source = graph_.element_of(load).function;
-  const bool is_clamped = in_kernel() && source != function && place_.is_computed_here(source) &&
-                          is_diagonal_read(load, program_.functions[source]);
-  const Expr read = is_clamped ? clamped_within(load, reader, place_.kernel_entry->ranges.at({function, stage})) : load;
+  const Expr read = in_kernel() && place_.is_computed_here(source)
+                        ? clamped_if_diagonal(load, source, {function, stage}, program_, graph_, *place_.kernel_entry)
+                        : load;
   Box box;
   for (const Expr &given : indices_of(read)) {
     const Expr index = ignores_end && !given->reads_memory ? without_promises(given) : given;

@@ -75,16 +75,28 @@ Expr clamped_within(const Expr &read, const Function &function, const ExprMap<In
   return substitute(read, inside);
 }
 
-bool is_diagonal_read(const Expr &read, const Function &source) {
-  if (source.schedule.compute.kind != Level::Kind::Inlined || source.leader >= 0 ||
-      std::ranges::any_of(indices_of(read), [](const Expr &index) { return index->reads_memory; })) {
-    return false;
+Expr clamped_if_diagonal(const Expr &read, int source, StageId stage, const Program &program, const CallGraph &graph,
+                         const Regions &entry) {
+  const Function &reader = program.functions[stage.function], &producer = program.functions[source];
+  const auto needed = entry.ranges.find(stage);
+  if (producer.schedule.compute.kind != Level::Kind::Inlined || producer.leader >= 0 || reader.leader >= 0 ||
+      source == stage.function || needed == entry.ranges.end()) {
+    return read;
   }
-  ExprSet seen;
-  return std::ranges::any_of(indices_of(read), [&](const Expr &index) {
-    return std::ranges::any_of(find_all(index, Op::Variable),
-                               [&](const Expr &each) { return !seen.insert(each).second; });
-  });
+  // The graph decides, since regions and stores see a read in different forms, and must agree.
+  bool is_diagonal = false;
+  for (const CallGraph::Read &each : graph.reads(stage.function, stage.stage)) {
+    ExprSet seen;
+    for (const Expr &index : each.function == source ? indices_of(each.load) : std::span<const Expr>()) {
+      if (index->reads_memory) {
+        return read;
+      }
+      for (const Expr &variable : find_all(index, Op::Variable)) {
+        is_diagonal = !seen.insert(variable).second || is_diagonal;
+      }
+    }
+  }
+  return is_diagonal ? clamped_within(read, reader, needed->second) : read;
 }
 
 bool has_fixed_bounds(const Function &function) {

@@ -14,9 +14,11 @@ Expr read_only_within(const Expr &read, const Function &function, const Stage &s
 /// `read` by a stage of `function`, made for the nearest point whose Vars are in these ranges.
 Expr clamped_within(const Expr &read, const Function &function, const ExprMap<Interval> &needed);
 
-/// Whether it reads along a diagonal of a Function that is computed for each point. A point past the edge would then
-/// reach a corner of that one's region which no real point does, so such a read is clamped.
-bool is_diagonal_read(const Expr &read, const Function &source);
+/// A Function that is computed for each point may be read along a diagonal. A point past the edge would then reach a
+/// corner of its region that no real point does, so such reads are clamped to what is needed at the kernel's `entry`.
+/// `read` is one of the stage's Loads of `source`.
+Expr clamped_if_diagonal(const Expr &read, int source, StageId stage, const Program &program, const CallGraph &graph,
+                         const Regions &entry);
 
 /// Whether a condition of a stage is what `rfactor` has made of a split's guard.
 inline bool is_tail(const Expr &condition) {
